@@ -1,0 +1,77 @@
+"""The sizes and variants of a Transformer, and the presets."""
+
+from dataclasses import MISSING, dataclass
+from typing import Any, Self
+
+from keras_transformer.errors import InputError
+from keras_transformer.options import check_fields, check_names, field_names, option
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "tiny": {
+        "encoder_layers": 4,
+        "decoder_layers": 4,
+        "d_model": 128,
+        "d_ff": 256,
+        "num_heads": 4,
+        "dropout": 0.15,
+        "norm_first": True,
+    },
+    "base": {},
+    "big": {"d_model": 1024, "d_ff": 4096, "num_heads": 16, "dropout": 0.3},
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TransformerConfig:
+    """What a `Transformer` is made of. The defaults are the paper's base model."""
+
+    vocab_size: int = option(MISSING, "Pieces in the vocabulary, or in the source's if there are two.", minimum=4)
+    target_vocab_size: int | None = option(None, "Pieces in a separate target vocabulary.", minimum=4)
+    encoder_layers: int = option(6, "Layers in the encoder.", minimum=1)
+    decoder_layers: int = option(6, "Layers in the decoder.", minimum=1)
+    d_model: int = option(512, "Width of the embeddings and of every layer's output.", minimum=1)
+    d_ff: int = option(2048, "Width of the feed-forward networks.", minimum=1)
+    num_heads: int = option(8, "Attention heads.", minimum=1)
+    key_dim: int | None = option(None, "d_k. By default d_model / num_heads.", minimum=1)
+    value_dim: int | None = option(None, "d_v. By default d_k.", minimum=1)
+    num_key_value_heads: int | None = option(None, "Fewer than num_heads gives grouped-query attention.", minimum=1)
+    dropout: float = option(0.1, "Rate on the embeddings and on each sublayer's output.", minimum=0, below=1)
+    norm_first: bool = option(False, "Pre-norm, with a final norm on each stack. The paper is post-norm.")
+    norm: str = option("layer", "The kind of normalization.", choices=("layer", "rms"))
+    positions: str = option(
+        "sinusoidal", "How the model learns of order.", choices=("sinusoidal", "learned", "rotary", "relative")
+    )
+    max_positions: int = option(1024, "How many positions are learned, if they are.", minimum=2)
+    activation: str = option("relu", "The feed-forward activation.", choices=("relu", "gelu", "silu"))
+    gated: bool = option(False, "Use gated feed-forward networks.")
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+        if self.key_dim is None and self.d_model % self.num_heads:
+            raise InputError(f"num_heads={self.num_heads} must divide d_model={self.d_model}. Or give key_dim.")
+        if self.num_heads % (self.num_key_value_heads or 1):
+            raise InputError(f"num_key_value_heads={self.num_key_value_heads} must divide num_heads={self.num_heads}.")
+        if self.positions == "rotary" and (self.key_dim or self.d_model // self.num_heads) % 2:
+            raise InputError("Rotary positions turn pairs of features. Make key_dim, or d_model / num_heads, even.")
+
+    @classmethod
+    def tiny(cls, **overrides: Any) -> Self:
+        """The sizes of Transformer-Tiny (Wu et al. 2021), with pre-norm: for small corpora and CPUs."""
+        return cls.preset("tiny", **overrides)
+
+    @classmethod
+    def base(cls, **overrides: Any) -> Self:
+        """The paper's base model."""
+        return cls.preset("base", **overrides)
+
+    @classmethod
+    def big(cls, **overrides: Any) -> Self:
+        """The paper's big model."""
+        return cls.preset("big", **overrides)
+
+    @classmethod
+    def preset(cls, name: str, **overrides: Any) -> Self:
+        """The preset called `name`, with any field overridden."""
+        check_names([name], PRESETS, "the presets")
+        check_names(overrides, field_names(cls), "TransformerConfig")
+        return cls(**{**PRESETS[name], **overrides})

@@ -1,0 +1,134 @@
+"""Batches sized in tokens, as a `tf.data.Dataset`.
+
+Batch n of a run is a function of n and the seed. So a run resumes anywhere at once, and every
+worker sees the same stream.
+"""
+
+import hashlib
+import logging
+from collections.abc import Callable
+from itertools import count
+
+import numpy as np
+import tensorflow as tf
+
+from keras_transformer.data.buckets import Bucket, plan_buckets
+from keras_transformer.data.corpus import Corpus
+from keras_transformer.data.shuffle import permute
+from keras_transformer.data.store import PairStore
+from keras_transformer.data.tokenizer import Tokenizer
+from keras_transformer.errors import InputError
+from keras_transformer.special_ids import END, PAD, START
+
+logger = logging.getLogger(__name__)
+
+STATIC_BUCKETS = 8
+STATIC_ROW_MULTIPLE = 8
+MIN_SAVING = 0.25  # of a batch, up to 4,096 tokens: a bucket must save this much padding, as it shortens batches
+
+
+def make_dataset(
+    corpus: Corpus,
+    tokenizer: Tokenizer,
+    *,
+    target_tokenizer: Tokenizer | None = None,
+    batch_tokens: int = 4096,
+    max_length: int = 256,
+    shuffle: bool = True,
+    seed: int = 1,
+    static_shapes: bool = False,
+    replicas: int | None = None,
+) -> tf.data.Dataset:
+    """Batches `((source, target_in), target_out)` of int32 ids, padded with 0. One pass is one epoch.
+
+    The corpus is tokenized once, into a temporary file. Dropped pairs are counted in a logged warning.
+
+    Args:
+        target_tokenizer: For a separate target vocabulary.
+        batch_tokens: The most tokens on either side of a batch, padding included, over all replicas.
+            A longer pair is a batch of its own.
+        max_length: Pairs with more pieces than this on a side are dropped, as are those with none.
+        shuffle: Draw new batches, in a new order, on each pass.
+        static_shapes: Use at most 8 batch shapes, for XLA and TPUs.
+        replicas: With static shapes, rows come in multiples of this. By default 8.
+    """
+    for name, value, least in (("batch_tokens", batch_tokens, 1), ("max_length", max_length, 1), ("seed", seed, 0)):
+        if value < least:
+            raise InputError(f"{name} must be at least {least}, but is {value}.")
+
+    def plan(cells: np.ndarray) -> list[Bucket]:
+        return plan_buckets(cells, MIN_SAVING * min(batch_tokens, 4096), STATIC_BUCKETS if static_shapes else None)
+
+    tokenizers = (tokenizer, target_tokenizer or tokenizer)
+    store = PairStore(corpus, tokenizers, max_length, plan)
+    row_multiple = (replicas or STATIC_ROW_MULTIPLE) if static_shapes else None
+    batches = Batches(store, batch_tokens, seed if shuffle else None, row_multiple)
+    batches.description["tokenizer"] = hashlib.sha256(b"".join(each.model for each in tokenizers)).hexdigest()
+    if store.empty or store.too_long:
+        logger.warning(
+            f"Dropped {store.empty:,} pairs with an empty side and {store.too_long:,} longer than "
+            f"{max_length} pieces. {batches.pairs:,} are left."
+        )
+    epochs = count()
+    dataset = batches.dataset(lambda: next(epochs) * len(batches), len(batches))
+    dataset.batches = batches  # what `fit(checkpoint_dir=...)` resumes from
+    return dataset
+
+
+class Batches:
+    """An endless, seekable stream of batches. Its length is that of one epoch."""
+
+    def __init__(self, store: PairStore, batch_tokens: int, seed: int | None, row_multiple: int | None) -> None:
+        self._store, self._seed, self._static = store, seed, row_multiple is not None
+        self._sizes = np.array([bucket.pairs for bucket in store.buckets])
+        rows, multiple = np.array([batch_tokens // max(bucket.widths) for bucket in store.buckets]), row_multiple or 1
+        self._rows = np.maximum(1, np.minimum(rows // multiple, -(-self._sizes // multiple))) * multiple
+        self._counts = -(-self._sizes // self._rows)
+        self._firsts = np.concatenate([[0], np.cumsum(self._counts)])
+        self.pairs = int(self._sizes.sum())
+        self.target_tokens = sum(int(bucket.cells[:, 1] @ bucket.cells[:, 2]) for bucket in store.buckets)
+        self.description: dict[str, object] = {
+            "corpus": store.digest,
+            "batch_tokens": batch_tokens,
+            "seed": seed,
+            "static_shapes": row_multiple,
+        }
+
+    def __len__(self) -> int:
+        return int(self._firsts[-1])
+
+    def at(self, position: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The source, target input and target output of the batch at `position`, counted across epochs."""
+        epoch, index = divmod(int(position), len(self))
+        index = int(self._shuffled(np.array([index]), len(self), epoch, 0)[0])
+        bucket = int(np.searchsorted(self._firsts, index, side="right")) - 1
+        number, size, batches = index - self._firsts[bucket], int(self._sizes[bucket]), self._counts[bucket]
+        rows = np.arange(number * size // batches, (number + 1) * size // batches)  # a bucket's batches are even
+        sides = self._store.read(bucket, self._shuffled(rows, size, epoch, bucket + 1))
+        if self._static:
+            source, target = (np.pad(side, ((0, self._rows[bucket] - len(rows)), (0, 0))) for side in sides)
+        else:
+            source, target = (side[:, side.any(axis=0)] for side in sides)
+        shifted = np.concatenate([np.where(target[:, :1] == PAD, PAD, START), target[:, :-1]], axis=1)
+        return source, np.where(shifted == END, PAD, shifted).astype(np.int32), target
+
+    def dataset(self, start: Callable[[], int], length: int) -> tf.data.Dataset:
+        """`length` batches. `start` says from where, and is asked when a pass draws its first batch."""
+
+        def positions(_: tf.Tensor) -> tf.data.Dataset:
+            first = tf.ensure_shape(tf.numpy_function(lambda: np.int64(start()), [], tf.int64), [])
+            return tf.data.Dataset.range(first, first + length)
+
+        def batch(position: tf.Tensor) -> tuple[tuple[tf.Tensor, tf.Tensor], tf.Tensor]:
+            arrays = tf.numpy_function(self.at, [position], [tf.int32] * 3)
+            source, target_in, target_out = (tf.ensure_shape(ids, [None, None]) for ids in arrays)
+            return (source, target_in), target_out
+
+        options = tf.data.Options()
+        # Workers each take their rows of the same batch. There are no files to share out.
+        options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.DATA
+        dataset = tf.data.Dataset.range(1).flat_map(positions).map(batch)
+        return dataset.apply(tf.data.experimental.assert_cardinality(length)).prefetch(2).with_options(options)
+
+    def _shuffled(self, indexes: np.ndarray, size: int, epoch: int, stream: int) -> np.ndarray:
+        return indexes if self._seed is None else permute(indexes, size, (self._seed, epoch, stream))

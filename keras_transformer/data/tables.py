@@ -1,0 +1,195 @@
+"""Two columns of a TSV, CSV or JSON Lines file. `docs/data.md` states the rules."""
+
+import csv
+import json
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from keras_transformer.data.lines import MAX_LINE_CHARACTERS, clean, read_lines
+from keras_transformer.errors import InputError
+from keras_transformer.files import PathLike
+
+Column: TypeAlias = str | int
+Row: TypeAlias = tuple[int, list[str]]  # the line that it starts on, and its cells
+
+OPENING_ROWS = 50  # the layout is read off these
+HEADER_PAIRS = ({"source", "target"}, {"src", "tgt"}, {"src", "trg"}, {"input", "output"}, {"text", "translation"})
+LANGUAGES = (
+    "arabic bengali chinese czech danish deutsch dutch english español finnish français french german greek hebrew "
+    "hindi hungarian indonesian italian japanese korean norwegian persian polish portuguese romanian russian spanish "
+    "swahili swedish thai turkish ukrainian vietnamese"
+).split()
+_LABEL = re.compile(rf"[a-z]{{2,3}}([-_][a-z]{{2,4}})?|id|(source|target)\b.*|(source|target)_\w+|{'|'.join(LANGUAGES)}")
+_QUOTED_CELL = re.compile(r'"((?:[^"]|"")*)"')
+
+
+def read_table(
+    path: PathLike, source: Column | None, target: Column | None, header: bool | None, encoding: str
+) -> Iterator[tuple[str, str]]:
+    lines = read_lines(path, encoding)
+    kind = Path(Path(path).name.lower().removesuffix(".gz")).suffix
+    if (source is None) != (target is None):
+        raise InputError("Name both --source-column and --target-column, or neither.")
+    columns = None if source is None or target is None else [_parse_column(source), _parse_column(target)]
+    if kind in (".jsonl", ".ndjson", ".json"):
+        return _json_pairs(lines, str(path), columns)
+    if kind not in (".csv", ".tsv", ".tab", ".txt"):
+        raise InputError(f"{path} does not end in .tsv, .csv or .jsonl. Save it as one of these, or rename it.")
+    opening = list(islice(lines, OPENING_ROWS))
+    delimiter = _delimiter(opening, str(path)) if kind == ".csv" else "\t"
+    lines = chain(opening, lines)
+    rows = _tsv_rows(lines) if kind != ".csv" else _csv_rows(lines, str(path), delimiter)
+    return _cell_pairs((row for row in rows if any(map(str.strip, row[1]))), str(path), columns, header)
+
+
+def _parse_column(column: Column) -> Column:
+    if isinstance(column, str) and not column.isdecimal():
+        return _fold(column)
+    if int(column) < 1:
+        raise InputError(f"Columns are numbered from 1, so there is no column {column}.")
+    return int(column)
+
+
+def _fold(name: str) -> str:
+    return clean(name).casefold()
+
+
+def _tsv_rows(lines: Iterable[str]) -> Iterator[Row]:
+    """Quotation marks are text, except in a cell that a spreadsheet wrapped to double the marks inside it."""
+
+    def unwrap(cell: str) -> str:
+        wrapped = _QUOTED_CELL.fullmatch(cell)
+        return wrapped[1].replace('""', '"') if wrapped and '""' in wrapped[1] else cell
+
+    for number, line in enumerate(lines, start=1):
+        yield number, [unwrap(cell) for cell in line.removesuffix("\r").split("\t")]
+
+
+def _csv_rows(lines: Iterable[str], name: str, delimiter: str) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
+    texts = (line.removesuffix("\r").replace("\r", " ") + "\n" for line in lines)
+    reader, start = csv.reader(texts, delimiter=delimiter, strict=True, skipinitialspace=True), 1
+    try:
+        for cells in reader:
+            if not (start == 1 and "".join(cells).strip() in ("sep=", "sep=;", "sep=,")):  # Excel's hint
+                yield start, cells
+            start = reader.line_num + 1
+    except csv.Error:
+        raise InputError(
+            f'{name}, line {start}, has a stray quotation mark. In CSV, wrap such a cell in "..." and double '
+            "the marks inside it, or save the table as TSV."
+        ) from None
+
+
+def _delimiter(opening: list[str], name: str) -> str:
+    """The separator that splits the most opening rows into one number of cells."""
+
+    def agreeing_rows(delimiter: str) -> int:
+        texts = (line.replace("\r", " ") + "\n" for line in opening)
+        widths = [len(cells) for cells in csv.reader(texts, delimiter=delimiter) if len(cells) > 1]
+        return max(map(widths.count, widths), default=0)
+
+    (most, best), (second, other) = sorted(((agreeing_rows(mark), mark) for mark in ",;\t"), reverse=True)[:2]
+    if most and most == second:
+        raise InputError(f"Both {best!r} and {other!r} could separate the cells of {name}. Quote them, or save as TSV.")
+    return best if most else ","
+
+
+def _cell_pairs(
+    rows: Iterator[Row], name: str, columns: list[Column] | None, header: bool | None
+) -> Iterator[tuple[str, str]]:
+    opening = list(islice(rows, OPENING_ROWS))
+    if not opening:
+        return
+    first, indexes = _layout(opening, name, columns, header)
+    width = len(opening[first - 1 if first and _filled(opening[first - 1]) > 1 else min(first, len(opening) - 1)][1])
+    for number, cells in chain(opening[first:], rows):
+        if len(cells) <= max(indexes) or any(map(str.strip, cells[width:])):
+            raise InputError(
+                f"{name}, line {number}, has {len(cells)} cell(s) where {max(width, max(indexes) + 1)} are expected. "
+                "Look for a missing separator, or for a separator or line break inside a sentence."
+            )
+        yield cells[indexes[0]], cells[indexes[1]]
+
+
+def _filled(row: Row) -> int:
+    return sum(bool(cell.strip()) for cell in row[1])
+
+
+def _layout(opening: list[Row], name: str, columns: list[Column] | None, header: bool | None) -> tuple[int, list[int]]:
+    """The index of the first row of data, and those of the two columns."""
+    top = next((index for index, row in enumerate(opening) if _filled(row) > 1), None)  # past any title
+    if top is None:
+        raise InputError(f"{name} has only one column. Separate cells by tabs in TSV, and by , or ; in CSV.")
+    labels = [_fold(cell) for cell in opening[top][1]]
+
+    if names := [column for column in columns or [] if isinstance(column, str)]:
+        for index, (_, cells) in enumerate(opening):
+            folded = [_fold(cell) for cell in cells]
+            if all(wanted in folded for wanted in names):
+                if twice := [wanted for wanted in names if folded.count(wanted) > 1]:
+                    raise InputError(f"{name} has two columns called {twice[0]!r}. Choose one by its number.")
+                return index + 1, [folded.index(c) if isinstance(c, str) else c - 1 for c in columns or []]
+        raise InputError(f"{name} has no header with {' and '.join(map(repr, names))}. It starts: {labels!r:.200}.")
+
+    indexes = [int(column) - 1 for column in columns or (1, 2)]
+    if max(indexes) >= len(labels):
+        raise InputError(f"{name} has {len(labels)} columns, so there is no column {max(indexes) + 1}.")
+    if columns is None and header is not False:
+        if {"source", "target"} <= set(labels):
+            return top + 1, [labels.index("source"), labels.index("target")]
+        numbered = all(cells[0].strip().isdecimal() for _, cells in opening[top + 1 :])
+        if len(labels) > 2 and numbered and opening[top + 1 :]:
+            raise InputError(f"The first column of {name} holds numbers. Give --source-column and --target-column.")
+    if header is None:
+        chosen = [labels[index] for index in indexes]
+        known = [bool(_LABEL.fullmatch(label)) for label in chosen]
+        header = set(chosen) in HEADER_PAIRS or all(known)
+        if not header and all(label.replace("_", "").isalnum() for label in chosen) and _has_sentences(opening[top + 1 :]):
+            raise InputError(
+                f"{name}, line {opening[top][0]}, could be a header or a pair: {chosen!r:.100}. "
+                "Pass --header or --no-header (header= in Python), or name the columns."
+            )
+    if top and not header and len(opening[top - 1][1]) > 1:
+        return 0, indexes  # no title, but pairs with an empty side
+    return top + header, indexes
+
+
+def _has_sentences(rows: list[Row]) -> bool:
+    """Whether nearly every row has several words, so that a row of single words stands out."""
+    return bool(rows) and sum(" " in "".join(cells[:2]).strip() for _, cells in rows) >= 0.9 * len(rows)
+
+
+def _json_pairs(lines: Iterable[str], name: str, columns: list[Column] | None) -> Iterator[tuple[str, str]]:
+    for number, line in enumerate(lines, start=1):
+        if not line.strip():
+            continue
+        try:
+            record = json.loads(line, strict=False)
+        except (ValueError, RecursionError):
+            raise InputError(f"{name}, line {number}, is not JSON. Put one whole object on each line.") from None
+        fields = dict(_fields(record))
+        keys = list(fields)
+        # The first record fixes the keys, because later ones may order theirs differently.
+        wanted = columns or (["source", "target"] if {"source", "target"} <= fields.keys() else [1, 2])
+        columns = [keys[c - 1] if isinstance(c, int) and c <= len(keys) else c for c in wanted]
+        texts = [fields.get(str(column), fields.get(f"translation.{column}", ...)) for column in columns]
+        for column, text in zip(columns, texts, strict=True):
+            if not (text is None or (isinstance(text, str) and not re.search("[\ud800-\udfff]", text))):
+                raise InputError(
+                    f"{name}, line {number}, has no text under {column!r}. Its keys are {keys!r:.200}: "
+                    "choose two with --source-column and --target-column."
+                )
+        yield texts[0] or "", texts[1] or ""
+
+
+def _fields(record: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The leaves of a record, under names such as "translation.en"."""
+    if not isinstance(record, dict | list):
+        yield prefix.removesuffix("."), record
+        return
+    for key, value in record.items() if isinstance(record, dict) else enumerate(record, start=1):
+        yield from _fields(value, f"{prefix}{_fold(str(key))}.")

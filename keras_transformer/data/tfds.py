@@ -1,0 +1,42 @@
+"""Translation sets of tensorflow-datasets."""
+
+from collections.abc import Callable, Iterator
+
+from keras_transformer.errors import InputError, MissingSplitError
+from keras_transformer.files import PathLike
+
+
+def tfds_reader(
+    name: str, split: str, data_dir: PathLike | None, reverse: bool
+) -> Callable[[], Iterator[tuple[str, str]]]:
+    """Prepare the set, and return a function that reads its pairs."""
+    import requests
+    import tensorflow_datasets as tfds  # slow to import, and most runs do not need it
+
+    try:
+        builder = tfds.builder(name, data_dir=data_dir)
+    except (tfds.core.DatasetNotFoundError, ValueError) as error:
+        raise InputError(
+            f"tensorflow-datasets has no set {name!r} ({str(error).splitlines()[0][:200]}) "
+            "Give a name such as ted_hrlr_translate/pt_to_en."
+        ) from None
+    if not isinstance(builder.info.features, tfds.features.Translation) or not builder.info.supervised_keys:
+        raise InputError(f"{name} is not a set of sentence pairs. Give one such as ted_hrlr_translate/pt_to_en.")
+    try:
+        builder.download_and_prepare()
+    except (requests.RequestException, tfds.download.DownloadError) as error:
+        raise InputError(
+            f"Cannot download {name} ({type(error).__name__}). Check the network, or name a folder "
+            "where it is already prepared with --data-dir."
+        ) from None
+    try:
+        dataset = builder.as_dataset(split=split, as_supervised=True, shuffle_files=False)
+    except ValueError:
+        raise MissingSplitError(f"{name} has no split {split!r}. Choose from {', '.join(builder.info.splits)}.") from None
+
+    def read() -> Iterator[tuple[str, str]]:
+        for sides in dataset.batch(1024).as_numpy_iterator():
+            for source, target in zip(*(sides[::-1] if reverse else sides), strict=True):
+                yield source.decode(), target.decode()
+
+    return read

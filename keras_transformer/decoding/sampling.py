@@ -1,0 +1,94 @@
+"""Decoding along one path: the likeliest token at each step, or a random one."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from keras_transformer.decoding.step import IMPOSSIBLE, Decoded, Step, loop, run_step, take
+from keras_transformer.decoding.top_k import top_k as highest
+from keras_transformer.special_ids import END, START
+
+
+def greedy(step: Step, state: Any, limits: tf.Tensor, *, start: tf.Tensor | int = START, end: int = END) -> Decoded:
+    """One hypothesis for each sentence. The arguments are those of `beam_search`."""
+    decoded = _follow(step, state, limits, lambda logits, *_: highest(logits, 1)[1][:, 0], start, end)
+    return Decoded(*(part[:, None] for part in decoded))
+
+
+def sample(
+    step: Step,
+    state: Any,
+    limits: tf.Tensor,
+    *,
+    seed: int,
+    samples: int = 1,
+    temperature: float = 1.0,
+    top_k: int | None = None,
+    top_p: float | None = None,
+    streams: tf.Tensor | None = None,
+    start: tf.Tensor | int = START,
+    end: int = END,
+) -> Decoded:
+    """`samples` random hypotheses for each sentence, in the order drawn. Scores are the model's own.
+
+    Args:
+        temperature: Divides the logits.
+        top_k: Draw from the k likeliest tokens.
+        top_p: Of those, draw from the fewest likeliest that together have this probability.
+        streams: `[batch]`, a number that picks each sentence's random stream. By default its row.
+    """
+    if temperature <= 0:
+        raise ValueError(f"temperature must be above 0, but is {temperature}. For the likeliest token, use greedy.")
+    limits = tf.convert_to_tensor(limits, tf.int32)
+    batch, longest = tf.size(limits), tf.maximum(tf.reduce_max(limits), 0)
+    uniforms = tf.map_fn(
+        lambda stream: tf.random.stateless_uniform([longest, samples], tf.stack([tf.constant(seed, tf.int64), stream])),
+        tf.cast(tf.range(batch) if streams is None else streams, tf.int64),
+        fn_output_signature=tf.float32,
+    )
+    uniforms = tf.reshape(tf.transpose(uniforms, [0, 2, 1]), [batch * samples, longest])
+
+    def draw(logits: tf.Tensor, rows: tf.Tensor, position: tf.Tensor) -> tf.Tensor:
+        ids = None
+        if top_k is not None or top_p is not None:
+            logits, ids = highest(logits, top_k or 2**30)
+        probabilities = tf.nn.softmax(logits / temperature)
+        if top_p is not None:
+            probabilities *= tf.cast(tf.cumsum(probabilities, axis=1, exclusive=True) < top_p, tf.float32)
+        # The first token whose running sum reaches a point in (0, total], so never one of probability 0.
+        sums = tf.cumsum(probabilities, axis=1)
+        points = (1 - tf.gather(uniforms[:, position], rows))[:, None] * sums[:, -1:]
+        picks = tf.searchsorted(sums, points)[:, 0]
+        return picks if ids is None else tf.gather(ids, picks, batch_dims=1)
+
+    copies = tf.repeat(tf.range(batch), samples)
+    start = tf.gather(tf.broadcast_to(start, [batch]), copies)
+    decoded = _follow(step, take(state, copies, copies), tf.gather(limits, copies), draw, start, end)
+    return Decoded(*(tf.reshape(part, [batch, samples, longest][: part.shape.rank + 1]) for part in decoded))
+
+
+def _follow(
+    step: Step, state: Any, limits: tf.Tensor, choose: Callable[..., tf.Tensor], start: tf.Tensor | int, end: int
+) -> Decoded:
+    limits = tf.convert_to_tensor(limits, tf.int32)
+    batch, longest = tf.size(limits), tf.maximum(tf.reduce_max(limits), 0)
+
+    def advance(position: tf.Tensor, active: tf.Tensor, tokens: tf.Tensor, written: Any, state: Any) -> Any:
+        scores, state = run_step(step, tokens, position, state)
+        tokens = choose(scores.logits, active, position)
+        log_probs = tf.gather(scores.logits, tokens, batch_dims=1) - scores.log_total[:, 0]
+        places = tf.stack([active, tf.fill(tf.shape(active), position)], axis=1)
+        news = (tokens, log_probs, tf.ones_like(tokens))
+        written = tuple(tf.tensor_scatter_nd_update(old, places, new) for old, new in zip(written, news, strict=True))
+
+        goes_on = (tokens != end) & (position + 1 < tf.gather(limits, active)) & (log_probs > IMPOSSIBLE)
+        staying = tf.where(goes_on)[:, 0]
+        state = tf.cond(tf.reduce_all(goes_on), lambda: state, lambda: take(state, staying, staying))
+        return position + 1, tf.gather(active, staying), tf.gather(tokens, staying), written, state
+
+    blank = tuple(tf.zeros([batch, longest], dtype) for dtype in (tf.int32, tf.float32, tf.int32))
+    first = (0, tf.range(batch), tf.broadcast_to(start, [batch]), blank, state)
+    ids, log_probs, used = loop(lambda _, active, *__: tf.size(active) > 0, advance, first)[3]
+    finished = tf.reduce_any((ids == end) & (used == 1), axis=1)
+    return Decoded(ids, log_probs, tf.reduce_sum(log_probs, axis=1), tf.reduce_sum(used, axis=1), finished)

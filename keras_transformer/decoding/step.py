@@ -1,0 +1,85 @@
+"""What a step function takes and gives, and what a search returns."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import keras
+import tensorflow as tf
+
+Step: TypeAlias = Callable[[tf.Tensor, tf.Tensor, Any], tuple[Any, Any]]
+IMPOSSIBLE = float("-inf")
+
+
+class Shared(NamedTuple):
+    """Marks a part of the state that has one row for each sentence, however many beams that has.
+
+    A sentence's beams are adjacent rows. Nothing in here is copied from step to step.
+    """
+
+    value: Any
+
+
+class Scores(NamedTuple):
+    """What a step may return in place of logits: a token's log-probability is `logits - log_total`.
+
+    A constraint removes logits and leaves `log_total` alone, so scores stay the model's own.
+    """
+
+    logits: tf.Tensor  # [rows, vocab]
+    log_total: tf.Tensor  # [rows, 1]
+
+
+class Decoded(NamedTuple):
+    """Each sentence's hypotheses, best first. A slot that could not be filled has a score of -inf.
+
+    Attributes:
+        ids: `[batch, n, longest limit]`, with the end token, and padded with 0.
+        log_probs: Of each of those tokens.
+        scores: `[batch, n]`, the sums of the log-probabilities.
+        lengths: `[batch, n]`, counting the end token.
+        finished: `[batch, n]`, false where the limit cut the hypothesis.
+    """
+
+    ids: tf.Tensor
+    log_probs: tf.Tensor
+    scores: tf.Tensor
+    lengths: tf.Tensor
+    finished: tf.Tensor
+
+
+def run_step(step: Step, tokens: tf.Tensor, position: tf.Tensor, state: Any) -> tuple[Scores, Any]:
+    output, state = step(tokens, position, state)
+    if isinstance(output, Scores):
+        return output, state
+    logits = tf.cast(output, tf.float32)
+    return Scores(logits, tf.reduce_logsumexp(logits, axis=1, keepdims=True)), state
+
+
+def take(state: Any, rows: tf.Tensor, sentences: tf.Tensor, sentences_changed: tf.Tensor | bool = True) -> Any:
+    """The state of some rows, which belong to `sentences`."""
+
+    def gather(nest: Any, indexes: tf.Tensor) -> Any:
+        return tf.nest.map_structure(lambda leaf: None if leaf is None else tf.gather(leaf, indexes), nest)
+
+    def visit(node: Any) -> Any:
+        if isinstance(node, Shared):
+            return tf.cond(tf.convert_to_tensor(sentences_changed), lambda: gather(node, sentences), lambda: node)
+        return None if tf.nest.is_nested(node) else gather(node, rows)
+
+    return keras.tree.traverse(visit, state)
+
+
+def loop(condition: Callable[..., tf.Tensor], body: Callable[..., Any], variables: Any) -> Any:
+    """`tf.while_loop`, where every axis may change but a last one that does not start empty."""
+
+    def invariant(leaf: tf.Tensor | None) -> tf.TensorShape | None:
+        if leaf is None or not leaf.shape.rank:
+            return None if leaf is None else leaf.shape
+        return tf.TensorShape([None] * (leaf.shape.rank - 1) + [(leaf.shape.rank > 1 and leaf.shape[-1]) or None])
+
+    variables = tf.nest.map_structure(lambda leaf: None if leaf is None else tf.convert_to_tensor(leaf), variables)
+    return tf.while_loop(condition, body, variables, shape_invariants=tf.nest.map_structure(invariant, variables))
+
+
+def pad_last(tensor: tf.Tensor, width: tf.Tensor) -> tf.Tensor:
+    return tf.pad(tensor, [[0, 0]] * (tensor.shape.rank - 1) + [[0, width - tf.shape(tensor)[-1]]])

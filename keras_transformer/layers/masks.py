@@ -1,0 +1,24 @@
+"""Which keys a query may see. Masks are boolean, and broadcast to `[batch, queries, keys]`."""
+
+from functools import reduce
+
+from keras import ops
+
+from keras_transformer.layers.common import Tensor
+
+
+def padding_mask(real: Tensor | None) -> Tensor | None:
+    """`[batch, keys]` to `[batch, 1, keys]`: every query sees the same real keys."""
+    return None if real is None else ops.expand_dims(real, 1)
+
+
+def causal_mask(queries: Tensor, keys: Tensor, start: Tensor = 0) -> Tensor:
+    """`[1, queries, keys]`: a query sees its own position and earlier ones. The first stands at `start`."""
+    query_positions = ops.arange(queries, dtype="int32") + start
+    return (ops.arange(keys, dtype="int32")[None, :] <= query_positions[:, None])[None]
+
+
+def all_of(*masks: Tensor | None) -> Tensor | None:
+    """What every given mask allows."""
+    given = [ops.cast(mask, "bool") for mask in masks if mask is not None]
+    return reduce(ops.logical_and, given) if given else None

@@ -1,0 +1,82 @@
+"""Every use of a private Keras name. `tests/test_keras_private.py` fails by name when one goes away."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+
+class BuildsFromShapes:
+    def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
+        """Build the loss, metrics and optimizer from the batches' shapes, before the first step.
+
+        Keras would average the replicas' first batches. That uses one up, and it crashes on an uneven
+        split and under MultiWorkerMirroredStrategy.
+        """
+        model: Any = self
+        if keras.backend.backend() != "tensorflow":
+            return super()._maybe_symbolic_build(iterator, data_batch)  # type: ignore[misc]
+        if data_batch is None:
+            specs = iterator.data_adapter.get_tf_dataset().element_spec
+            # A data set that the user has distributed has one spec for each replica.
+            data_batch = tf.nest.map_structure(lambda spec: getattr(spec, "_value_specs", [spec])[0], specs)
+        with model.distribute_strategy.scope():
+            model._symbolic_build(data_batch=data_batch)
+        return None
+
+
+def loss_tracker(model: keras.Model) -> keras.metrics.Mean:
+    return model._loss_tracker
+
+
+def has_regularizers(model: keras.Model) -> bool:
+    on_outputs = any(layer.activity_regularizer for layer in model._flatten_layers())
+    return on_outputs or any(variable.regularizer for variable in model.trainable_weights)
+
+
+def inner(optimizer: keras.Optimizer) -> keras.Optimizer:
+    """The optimizer inside a loss-scaling one."""
+    return getattr(optimizer, "inner_optimizer", optimizer)
+
+
+def moving_averages(optimizer: keras.Optimizer) -> list[keras.Variable]:
+    """With `use_ema`, the average of each trainable variable."""
+    return inner(optimizer)._model_variables_moving_average
+
+
+@contextmanager
+def taking_reduced_gradients(optimizer: keras.Optimizer) -> Iterator[None]:
+    """Within this, `optimizer.apply` does not sum over replicas, and plain Adam is one fused op a variable.
+
+    Keras clips and looks for overflow before it sums, which is only right if the sum is already taken.
+    """
+    optimizer = inner(optimizer)
+    overrides: dict[str, Any] = {"_all_reduce_sum_gradients": lambda pairs: pairs}
+    if type(optimizer) in (keras.optimizers.Adam, keras.optimizers.AdamW) and not optimizer.amsgrad:
+        overrides["update_step"] = lambda *args: _fused_adam(optimizer, *args)
+    vars(optimizer).update(overrides)
+    try:
+        yield
+    finally:
+        for name in overrides:
+            vars(optimizer).pop(name, None)  # replicas' threads take turns inside this block
+
+
+def _fused_adam(adam: keras.optimizers.Adam, gradient: tf.Tensor, variable: tf.Variable, rate: tf.Tensor) -> None:
+    index, dtype = adam._get_variable_index(variable), variable.dtype
+    step = tf.cast(adam.iterations + 1, dtype)
+    beta_1, beta_2 = tf.cast(adam.beta_1, dtype), tf.cast(adam.beta_2, dtype)
+    tf.raw_ops.ResourceApplyAdam(
+        var=variable.handle,
+        m=adam._momentums[index].value.handle,
+        v=adam._velocities[index].value.handle,
+        beta1_power=beta_1**step,
+        beta2_power=beta_2**step,
+        lr=tf.cast(rate, dtype),
+        beta1=beta_1,
+        beta2=beta_2,
+        epsilon=tf.cast(adam.epsilon, dtype),
+        grad=tf.cast(gradient, dtype),
+    )

@@ -1,0 +1,72 @@
+"""Cross-entropy with label smoothing (section 5.4), as a mean over real tokens."""
+
+from typing import Any, NamedTuple
+
+import keras
+from keras import ops
+
+from keras_transformer.layers.common import Tensor, register
+from keras_transformer.special_ids import PAD
+
+
+class TokenScores(NamedTuple):
+    """All that the loss and the metrics need of the logits, with one value for each token."""
+
+    log_prob: Tensor  # of the label
+    mean_log_prob: Tensor  # over the vocabulary
+    correct: Tensor  # 1 where the label has the highest logit
+
+    def crossentropy(self, label_smoothing: float) -> Tensor:
+        return -(1 - label_smoothing) * self.log_prob - label_smoothing * self.mean_log_prob
+
+
+def score_tokens(labels: Tensor, logits: Tensor) -> TokenScores:
+    """Scores of ids `[batch, length]` under logits `[batch, length, vocab]`."""
+    if len(logits.shape) != len(labels.shape) + 1:
+        raise ValueError(
+            f"Labels must be ids [batch, length] and logits [batch, length, vocab], but they are "
+            f"{tuple(labels.shape)} and {tuple(logits.shape)}. Do not one-hot encode the labels."
+        )
+    labels, log_probs = ops.cast(labels, "int32"), ops.log_softmax(ops.cast(logits, "float32"))
+    return TokenScores(
+        log_prob=ops.squeeze(ops.take_along_axis(log_probs, labels[..., None], axis=-1), -1),
+        mean_log_prob=ops.mean(log_probs, axis=-1),
+        correct=ops.cast(ops.equal(ops.argmax(log_probs, axis=-1), labels), "float32"),
+    )
+
+
+def token_weights(labels: Tensor, sample_weight: Tensor | None = None) -> Tensor:
+    """1 for a real token and 0 for padding, times a weight for each row or each token."""
+    weights = ops.cast(ops.not_equal(labels, PAD), "float32")
+    if sample_weight is None:
+        return weights
+    sample_weight = ops.convert_to_tensor(sample_weight, "float32")
+    return weights * (sample_weight[:, None] if len(sample_weight.shape) == 1 < len(labels.shape) else sample_weight)
+
+
+@register
+class MaskedCrossentropy(keras.losses.Loss):
+    """Cross-entropy from logits, summed over the labels that are not 0 and divided by their number.
+
+    Args:
+        label_smoothing: The share of the target's probability that is spread over the whole vocabulary.
+    """
+
+    def __init__(self, label_smoothing: float = 0.0, *, name: str = "masked_crossentropy") -> None:
+        if not 0 <= label_smoothing < 1:
+            raise ValueError(f"label_smoothing must be at least 0 and below 1, but is {label_smoothing}.")
+        super().__init__(name=name, dtype="float32")
+        self.label_smoothing = label_smoothing
+
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        # Keras goes on to average over every position, so scale up by the share that is real.
+        real = token_weights(y_true)
+        losses = score_tokens(y_true, y_pred).crossentropy(self.label_smoothing)
+        return ops.divide_no_nan(losses * real, ops.mean(real))
+
+    def __call__(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None) -> Tensor:
+        # Only the labels say what is padding. Indexing makes a tensor without the logits' own Keras mask.
+        return super().__call__(y_true, ops.convert_to_tensor(y_pred)[...], sample_weight)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"name": self.name, "label_smoothing": self.label_smoothing}

@@ -1,0 +1,54 @@
+"""Choosing a `tf.distribute` strategy, and what its workers must agree on."""
+
+import json
+import os
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from keras_transformer.errors import InputError
+
+STRATEGIES = ("auto", "single", "mirrored", "multi_worker", "tpu")
+
+
+def make_strategy(name: str) -> tf.distribute.Strategy:
+    """Call it before any op runs, because workers and TPUs can only be set up then."""
+    try:
+        cluster = json.loads(os.environ.get("TF_CONFIG") or "{}").get("cluster")
+    except (ValueError, AttributeError):
+        raise InputError('TF_CONFIG is not a JSON object. It should hold "cluster" and "task".') from None
+    if name == "auto":
+        several_gpus = len(tf.config.get_visible_devices("GPU")) > 1
+        name = "multi_worker" if cluster else "tpu" if "TPU_NAME" in os.environ else "mirrored" if several_gpus else "single"
+    if name == "multi_worker":
+        if not cluster:
+            raise InputError("The multi_worker strategy reads its cluster from TF_CONFIG. Set that on every worker.")
+        return tf.distribute.MultiWorkerMirroredStrategy()
+    if name == "tpu":
+        try:
+            resolver = tf.distribute.cluster_resolver.TPUClusterResolver(os.environ.get("TPU_NAME", "local"))
+            tf.tpu.experimental.initialize_tpu_system(resolver)
+        except (ValueError, RuntimeError, ImportError, tf.errors.OpError):
+            raise InputError("No TPU was found. Run on a TPU VM, or choose another --strategy.") from None
+        return tf.distribute.TPUStrategy(resolver)
+    return tf.distribute.MirroredStrategy() if name == "mirrored" else tf.distribute.get_strategy()
+
+
+def spans_workers(strategy: tf.distribute.Strategy) -> bool:
+    return len(strategy.extended.worker_devices) < strategy.num_replicas_in_sync if strategy.cluster_resolver else False
+
+
+def is_chief(strategy: tf.distribute.Strategy) -> bool:
+    return not spans_workers(strategy) or strategy.extended.should_checkpoint
+
+
+def gatherer(strategy: tf.distribute.Strategy) -> Callable[[int], list[int]]:
+    """A function that every worker calls with its own number, and that gives each of them all the numbers."""
+    if not spans_workers(strategy):
+        return lambda number: [number]
+
+    @tf.function(input_signature=[tf.TensorSpec([1], tf.int64)])
+    def gather(number: tf.Tensor) -> tf.Tensor:
+        return strategy.gather(strategy.run(tf.identity, args=(number,)), axis=0)
+
+    return lambda number: gather([number]).numpy().tolist()
