@@ -70,12 +70,13 @@ def take(state: Any, rows: tf.Tensor, sentences: tf.Tensor, sentences_changed: t
 
 
 def loop(condition: Callable[..., tf.Tensor], body: Callable[..., Any], variables: Any) -> Any:
-    """`tf.while_loop`, where every axis may change but a last one that does not start empty."""
+    """`tf.while_loop`, where every axis may change but a last one that starts longer than 1, such as a width."""
 
     def invariant(leaf: tf.Tensor | None) -> tf.TensorShape | None:
         if leaf is None or not leaf.shape.rank:
             return None if leaf is None else leaf.shape
-        return tf.TensorShape([None] * (leaf.shape.rank - 1) + [(leaf.shape.rank > 1 and leaf.shape[-1]) or None])
+        fixed = leaf.shape.rank > 1 and (leaf.shape[-1] or 0) > 1
+        return tf.TensorShape([None] * (leaf.shape.rank - 1) + [leaf.shape[-1] if fixed else None])
 
     variables = tf.nest.map_structure(lambda leaf: None if leaf is None else tf.convert_to_tensor(leaf), variables)
     return tf.while_loop(condition, body, variables, shape_invariants=tf.nest.map_structure(invariant, variables))
