@@ -1,0 +1,65 @@
+import os
+
+from keras_transformer_launcher import tune_process
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+tune_process(training=False)
+
+import keras  # noqa: E402
+import pytest  # noqa: E402
+import tensorflow as tf  # noqa: E402
+from helpers import SMALL  # noqa: E402
+
+import keras_transformer as kt  # noqa: E402
+from keras_transformer.cli import main  # noqa: E402
+
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    keras.utils.set_random_seed(0)
+
+
+@pytest.fixture(scope="session")
+def pairs():
+    return kt.number_words(1500)
+
+
+@pytest.fixture(scope="session")
+def tokenizer(pairs):
+    return kt.Tokenizer.train(kt.Corpus.from_pairs(pairs), vocab_size=360)
+
+
+@pytest.fixture(scope="session")
+def translator(pairs, tokenizer):
+    """Trained enough to be mostly right, and to end its sentences."""
+    keras.utils.set_random_seed(0)
+    sizes = {**SMALL, "d_model": 32, "d_ff": 64}
+    model = kt.Transformer(kt.TransformerConfig.tiny(vocab_size=tokenizer.vocab_size, **sizes))
+    dataset = kt.make_dataset(kt.Corpus.from_pairs(pairs[100:]), tokenizer, batch_tokens=256)
+    schedule = kt.LinearSchedule(0.01, warmup_steps=50, total_steps=600)
+    model.compile(keras.optimizers.Adam(schedule, 0.9, 0.98), kt.MaskedCrossentropy(0.1))
+    model.fit(dataset.repeat().take(600), verbose=0, shuffle=False)
+    return kt.Translator(model, tokenizer)
+
+
+@pytest.fixture(scope="session")
+def saved(translator, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("translator")
+    translator.save(folder)
+    return folder
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, and gives its status, output and errors."""
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return run

@@ -1,0 +1,42 @@
+import random
+import unicodedata
+
+import pytest
+import sentencepiece
+
+import keras_transformer as kt
+
+
+def round_trip(tokenizer, texts):
+    return [text.decode() for text in tokenizer.detokenize(tokenizer.tokenize(texts)).numpy()]
+
+
+def test_text_round_trips_but_for_nfc_and_whitespace(tokenizer):
+    generator = random.Random(0)
+    alphabet = [*"ab ²½™ﬁ①Ａ😀日本한\t\u00a0\u2028\u212b\u200d", "e\u0301", "e\u0302\u0323", "ê\u0323", "\u1112\u1161\u11ab", "</s>"]
+    texts = ["".join(generator.choices(alphabet, k=generator.randrange(12))) for _ in range(500)]
+    assert round_trip(tokenizer, texts) == [" ".join(unicodedata.normalize("NFC", text).split()) for text in texts]
+    library = sentencepiece.SentencePieceProcessor(model_proto=tokenizer.model)
+    assert tokenizer.tokenize(texts).to_list() == library.encode(texts)
+
+
+def test_detokenizing_stops_at_the_end_token_and_writes_one_line(tokenizer):
+    one, two = tokenizer.tokenize(["one", "two"]).to_list()
+    pieces = tokenizer.pieces(range(tokenizer.vocab_size))
+    separator = [pieces.index(f"<0x{byte:02X}>") for byte in "\u2028".encode()]
+    first, second = tokenizer.detokenize([[*one, 3, *two], [*one, *separator, *two]]).numpy()
+    assert first == b"one"
+    assert second.decode().splitlines() == ["one  two"]
+    assert pieces.index("<0x0A>") in tokenizer.unwritable_ids
+
+
+def test_training_is_repeatable_and_samples_the_whole_corpus():
+    corpus = kt.Corpus.from_pairs([("early", "early")] * 2000 + [("zzzz", "zzzz")] * 2000)
+    first, second = (kt.Tokenizer.train(corpus, sample_size=100) for _ in range(2))
+    assert first.model == second.model
+    assert first.tokenize(["early zzzz"]).row_lengths() == 2
+
+
+def test_a_vocabulary_that_is_too_small_names_the_least_size(pairs):
+    with pytest.raises(kt.InputError, match=r"needs at least 2\d\d"):
+        kt.Tokenizer.train(kt.Corpus.from_pairs(pairs), vocab_size=100)

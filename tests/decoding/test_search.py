@@ -1,0 +1,185 @@
+"""Each method against brute force or its definition, on probability tables."""
+
+import itertools
+from collections import Counter
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from sacrebleu import sentence_chrf
+
+from keras_transformer import decoding
+from keras_transformer.decoding.top_k import top_k
+
+START, END, WORDS = 2, 3, (1, 2, 4)
+LIMITS = [4, 2, 3]
+
+
+class Table:
+    """A model of each sentence in which the next token depends on the position and the last two tokens."""
+
+    def __init__(self, seed=0):
+        logits = 1.5 * np.random.default_rng(seed).normal(size=(len(LIMITS), 8, 5, 5, 5))
+        logits[..., 0] = -np.inf
+        self.logits = tf.constant(logits + 7, tf.float32)  # a search must normalize them
+        self.log_probs = logits - np.log(np.exp(logits).sum(-1, keepdims=True))
+        self.state = (decoding.Shared(tf.range(len(LIMITS))), tf.zeros(len(LIMITS), tf.int32))
+
+    def __call__(self, tokens, position, state):
+        shared, before = state
+        sentences = tf.repeat(shared.value, tf.size(tokens) // tf.size(shared.value))
+        places = tf.stack([sentences, tf.fill(tf.shape(tokens), position), before, tokens], axis=1)
+        return tf.gather_nd(self.logits, places), (shared, tokens)
+
+    def each(self, sentence, ids):
+        fed = [0, START, *ids]
+        return [self.log_probs[sentence, at, fed[at], fed[at + 1], token] for at, token in enumerate(ids)]
+
+
+def all_outputs(limit):
+    ended = [(*words, END) for length in range(limit) for words in itertools.product(WORDS, repeat=length)]
+    return ended + list(itertools.product(WORDS, repeat=limit))
+
+
+def hypotheses(decoded, sentence):
+    rows = zip(decoded.ids[sentence].numpy(), decoded.lengths[sentence].numpy(), decoded.scores[sentence], strict=True)
+    return [tuple(ids[:length]) for ids, length, score in rows if np.isfinite(score)]
+
+
+def assert_exhaustive(step, state, each, allowed=lambda sentence, ids: True, alpha=0.6, n_best=5, limits=LIMITS):
+    decoded = decoding.beam_search(step, state, limits, beam_size=128, n_best=n_best, length_penalty=alpha)
+    for sentence, limit in enumerate(limits):
+        outputs = [ids for ids in all_outputs(limit) if allowed(sentence, ids)]
+        ranks = {ids: sum(each(sentence, ids)) / ((5 + len(ids)) / 6) ** alpha for ids in outputs}
+        best = sorted(outputs, key=ranks.get, reverse=True)[:n_best]
+        assert hypotheses(decoded, sentence) == best
+        for slot, ids in enumerate(best):
+            assert decoded.log_probs[sentence, slot, : len(ids)].numpy() == pytest.approx(each(sentence, ids), abs=1e-5)
+            assert float(decoded.scores[sentence, slot]) == pytest.approx(sum(each(sentence, ids)), abs=1e-5)
+            assert bool(decoded.finished[sentence, slot]) == (ids[-1] == END)
+
+
+@pytest.mark.parametrize("n_best", [1, 5, 20])
+@pytest.mark.parametrize("alpha", [0.0, 0.6, 1.0, 4.0])
+def test_a_wide_beam_equals_exhaustive_search(alpha, n_best):
+    for seed in range(3):
+        table = Table(seed)
+        assert_exhaustive(table, table.state, table.each, alpha=alpha, n_best=n_best)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_narrow_beam_equals_its_definition_run_to_the_limit(seed):
+    table, limits = Table(seed), [8, 5, 7]
+    decoded = tf.function(lambda: decoding.beam_search(table, table.state, limits, beam_size=2, n_best=2))()
+    for sentence, limit in enumerate(limits):
+        live, complete = [()], []
+        for length in range(1, limit + 1):
+            scores = {(*ids, token): sum(table.each(sentence, (*ids, token))) for ids in live for token in (*WORDS, END)}
+            candidates = sorted(scores, key=scores.get, reverse=True)[:4]
+            done = [ids for ids in candidates if ids[-1] == END or length == limit]
+            complete += [(scores[ids] / ((5 + length) / 6) ** 0.6, ids) for ids in done]
+            live = [ids for ids in candidates if ids[-1] != END][:2]
+        assert hypotheses(decoded, sentence) == [ids for _, ids in sorted(complete, reverse=True)[:2]]
+
+
+def test_a_settled_sentence_leaves_the_batch():
+    rows = []
+
+    def step(tokens, position, sure):
+        rows.append(len(tokens))
+        return tf.where(sure[:, None], [[0.0, 0, 0, 20, 0]], [[0.0, 0, 0, -20, 20]]), sure
+
+    decoding.beam_search(step, tf.constant([True, False]), [50, 3], beam_size=2)
+    assert rows == [2, 2, 2]  # then only the second sentence's beams
+
+
+def test_greedy_takes_the_likeliest_token_each_time():
+    table, limits = Table(), [8, 2, 5]
+    decoded = decoding.greedy(table, table.state, limits)
+    for sentence, limit in enumerate(limits):
+        ids = ()
+        while len(ids) < limit and END not in ids:
+            ids = max(((*ids, token) for token in (*WORDS, END)), key=lambda ids: table.each(sentence, ids)[-1])
+        assert hypotheses(decoded, sentence) == [ids]
+        assert float(decoded.scores[sentence, 0]) == pytest.approx(sum(table.each(sentence, ids)), abs=1e-5)
+        assert bool(decoded.finished[sentence, 0]) == (END in ids)
+
+
+def test_forbidden_tokens_and_a_minimum_length_leave_the_models_scores():
+    table = Table()
+    step = decoding.require_length(decoding.forbid(table, [1]), 2)
+    assert_exhaustive(step, table.state, table.each, lambda _, ids: 1 not in ids and END not in ids[:2])
+
+
+def test_a_forced_prefix_finds_the_best_completion():
+    table, prefixes = Table(), [(4, 1), (), (2,)]
+    step, state = decoding.force_prefix(table, table.state, [[4, 1], [0, 0], [2, 0]])
+    assert_exhaustive(step, state, table.each, lambda at, ids: ids[: len(prefixes[at])] == prefixes[at])
+
+
+@pytest.mark.parametrize("n", [1, 2, 3])
+def test_blocking_removes_exactly_the_outputs_that_repeat(n):
+    def no_repeat(_, ids):
+        ngrams = [ids[at : at + n] for at in range(len(ids) - n + 1)]
+        return len(set(ngrams)) == len(ngrams)
+
+    table = Table()
+    step, state = decoding.block_ngrams(table, table.state, n, batch_size=3)
+    assert_exhaustive(step, state, table.each, no_repeat, n_best=128)
+
+
+def test_a_forced_prefix_may_repeat_itself():
+    table = Table()
+    step, state = decoding.block_ngrams(*decoding.force_prefix(table, table.state, [[4, 4]] * 3), 1, batch_size=3)
+    assert hypotheses(decoding.greedy(step, state, LIMITS), 1) == [(4, 4)]
+
+
+def test_an_ensemble_averages_probabilities():
+    tables = Table(1), Table(2)
+    step, state = decoding.ensemble(tables, [table.state for table in tables])
+    assert_exhaustive(step, state, lambda *at: np.log(np.mean([np.exp(table.each(*at)) for table in tables], axis=0)))
+
+
+@pytest.mark.parametrize(
+    ("options", "weights"),
+    [
+        ({}, [0.1, 0, 0.5, 0.15, 0.25]),
+        ({"temperature": 0.5}, [0.01, 0, 0.25, 0.0225, 0.0625]),
+        ({"top_k": 3}, [0, 0, 0.5, 0.15, 0.25]),
+        ({"top_p": 0.7}, [0, 0, 0.5, 0, 0.25]),
+        ({"top_k": 2, "top_p": 0.6}, [0, 0, 1, 0, 0]),
+    ],
+)
+def test_samples_follow_their_distribution(options, weights):
+    log_probs = tf.math.log([0.1, 0, 0.5, 0.15, 0.25])
+
+    def step(tokens, position, state):
+        return tf.tile(log_probs[None], [tf.size(tokens), 1]), state
+
+    decoded = decoding.sample(step, None, [1], seed=1, samples=20000, **options)
+    shares = np.bincount(decoded.ids[0, :, 0], minlength=5) / 20000
+    np.testing.assert_allclose(shares, np.divide(weights, sum(weights)), atol=0.012)
+    np.testing.assert_array_equal(shares == 0, np.equal(weights, 0))
+    np.testing.assert_allclose(decoded.scores[0], tf.gather(log_probs, decoded.ids[0, :, 0]), atol=1e-6)
+
+
+def test_whole_samples_come_as_often_as_the_model_says_and_repeat_with_their_seed():
+    table = Table()
+    first, same, other = (decoding.sample(table, table.state, LIMITS, seed=seed, samples=4000) for seed in (1, 1, 2))
+    assert hypotheses(first, 2) == hypotheses(same, 2) != hypotheses(other, 2)
+    for ids, count in Counter(hypotheses(first, 2)).items():
+        assert count / 4000 == pytest.approx(np.exp(sum(table.each(2, ids))), abs=0.03)
+
+
+def test_mbr_prefers_the_candidate_that_agrees_with_the_rest():
+    candidates = ["zzz qqq", "a dog runs", "a dog runs fast", "a dog runs", "the dog ran"]
+    expected = [np.mean([sentence_chrf(text, [other]).score for other in candidates]) for text in candidates]
+    assert decoding.expected_chrf(candidates) == pytest.approx(expected)
+    assert np.argmin(expected) == 0
+
+
+@pytest.mark.parametrize(("vocab", "k"), [(8000, 8), (8000, 1), (37000, 10), (7919, 8), (5, 8)])
+def test_the_blocked_top_k_equals_the_plain_one(vocab, k):
+    logits = tf.random.normal((9, vocab)) + tf.one_hot(3, vocab) * 9 + tf.one_hot(4, vocab) * 9
+    for ours, plain in zip(top_k(logits, k), tf.math.top_k(logits, min(k, vocab)), strict=True):
+        np.testing.assert_array_equal(ours, plain)

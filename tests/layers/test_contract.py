@@ -1,0 +1,184 @@
+"""What every layer and variant promises, on whichever back end KERAS_BACKEND names."""
+
+import keras
+import numpy as np
+import pytest
+from helpers import array, padded, randomize
+
+from keras_transformer import layers
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+BLOCK_OPTIONS = {
+    "paper": {},
+    "pre_norm": {"norm_first": True},
+    "rotary_rms_swiglu": {"positions": "rotary", "norm": "rms", "gated": True, "activation": "silu"},
+    "relative_grouped_gelu": {"positions": "relative", "num_key_value_heads": 1, "activation": "gelu", "value_dim": 6},
+}
+
+
+def attention(positions=None, **options):
+    return lambda **kw: layers.MultiHeadAttention(2, 4, positions=positions and positions(**kw), **options, **kw)
+
+
+def block(kind, *sizes, **options):
+    return lambda **kw: kind(*sizes, **options, **kw)
+
+
+# Each case: how to make the layer, and how many sequences it takes.
+CASES = {
+    "attention": (attention(dropout=0.1), 2),
+    "attention_grouped": (attention(num_key_value_heads=1, value_dim=3), 2),
+    "attention_rotary": (attention(layers.RotaryPositions), "self"),
+    "attention_relative": (attention(layers.RelativePositions), "self"),
+    "sinusoids": (block(layers.PositionalEncoding), 1),
+    "learned_positions": (block(layers.PositionalEncoding, learned=True, max_length=12), 1),
+    "feed_forward": (block(layers.FeedForward, 8, 12), 1),
+    "geglu": (block(layers.FeedForward, 8, 12, activation="gelu", gated=True), 1),
+    **{f"encoder_layer_{k}": (block(layers.EncoderLayer, 8, 2, 12, **v), 1) for k, v in BLOCK_OPTIONS.items()},
+    **{f"decoder_layer_{k}": (block(layers.DecoderLayer, 8, 2, 12, **v), 2) for k, v in BLOCK_OPTIONS.items()},
+    "encoder": (block(layers.Encoder, 2, 8, 2, 12, norm_first=True), 1),
+    "decoder": (block(layers.Decoder, 2, 8, 2, 12, norm_first=True), 2),
+    "decoder_only": (block(layers.Decoder, 2, 8, 2, 12), 1),
+}
+IDS = [padded([5, 2, 3]), padded([2, 4, 1], seed=1)]
+
+
+@pytest.fixture(params=CASES)
+def case(request):
+    return CASES[request.param]
+
+
+def apply(layer, arity, x, memory, **options):
+    return layer(*{1: [x], 2: [x, memory], "self": [x, x]}[arity], **options)
+
+
+def wire(case, dtype=None):
+    """Embedding, the layer, and a pooling that needs the mask."""
+    make, arity = case
+    inputs = [keras.Input((None,), dtype="int32") for _ in range(2)]
+    embedding = layers.PositionalEmbedding(20, 8, dtype=dtype, name="embedding")
+    x, memory = map(embedding, inputs)
+    output = apply(make(dtype=dtype, name="tested"), arity, x, memory)
+    pooled = keras.layers.GlobalAveragePooling1D(dtype="float32")
+    return randomize(keras.Model(inputs, [output, pooled(output) + pooled(memory)]))
+
+
+def test_config_makes_the_same_layer(case):
+    layer = case[0](name="tested", dtype="mixed_float16")
+    config = keras.saving.serialize_keras_object(layer)
+    assert keras.saving.serialize_keras_object(keras.saving.deserialize_keras_object(config)) == config
+
+
+def test_model_reloads_without_custom_objects(case, tmp_path):
+    model = wire(case)
+    model.save(tmp_path / "model.keras")
+    reloaded = keras.saving.load_model(tmp_path / "model.keras")
+    np.testing.assert_array_equal(array(reloaded(IDS)[0]), array(model(IDS)[0]))
+
+
+def test_symbolic_call_equals_eager_call(case):
+    model = wire(case)
+    x, memory = (model.get_layer("embedding")(keras.ops.convert_to_tensor(ids)) for ids in IDS)
+    eager = apply(model.get_layer("tested"), case[1], x, memory)
+    assert model.outputs[0].shape == (None, None, 8)
+    np.testing.assert_allclose(array(model(IDS)[0]), array(eager), atol=1e-6)
+
+
+def test_padding_changes_nothing_here_or_downstream(case):
+    model = wire(case)
+    output, pooled = map(array, model(IDS))
+    longer, longer_pooled = map(array, model([np.pad(ids, ((0, 0), (0, 3))) for ids in IDS]))
+    np.testing.assert_allclose(longer[:, :5][IDS[0] != 0], output[IDS[0] != 0], atol=1e-5)
+    np.testing.assert_allclose(longer_pooled, pooled, atol=1e-5)
+
+
+@pytest.mark.parametrize(("policy", "tolerance"), [("mixed_float16", 0.03), ("mixed_bfloat16", 0.3)])
+def test_mixed_precision_is_close_to_float32(case, policy, tolerance):
+    exact, mixed = wire(case), wire(case, policy)
+    mixed.set_weights(exact.get_weights())
+    output = mixed(IDS)[0]
+    assert keras.backend.standardize_dtype(output.dtype) == mixed.outputs[0].dtype == policy.removeprefix("mixed_")
+    assert {weight.dtype for weight in mixed.weights} == {"float32"}
+    np.testing.assert_allclose(array(output), array(exact(IDS)[0]), atol=tolerance)
+
+
+def test_training_moves_the_weights_and_keeps_them_finite(case):
+    model = wire(case)
+    before = model.get_weights()
+    model.compile(keras.optimizers.SGD(0.1), ["mse", "mse"], run_eagerly=True)
+    model.train_on_batch(IDS, [np.ones((3, 5, 8)), np.ones((3, 8))])
+    moved = [not np.array_equal(old, new) for old, new in zip(before, model.get_weights(), strict=True)]
+    assert all(np.isfinite(weight).all() for weight in model.get_weights())
+    assert all(did or weight.path.endswith("key/bias") for did, weight in zip(moved, model.weights, strict=True))
+
+
+def test_ids_in_place_of_vectors_are_a_clear_error(case):
+    ids = keras.Input((5,))
+    with pytest.raises(ValueError, match=r"takes vectors of shape \[batch, length, width\].*PositionalEmbedding"):
+        apply(case[0](), case[1], ids, ids)
+
+
+@pytest.mark.parametrize("kind", [layers.EncoderLayer, layers.DecoderLayer])
+def test_wrong_sizes_name_the_remedy(kind):
+    with pytest.raises(ValueError, match=r"d_model=8.*6 wide.*Dense\(8\)"):
+        kind(8, 2, 12)(keras.Input((5, 6)))
+    with pytest.raises(ValueError, match="num_heads=3 must divide d_model=8"):
+        kind(8, 3, 12)
+
+
+def test_layers_work_in_sequential_nested_and_subclassed_models():
+    body = keras.Sequential([layers.EncoderLayer(8, 2, 12), layers.Decoder(1, 8, 2, 12)])
+
+    class Classifier(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.parts = [layers.PositionalEmbedding(20, 8), body, keras.layers.GlobalAveragePooling1D()]
+
+        def build(self, shape):
+            self.parts[0].build(shape)
+
+        def call(self, x):
+            for part in self.parts:
+                x = part(x)
+            return x
+
+    model = Classifier()
+    np.testing.assert_allclose(array(model(IDS[0])), array(model(np.pad(IDS[0], ((0, 0), (0, 2))))), atol=1e-5)
+    model.compile("adam", "mse")
+    assert np.isfinite(model.fit(IDS[0], np.zeros((3, 8)), verbose=0).history["loss"][0])
+
+
+@pytest.mark.parametrize("form", ["keras_mask", "keras_mask_beside_another", "mask", "x_mask"])
+@pytest.mark.parametrize("stacked", [False, True])
+def test_every_way_to_give_a_mask_hides_padding(form, stacked):
+    layer = layers.Encoder(1, 8, 2, 12) if stacked else layers.EncoderLayer(8, 2, 12)
+    x = layers.PositionalEmbedding(20, 8)(keras.ops.convert_to_tensor(IDS[0]))
+    real, everything = (keras.ops.convert_to_tensor(mask) for mask in (IDS[0] != 0, np.ones((3, 5, 5), bool)))
+    if form.startswith("keras"):
+        output = layer(x) if form == "keras_mask" else layer(x, attention_mask=everything)
+    else:
+        output = layer(x * 1, **{form: real})
+    np.testing.assert_allclose(array(output)[1, :2], array(layer(array(x)[1:2, :2]))[0], atol=1e-5)
+
+
+@pytest.mark.parametrize("options", BLOCK_OPTIONS.values(), ids=BLOCK_OPTIONS)
+def test_cached_steps_of_a_language_model_equal_the_full_pass(options):
+    decoder = layers.Decoder(2, 8, 2, 12, **options)
+    x = keras.random.normal((2, 6, 8), seed=1)
+    decoder(x)
+    full = array(randomize(decoder)(x))
+    cache, outputs = decoder.empty_cache(2), []
+    for first, last in ((0, 3), (3, 4), (4, 6)):
+        output, cache = decoder.step(x[:, first:last], cache)
+        outputs.append(array(output))
+    np.testing.assert_allclose(np.concatenate(outputs, axis=1), full, atol=1e-5)
+
+
+def test_attention_weights_have_their_symbolic_shapes():
+    x, memory = keras.Input((5, 8)), keras.Input((3, 6))
+    _, weights = layers.Decoder(2, 8, 2, 12)(x, memory, return_attention_scores=True)
+    model = keras.Model([x, memory], weights[1]["cross"])
+    actual = array(model([np.ones((1, 5, 8)), np.ones((1, 3, 6))]))
+    assert model.output_shape[1:] == actual.shape[1:] == (2, 5, 3)
+    np.testing.assert_allclose(actual.sum(-1), 1, atol=1e-6)

@@ -1,0 +1,197 @@
+"""The same update and the same logs, however a batch is divided."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from helpers import batch, small_model, update_error
+
+import keras_transformer as kt
+
+BATCH = batch([9, 8, 1, 2, 1, 3, 1])  # odd, and the first half has most of the tokens
+
+
+def dataset(*parts, data=BATCH):
+    def batches():
+        for first, last in parts:
+            yield tf.nest.map_structure(lambda rows: rows[first:last], data)  # noqa: B023
+
+    specs = tf.nest.map_structure(lambda rows: tf.TensorSpec([None] * rows.ndim, rows.dtype), data)
+    return tf.data.Dataset.from_generator(batches, output_signature=specs)
+
+
+def two_devices():
+    return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+
+
+def sgd(**options):
+    return lambda: keras.optimizers.SGD(0.5, **options)
+
+
+def train(data, optimizer, *, strategy=None, stock=False, loss=None, dtype=None, epochs=1, prepare=None, **options):
+    """`stock` trains the same graph as a plain `keras.Model`."""
+    keras.utils.set_random_seed(0)
+    with (strategy or tf.distribute.get_strategy()).scope():
+        model = small_model(dtype=dtype)
+        if prepare:
+            prepare(model)
+        if stock:
+            model = keras.Model(model.input, model.output)
+        metrics = options.pop("metrics", lambda: [kt.MaskedAccuracy(), kt.Perplexity()])()
+        model.compile(optimizer(), loss or kt.MaskedCrossentropy(0.1), metrics=metrics, **options)
+    before = model.get_weights()
+    history = model.fit(data, epochs=epochs, verbose=0, shuffle=False).history
+    return before, model.get_weights(), history, model
+
+
+def assert_same(expected, actual, tolerance=1e-4):
+    assert update_error(expected[0], expected[1], actual[1]) < tolerance
+    assert actual[2].keys() == expected[2].keys()
+    for name, values in expected[2].items():
+        assert actual[2][name] == pytest.approx(values, rel=tolerance, abs=1e-6)
+
+
+@pytest.fixture(scope="module")
+def reference():
+    return train(dataset((0, 7)), sgd(), stock=True, epochs=2)
+
+
+def test_one_device_equals_stock_keras(reference):
+    assert_same(reference, train(dataset((0, 7)), sgd(), epochs=2))
+
+
+@pytest.mark.parametrize("options", [{}, {"loss_weights": [1.0]}], ids=["cpu_step", "whole_logits"])
+def test_two_devices_equal_one(reference, options):
+    assert_same(reference, train(dataset((0, 7)), sgd(), strategy=two_devices(), epochs=2, **options))
+
+
+def test_accumulated_batches_equal_one_batch(reference):
+    result = train(dataset((0, 2), (2, 3), (3, 7)), sgd(), accumulation_steps=3, epochs=2)
+    assert_same(reference, result)
+    assert int(result[3].optimizer.iterations) == 2
+
+
+@pytest.mark.parametrize("options", [{}, {"loss_weights": [1.0]}], ids=["cpu_step", "whole_logits"])
+def test_an_epochs_last_batches_are_applied_even_if_a_replica_got_no_rows(reference, options):
+    data = dataset((0, 1), (1, 7))
+    assert_same(reference, train(data, sgd(), strategy=two_devices(), accumulation_steps=5, epochs=2, **options))
+
+
+def test_replicas_accumulation_clipping_ema_and_float16_work_together():
+    def optimizer():
+        clipped = keras.optimizers.SGD(0.5, global_clipnorm=0.1, use_ema=True, ema_momentum=0.5)
+        return keras.optimizers.LossScaleOptimizer(clipped, initial_scale=256.0)
+
+    expected = train(dataset((0, 7)), sgd(global_clipnorm=0.1, use_ema=True, ema_momentum=0.5), stock=True, epochs=2)
+    parts, options = dataset((0, 3), (3, 7)), {"strategy": two_devices(), "accumulation_steps": 2, "epochs": 2}
+    assert_same(expected, train(parts, optimizer, **options))
+    half = train(parts, optimizer, dtype="mixed_float16", **options)
+    assert update_error(expected[0], expected[1], half[1]) < 0.02  # float16's own rounding
+
+
+def test_bfloat16_is_close_to_float32(reference):
+    result = train(dataset((0, 7)), sgd(), strategy=two_devices(), dtype="mixed_bfloat16", epochs=2)
+    assert update_error(reference[0], reference[1], result[1]) < 0.2
+
+
+def test_an_overflow_on_the_second_replica_skips_the_update_everywhere():
+    weights = np.array([1, 1, 1, 1, 1, 1, 1e30], "float32")
+    data = dataset((0, 7), data=(*BATCH, weights))
+    before, after, _, model = train(data, sgd(), strategy=two_devices(), dtype="mixed_float16")
+    assert all(np.array_equal(old, new) for old, new in zip(before, after, strict=True))
+    assert float(model.optimizer.dynamic_scale) == model.optimizer.initial_scale / 2
+
+
+@pytest.mark.parametrize("strategy", [tf.distribute.get_strategy, two_devices])
+def test_fused_adam_equals_the_plain_update(strategy):
+    class PlainAdam(keras.optimizers.Adam):
+        pass
+
+    def adam(kind):
+        return lambda: kind(kt.WarmupSchedule(16, 10), 0.9, 0.98, 1e-3, weight_decay=0.1)
+
+    expected = train(dataset((0, 7)), adam(PlainAdam), stock=True, epochs=3)
+    assert_same(expected, train(dataset((0, 7)), adam(keras.optimizers.Adam), strategy=strategy(), epochs=3))
+
+
+def test_adam_steps_rightly_on_an_embedding_that_is_only_looked_up():
+    model = small_model(target_vocab_size=20)
+    model.compile(keras.optimizers.Adam(0.01, epsilon=1e-12), kt.MaskedCrossentropy(), loss_weights=[1.0])
+    before = model.source_embedding.table.numpy()
+    model.train_on_batch((np.full_like(BATCH[0][0], 5), BATCH[0][1]), BATCH[1])
+    np.testing.assert_allclose(abs(model.source_embedding.table.numpy() - before)[5], 0.01, rtol=1e-3)
+
+
+def regularize(model):
+    model.encoder.layers[0].feed_forward.expand.kernel.regularizer = keras.regularizers.L2(0.1)
+
+
+@pytest.mark.parametrize(
+    ("options", "data"),
+    [
+        ({"loss": keras.losses.SparseCategoricalCrossentropy(from_logits=True)}, BATCH),
+        ({"loss": keras.losses.SparseCategoricalCrossentropy(from_logits=True, reduction="sum")}, BATCH),
+        ({"metrics": lambda: [keras.metrics.SparseTopKCategoricalAccuracy(3)]}, BATCH),
+        ({"prepare": regularize}, BATCH),
+        ({}, (*BATCH, np.arange(7, dtype="float32"))),
+    ],
+    ids=["loss", "summed_loss", "metric", "regularizer", "sample_weight"],
+)
+def test_anything_else_compiled_gives_the_result_of_keras(options, data):
+    expected = train(dataset((0, 7), data=data), sgd(), stock=True, **options)
+    assert_same(expected, train(dataset((0, 7), data=data), sgd(), **options))
+    divided = train(dataset((0, 7), data=data), sgd(), strategy=two_devices(), **options)
+    assert update_error(expected[0], expected[1], divided[1]) < 1e-4
+
+
+def test_the_logged_loss_weighs_batches_by_their_tokens(reference):
+    model = reference[3]
+    ours = small_model()
+    ours.set_weights(model.get_weights())
+    ours.compile(loss=kt.MaskedCrossentropy(0.1))
+    whole = float(kt.MaskedCrossentropy(0.1)(BATCH[1], model(BATCH[0])))
+    assert ours.evaluate(dataset((0, 2), (2, 7)), verbose=0) == pytest.approx(whole, rel=1e-5)
+
+
+def test_replicas_draw_different_dropout_masks():
+    class Probe(kt.ExactTraining, keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.dropout, self.weight = keras.layers.Dropout(0.5), self.add_weight((64,), "zeros")
+
+        def call(self, x, training=None):
+            return self.dropout(x, training=training) * self.weight
+
+    with two_devices().scope():
+        model = Probe()
+        model.compile(keras.optimizers.SGD(1.0), lambda labels, outputs: tf.reduce_sum(outputs, axis=1))
+    model.fit(np.ones((2, 64), "float32"), np.ones((2, 1), "int32"), verbose=0)
+    assert set(model.weight.numpy()) == {0, -1, -2}  # -1: kept by one replica only
+
+
+def test_the_optimizers_own_accumulation_is_refused_with_the_remedy():
+    with pytest.raises(ValueError, match=r"compile\(accumulation_steps=4\)"):
+        small_model().compile(keras.optimizers.Adam(gradient_accumulation_steps=4), kt.MaskedCrossentropy())
+
+
+def test_static_shapes_compile_once_a_bucket_under_xla_and_match_dynamic_ones(pairs, tokenizer):
+    static = kt.make_dataset(kt.Corpus.from_pairs(pairs[:60]), tokenizer, batch_tokens=160, static_shapes=True)
+    batches = list(static.as_numpy_iterator())
+    shapes = {(source.shape, target.shape) for (source, target), _ in batches}
+    assert len(shapes) < len(batches)
+
+    def trained(jit_compile):
+        keras.utils.set_random_seed(0)
+        model = small_model(tokenizer.vocab_size)
+        model.compile(keras.optimizers.SGD(0.1), kt.MaskedCrossentropy(0.1), jit_compile=jit_compile)
+        before = model.get_weights()
+        rows = [tf.nest.map_structure(lambda ids, real=y.any(1): ids if jit_compile else ids[real], (x, y)) for x, y in batches]
+        data = tf.data.Dataset.from_generator(lambda: rows, output_signature=static.element_spec)
+        return before, model.fit(data, verbose=0, shuffle=False).history, model.get_weights()
+
+    compilations = xla_compilations()
+    before, history, weights = trained(True)
+    assert xla_compilations() - compilations == len(shapes)
+    _, expected_history, expected = trained(False)
+    assert update_error(before, expected, weights) < 1e-4
+    assert history["loss"] == pytest.approx(expected_history["loss"], rel=1e-5)

@@ -1,0 +1,38 @@
+"""A Keras release that drops one of these names fails here, by that name."""
+
+import keras
+import pytest
+
+import keras_transformer as kt
+
+
+@pytest.mark.parametrize("name", ["_maybe_symbolic_build", "_symbolic_build", "_loss_tracker", "_flatten_layers"])
+def test_a_compiled_model_has(name):
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
+    model.compile("sgd", "mse")
+    assert hasattr(model, name)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["_all_reduce_sum_gradients", "_model_variables_moving_average", "_get_variable_index", "_momentums", "_velocities"],
+)
+def test_a_built_adam_has(name):
+    adam = keras.optimizers.Adam(use_ema=True)
+    adam.build([keras.Variable([0.0])])
+    assert hasattr(adam, name)
+
+
+def test_a_dropout_seed_is_called_seed_generator_state():
+    assert [variable.name for variable in keras.layers.Dropout(0.1).variables] == ["seed_generator_state"]
+
+
+def test_early_stopping_reads_a_metrics_direction():
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
+    model.perplexity = kt.Perplexity()
+    stopping = keras.callbacks.EarlyStopping("perplexity")
+    stopping.set_model(model)
+    model.stop_training = False
+    for epoch, value in enumerate([3.0, 2.0]):
+        stopping.on_epoch_end(epoch, {"perplexity": value})
+    assert stopping.best == 2.0

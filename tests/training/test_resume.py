@@ -1,0 +1,134 @@
+import errno
+import os
+import signal
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from helpers import small_model
+
+import keras_transformer as kt
+from keras_transformer.training.checkpoints import Checkpoints
+
+
+class Crash(Exception):
+    pass
+
+
+def after(batches, action):
+    seen = []
+
+    def on_batch(batch, logs):
+        seen.append(batch)
+        if len(seen) == batches:
+            action()
+
+    callback = keras.callbacks.LambdaCallback(on_train_batch_end=on_batch)
+    callback.seen = seen
+    return callback
+
+
+def crash():
+    raise Crash
+
+
+@pytest.fixture
+def fit(pairs, tokenizer, tmp_path):
+    def run(*callbacks, folder="run", epochs=3, rate=0.01, count=120, weights_seed=0, strategy=None, every=2, **options):
+        data = kt.make_dataset(kt.Corpus.from_pairs(pairs[:count]), tokenizer, batch_tokens=160)
+        keras.utils.set_random_seed(weights_seed)
+        with (strategy or tf.distribute.get_strategy()).scope():
+            model = small_model(tokenizer.vocab_size, dropout=0.2)
+            optimizer = keras.optimizers.Adam(kt.WarmupSchedule(16, 4, scale=rate), use_ema=True)
+            model.compile(optimizer, kt.MaskedCrossentropy(0.1), **options)
+        history = model.fit(
+            data,
+            epochs=epochs,
+            verbose=0,
+            shuffle=False,
+            callbacks=list(callbacks),
+            checkpoint_dir=folder and tmp_path / folder,
+            checkpoint_every=every,
+        ).history
+        return model.get_weights(), history["loss"][-1] if history else None, len(data)
+
+    return run
+
+
+def assert_identical(left, right):
+    assert all(np.array_equal(a, b) for a, b in zip(left[0], right[0], strict=True))
+
+
+def test_a_crashed_run_ends_as_one_left_alone_and_replays_nothing(fit):
+    expected = fit(folder=None)
+    epoch = expected[2]
+    with pytest.raises(Crash):
+        fit(after(2 * epoch + 4, crash))
+    counter = after(0, crash)
+    resumed = fit(counter, weights_seed=9)
+    assert_identical(resumed, expected)
+    assert resumed[1] == expected[1]
+    assert epoch - 3 <= len(counter.seen) <= epoch - 2
+    assert_identical(fit(weights_seed=8), expected)  # a finished run only loads
+
+
+def test_more_epochs_continue_an_accumulating_run_on_two_devices(fit):
+    options = {"strategy": tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]), "accumulation_steps": 4}
+    expected = fit(folder="whole", epochs=2, **options)
+    fit(epochs=1, **options)
+    assert_identical(fit(epochs=2, **options), expected)
+
+
+@pytest.mark.parametrize(("number", "error"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)])
+def test_a_signal_saves_first(fit, tmp_path, number, error):
+    handler = signal.getsignal(number)
+    with pytest.raises(error):
+        fit(after(3, lambda: os.kill(os.getpid(), number)), every=1000)
+    assert Checkpoints(tmp_path / "run").latest_state()["position"] == 3
+    assert signal.getsignal(number) == handler
+
+
+def test_a_changed_setting_or_corpus_and_a_second_process_are_refused(fit, tmp_path):
+    fit(epochs=1)
+    with pytest.raises(kt.InputError, match="learning_rate changed"):
+        fit(rate=0.02)
+    with pytest.raises(kt.InputError, match="corpus changed"):
+        fit(count=119)
+    with Checkpoints(tmp_path / "run").locked(), pytest.raises(kt.InputError, match="Another process"):
+        fit()
+    newest = Checkpoints(tmp_path / "run").paths()[-1]
+    newest.write_bytes(newest.read_bytes()[:1000])
+    with pytest.raises(kt.InputError, match=f"{newest.name} is damaged"):
+        fit()
+
+
+def test_a_full_disk_keeps_the_last_good_checkpoint(fit, tmp_path, monkeypatch):
+    def no_space(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with pytest.raises(OSError, match="step-00000006"):
+        fit(after(5, lambda: monkeypatch.setattr(os, "fsync", no_space)))
+    assert sorted(path.name for path in (tmp_path / "run").iterdir()) == [".lock", "step-00000002.npz", "step-00000004.npz"]
+
+
+def test_a_non_finite_loss_stops_the_run_before_it_is_saved(fit, tmp_path):
+    spoil = after(3, lambda: spoil.model.weights[0].assign(spoil.model.weights[0] * np.nan))
+    with pytest.raises(FloatingPointError, match="not finite at step 4"):
+        fit(spoil)
+    assert Checkpoints(tmp_path / "run").latest_state()["position"] == 2
+
+
+def test_data_that_cannot_seek_is_refused(tmp_path):
+    model = small_model()
+    model.compile("adam", kt.MaskedCrossentropy())
+    with pytest.raises(kt.InputError, match="make_dataset"):
+        model.fit((np.ones((2, 2), "int32"),) * 2, np.ones((2, 2), "int32"), checkpoint_dir=tmp_path)
+
+
+def test_averaging_takes_the_last_scheduled_checkpoints(tmp_path):
+    checkpoints = Checkpoints(tmp_path, keep=3)
+    for step, scheduled in ((1, True), (2, True), (4, True), (5, False), (9, True), (10, False)):
+        checkpoints.save(step, {"weights": [np.full(2, float(step))]}, {}, scheduled)
+    assert checkpoints.average_weights(3)[0].tolist() == [5, 5]
+    assert len(checkpoints.paths()) == 4
