@@ -30,7 +30,10 @@ MULTI30K_SHA256 = {
 
 
 def named_corpus(name: str, split: str, data_dir: str | None = None) -> Corpus:
-    """The split "train", "validation" or "test" of a named set."""
+    """The split "train", "validation" or "test" of "multi30k:en-de", "tfds:NAME" or "tfds:NAME:reverse".
+
+    It is downloaded and cached, unless `data_dir` names a folder that has it.
+    """
     kind, _, rest = name.partition(":")
     if kind == "tfds" and rest:
         rest, reverse = rest.removesuffix(":reverse"), rest.endswith(":reverse")

@@ -7,12 +7,17 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from keras_transformer.errors import InputError
+from keras_transformer.options import check_names
 
 STRATEGIES = ("auto", "single", "mirrored", "multi_worker", "tpu")
 
 
 def make_strategy(name: str) -> tf.distribute.Strategy:
-    """Call it before any op runs, because workers and TPUs can only be set up then."""
+    """The strategy that `--strategy` names: "auto", "single", "mirrored", "multi_worker" or "tpu".
+
+    Call it before any op runs, because workers and TPUs can only be set up then.
+    """
+    check_names([name], STRATEGIES, "the strategies")
     try:
         cluster = json.loads(os.environ.get("TF_CONFIG") or "{}").get("cluster")
     except (ValueError, AttributeError):

@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo test test-backends test-manual lint docs bench bench-memory
+
+demo: .venv/.base
+	$(BIN)/keras-transformer demo
+
+test: .venv/.test
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-backends: .venv/.dev
+	KERAS_BACKEND=jax $(BIN)/pytest --numprocesses 2 tests/layers
+	KERAS_BACKEND=torch $(BIN)/pytest --numprocesses 2 tests/layers
+
+test-manual: .venv/.dev
+	$(BIN)/pytest --numprocesses 2 -m manual tests/test_manual.py
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: .venv/.test
+	$(BIN)/python docs/generate_api.py > docs/api.md
+
+bench: .venv/.test
+	$(BIN)/python benchmarks/speed.py $(ARGS)
+
+bench-memory: .venv/.test
+	$(BIN)/python benchmarks/memory.py $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.base: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
+.venv/.test .venv/.dev: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) ".[$*]"
+	touch $@

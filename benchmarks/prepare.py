@@ -1,0 +1,70 @@
+"""The work that every contestant gets: Multi30k batches and sentences, and one model in each one's format."""
+
+import dataclasses
+import shutil
+from itertools import islice
+
+import numpy as np
+from race import WORK
+
+import keras_transformer as kt
+from keras_transformer.data.named import named_corpus
+from keras_transformer.layers.positions import sinusoids
+from keras_transformer.storage import named_weights
+
+FORCED_LENGTH = 16
+
+
+def training_task(preset, tokenizer, data_dir):
+    dataset = kt.make_dataset(named_corpus("multi30k:en-de", "train", data_dir), tokenizer, batch_tokens=2048)
+    count = {"tiny": 12, "base": 2}[preset]
+    batches = list(islice(dataset.as_numpy_iterator(), count))
+    np.savez(WORK / "batches.npz", *(ids for x, y in batches for ids in (*x, y)))
+    config = kt.TransformerConfig.preset(preset, vocab_size=tokenizer.vocab_size, dropout=0.1)
+    task = {"config": dataclasses.asdict(config), "batches": str(WORK / "batches.npz"), "count": count}
+    return {**task, "vocabulary": _opennmt_vocabulary(tokenizer)}, _matmul_flops(config, batches)
+
+
+def decoding_task(preset, trained, data_dir):
+    translator, tokenizer, forced = trained, trained.tokenizer, None
+    if preset == "base":
+        model, forced = kt.Transformer(kt.TransformerConfig.base(vocab_size=tokenizer.vocab_size)), FORCED_LENGTH
+        translator = kt.Translator(model, tokenizer, min_length=forced, max_length=forced)
+    folder = WORK / f"{preset}-exports"
+    shutil.rmtree(folder, ignore_errors=True)
+    paths = {kind: translator.export(folder / kind, format="ctranslate2", quantization=kind) for kind in ("float32", "int8")}
+    paths["savedmodel"], paths["weights"] = translator.export(folder / "savedmodel"), folder / "weights.npz"
+    weights = {name: weight.numpy() for name, weight in named_weights(translator.model).items()}
+    table = weights["embedding/table"][_opennmt_order(tokenizer)]
+    np.savez(paths["weights"], **weights, table=table, positions=sinusoids(256, table.shape[1]))
+
+    sentences = {"32": 160, "1": 24} if preset == "tiny" else {"32": 32, "1": 4}
+    texts = [source for source, _ in islice(named_corpus("multi30k:en-de", "validation", data_dir), sentences["32"])]
+    return {
+        **{name: str(path) for name, path in paths.items()},
+        "config": dataclasses.asdict(translator.model.config),
+        "vocabulary": _opennmt_vocabulary(tokenizer),
+        "forced_length": forced,
+        "sentences": sentences,
+        "texts": texts,
+        "pieces": [tokenizer.pieces(ids) for ids in tokenizer.tokenize(texts).to_list()],
+    }
+
+
+def _opennmt_order(tokenizer):
+    """OpenNMT-tf wants padding, start and end first, and adds the unknown token last itself."""
+    return [0, *range(2, tokenizer.vocab_size), 1]
+
+
+def _opennmt_vocabulary(tokenizer):
+    pieces = ["<blank>", *tokenizer.pieces(_opennmt_order(tokenizer)[1:-1])]
+    (WORK / "vocabulary.txt").write_text("\n".join(pieces) + "\n", encoding="utf-8")
+    return str(WORK / "vocabulary.txt")
+
+
+def _matmul_flops(config, batches):
+    """Of the weights' products on real tokens: 2 for each weight forward, and 4 backward."""
+    square, wide = config.d_model**2, 2 * config.d_model * config.d_ff
+    per_source = config.encoder_layers * (4 * square + wide) + config.decoder_layers * 2 * square
+    per_target = config.decoder_layers * (6 * square + wide) + config.d_model * config.vocab_size
+    return 6 * sum(per_source * np.count_nonzero(x[0]) + per_target * np.count_nonzero(y) for x, y in batches)

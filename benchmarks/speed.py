@@ -1,0 +1,123 @@
+"""Training and decoding beside the peers, and growth with length. It prints Markdown and draws the chart."""
+
+import argparse
+import dataclasses
+import json
+import os
+import subprocess
+import sys
+
+import prepare
+from matplotlib.figure import Figure
+from race import HERE, KEEP_MEMORY, WORK, Contestant, print_table, race
+
+import keras_transformer as kt
+
+OURS = "keras_transformer"
+ON, OFF = ({**KEEP_MEMORY, "TF_ENABLE_ONEDNN_OPTS": value} for value in "10")
+TRAINERS = [
+    Contestant(OURS, "ours", "train_ours.py", {"tuned": True}),
+    Contestant(f"{OURS}, no process options", "ours", "train_ours.py"),
+    Contestant("OpenNMT-tf, oneDNN on", "opennmt", "train_opennmt.py", variables=ON),
+    Contestant("OpenNMT-tf, oneDNN off", "opennmt", "train_opennmt.py", variables=OFF),
+    Contestant("KerasHub layers, oneDNN on", "kerashub", "train_kerashub.py", variables=ON),
+    Contestant("torch.nn.Transformer", "torch", "train_torch.py", variables=KEEP_MEMORY),
+]
+PEAK = Contestant("peak", "ours", "matmul_peak.py")
+HALF_THE_CORES = max(1, os.cpu_count() // 2)
+DECODERS = [
+    Contestant(OURS, "ours", "decode_ours.py", variables={**KEEP_MEMORY, "TF_NUM_INTRAOP_THREADS": str(HALF_THE_CORES)}),
+    Contestant(f"{OURS}, no process options", "ours", "decode_ours.py"),
+    Contestant("CTranslate2 float32", "ours", "decode_ctranslate2.py", {"quantization": "float32"}),
+    Contestant(
+        "CTranslate2 float32, two workers",
+        "ours",
+        "decode_ctranslate2.py",
+        {"quantization": "float32", "workers": 2, "threads": HALF_THE_CORES},
+    ),
+    Contestant("CTranslate2 int8", "ours", "decode_ctranslate2.py", {"quantization": "int8"}),
+    Contestant("OpenNMT-tf, oneDNN on", "opennmt", "decode_opennmt.py", variables=ON),
+    Contestant("OpenNMT-tf, oneDNN off", "opennmt", "decode_opennmt.py", variables=OFF),
+]
+
+
+def training(preset, translator, arguments):
+    task, flops = prepare.training_task(preset, translator.tokenizer, arguments.data_dir)
+    results = race([*TRAINERS, PEAK], task, ["train"], arguments.rounds)["train"]
+    peak = results.pop("peak")
+    peak = peak["work"] / peak["fastest"]
+    rows = [
+        [name, f"{each['work'] / each['seconds']:,.0f}", *compared(each, results), f"{flops / each['seconds'] / peak:.0%}"]
+        for name, each in results.items()
+    ]
+    header = ["", "Target tokens/s", "Spread", "Time over ours", "Peak MB", "Share of peak"]
+    print_table(f"Training, {preset}. The matrix-product peak is {peak / 1e9:.0f} GFLOP/s.", header, rows)
+    return {f"Training, {preset}": results}
+
+
+def decoding(preset, translator, arguments):
+    task, charts = prepare.decoding_task(preset, translator, arguments.data_dir), {}
+    for size, results in race(DECODERS, task, ["1", "32"], arguments.rounds).items():
+        count, title = task["sentences"][size] / int(size), f"Decoding, {preset}, batch of {size}"
+        rows = [[name, f"{1e3 * each['seconds'] / count:,.0f}", *compared(each, results), each["work"]] for name, each in results.items()]
+        print_table(title, ["", "ms a batch", "Spread", "Time over ours", "Peak MB", "Words written"], rows)
+        charts[title] = results
+    return charts
+
+
+def growth(preset, translator, arguments):
+    if preset != "tiny":
+        return {}
+    lengths, task = [str(2**power) for power in range(5, 11)], {"config": dataclasses.asdict(translator.model.config)}
+    contestants = [Contestant(kind, "ours", "growth.py", {"kind": kind}) for kind in ("training", "decoding")]
+    rows = [
+        [length, *(text for each in results.values() for text in (f"{each['seconds']:.2f}", f"{each['peak_mb']:,.0f}"))]
+        for length, results in race(contestants, task, lengths, min(arguments.rounds, 3)).items()
+    ]
+    print_table("Growth, tiny", ["Length", "Seconds a 2,048-token step", "Peak MB", "Seconds a sentence", "Peak MB"], rows)
+    return {}
+
+
+def compared(each, results):
+    return f"{each['spread']:.0%}", f"{each['seconds'] / results[OURS]['seconds']:.2f}", f"{each['peak_mb']:,.0f}"
+
+
+def draw(charts):
+    figure = Figure(figsize=(11, 2.4 * -(-len(charts) // 2)), layout="constrained")
+    for index, title in enumerate(sorted(charts, key=lambda title: (title[0] == "D", title.endswith("1"), "base" in title))):
+        results, panel = charts[title], figure.add_subplot(-(-len(charts) // 2), 2, index + 1)
+        speeds = [results[OURS]["seconds"] / each["seconds"] for each in results.values()]
+        bars = panel.barh(list(results), speeds, color=["C1" if OURS in name else "0.7" for name in results])
+        panel.bar_label(bars, fmt="%.2f", padding=2)
+        panel.set(title=title, xticks=[], xmargin=0.15)
+        panel.invert_yaxis()
+    figure.suptitle("Speed as a multiple of ours: longer is faster")
+    figure.savefig(HERE.parent / "docs/speed.png", dpi=90)
+
+
+def main():
+    parts = {part.__name__: part for part in (training, decoding, growth)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--translator", help="A tiny Multi30k en-de translator. By default one is trained.")
+    parser.add_argument("--data-dir", help="A folder with Multi30k. By default it is downloaded.")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--presets", nargs="+", choices=["tiny", "base"], default=["tiny", "base"])
+    arguments = parser.parse_args()
+    WORK.mkdir(exist_ok=True)
+    if arguments.translator is None:
+        arguments.translator, data = WORK / "en-de", ["--data-dir", arguments.data_dir] if arguments.data_dir else []
+        command = [sys.executable, "-m", "keras_transformer", "train", "--dataset", "multi30k:en-de", *data]
+        subprocess.run([*command, "--out", arguments.translator], check=True)
+    translator, record = kt.Translator.load(arguments.translator), WORK / "results.json"
+    charts = json.loads(record.read_text()) if record.exists() else {}  # so that one part can be run again
+    for part in arguments.parts:
+        for preset in arguments.presets:
+            charts.update(parts[part](preset, translator, arguments))
+            record.write_text(json.dumps(charts))
+    if charts:
+        draw(charts)
+
+
+if __name__ == "__main__":
+    main()
