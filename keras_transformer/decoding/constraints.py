@@ -77,4 +77,6 @@ def ensemble(steps: Sequence[Step], states: Sequence[Any]) -> tuple[Step, Any]:
 def _without(scores: Scores, ids: Sequence[int], penalty: tf.Tensor | float) -> Scores:
     vocab = scores.logits.shape[1] or tf.shape(scores.logits)[1]
     places = tf.reshape(tf.constant(ids, tf.int32), [-1, 1])
-    return scores._replace(logits=tf.nn.bias_add(scores.logits, tf.scatter_nd(places, tf.fill([len(ids)], penalty), [vocab])))
+    with tf.control_dependencies([scores.log_total]):  # as the last reader of the logits, it can work in place
+        logits = tf.nn.bias_add(scores.logits, tf.scatter_nd(places, tf.fill([len(ids)], penalty), [vocab]))
+    return scores._replace(logits=logits)

@@ -52,7 +52,14 @@ def run_step(step: Step, tokens: tf.Tensor, position: tf.Tensor, state: Any) -> 
     if isinstance(output, Scores):
         return output, state
     logits = tf.cast(output, tf.float32)
-    return Scores(logits, tf.reduce_logsumexp(logits, axis=1, keepdims=True)), state
+    return Scores(logits, _log_total(logits)), state
+
+
+def _log_total(logits: tf.Tensor) -> tf.Tensor:
+    """Log-sum-exp. Subtracting the maximum costs two more passes, so it is done only if exp leaves float32's range."""
+    direct = tf.math.log(tf.reduce_sum(tf.exp(logits), axis=1, keepdims=True))
+    in_range = tf.reduce_all(tf.abs(direct) < 60)
+    return tf.cond(in_range, lambda: direct, lambda: tf.reduce_logsumexp(logits, axis=1, keepdims=True))
 
 
 def take(state: Any, rows: tf.Tensor, sentences: tf.Tensor, sentences_changed: tf.Tensor | bool = True) -> Any:

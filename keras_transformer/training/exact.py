@@ -147,7 +147,8 @@ class ExactTraining(keras_private.BuildsFromShapes, _Model):
         super().make_train_function(force)
         if not ON_TENSORFLOW:
             return
-        setup, strategy, run_batches = self._setup, self.distribute_strategy, self.train_function
+        setup, strategy = self._setup, self.distribute_strategy
+        run_batches = self._traced_once(self.train_step) or self.train_function
         if setup.accumulation_steps > 1:
             with strategy.scope():
                 accumulator = setup.accumulator = Accumulator(self.trainable_variables)
@@ -166,6 +167,31 @@ class ExactTraining(keras_private.BuildsFromShapes, _Model):
             return logs
 
         self.train_function: Any = train_function
+
+    def make_test_function(self, force: bool = False) -> None:
+        if self.test_function is None or force:
+            super().make_test_function(force)
+            self.test_function: Any = self._traced_once(self.test_step) or self.test_function
+
+    def _traced_once(self, step: Callable[[Any], Any]) -> Callable[[Any], Any] | None:
+        """Runs `step` on an iterator's next batch. Keras would trace it again for each axis that it sees vary."""
+        if not ON_TENSORFLOW or self.run_eagerly or self.steps_per_execution > 1:
+            return None
+        strategy, traces = self.distribute_strategy, {}
+
+        @tf.function(jit_compile=self.jit_compile, reduce_retracing=True, autograph=False)
+        def run(data: Any) -> Any:
+            return strategy.experimental_local_results(strategy.run(step, args=(data,)))[0]
+
+        def run_next(iterator: Any) -> Any:
+            data = next(iterator)
+            if not hasattr(iterator, "element_spec"):  # from `train_on_batch`
+                return run(data)
+            if (key := repr(iterator.element_spec)) not in traces:
+                traces[key] = run.get_concrete_function(iterator.element_spec)
+            return traces[key](data)
+
+        return run_next
 
     def _finish_update(self) -> None:
         if (accumulator := self._setup.accumulator) is not None and accumulator.pending:
@@ -219,7 +245,7 @@ class ExactTraining(keras_private.BuildsFromShapes, _Model):
         if strategy.num_replicas_in_sync == 1:
             return self.get_metrics_result()
         logs = tf.distribute.get_replica_context().merge_call(lambda _: self.get_metrics_result())
-        if spans_workers(strategy):
+        if spans_workers(strategy) and (self.run_eagerly or self.steps_per_execution > 1):
             return {name: value[None] for name, value in logs.items()}  # across workers Keras reduces axis 0
         return logs
 

@@ -18,10 +18,10 @@ LIMITS = [4, 2, 3]
 class Table:
     """A model of each sentence in which the next token depends on the position and the last two tokens."""
 
-    def __init__(self, seed=0):
+    def __init__(self, seed=0, shift=7):
         logits = 1.5 * np.random.default_rng(seed).normal(size=(len(LIMITS), 8, 5, 5, 5))
         logits[..., 0] = -np.inf
-        self.logits = tf.constant(logits + 7, tf.float32)  # a search must normalize them
+        self.logits = tf.constant(logits + shift, tf.float32)  # a search must normalize them
         self.log_probs = logits - np.log(np.exp(logits).sum(-1, keepdims=True))
         self.state = (decoding.Shared(tf.range(len(LIMITS))), tf.zeros(len(LIMITS), tf.int32))
 
@@ -80,6 +80,12 @@ def test_a_narrow_beam_equals_its_definition_run_to_the_limit(seed):
             complete += [(scores[ids] / ((5 + length) / 6) ** 0.6, ids) for ids in done]
             live = [ids for ids in candidates if ids[-1] != END][:2]
         assert hypotheses(decoded, sentence) == [ids for _, ids in sorted(complete, reverse=True)[:2]]
+
+
+@pytest.mark.parametrize("shift", [-100, 100])
+def test_logits_beyond_the_range_of_exp_change_nothing(shift):
+    plain, shifted = (decoding.greedy(table, table.state, LIMITS) for table in (Table(), Table(shift=shift)))
+    np.testing.assert_allclose(shifted.log_probs, plain.log_probs, atol=1e-4)
 
 
 def test_a_settled_sentence_leaves_the_batch():

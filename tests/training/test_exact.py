@@ -169,6 +169,13 @@ def test_replicas_draw_different_dropout_masks():
     assert set(model.weight.numpy()) == {0, -1, -2}  # -1: kept by one replica only
 
 
+def test_batches_of_any_shape_share_one_trace(monkeypatch):
+    traces, step = [], kt.Transformer.train_step
+    monkeypatch.setattr(kt.Transformer, "train_step", lambda *args: traces.append(1) or step(*args))
+    train(dataset((0, 2), (2, 3), (3, 7)), sgd(), epochs=2)
+    assert traces == [1]
+
+
 def test_the_optimizers_own_accumulation_is_refused_with_the_remedy():
     with pytest.raises(ValueError, match=r"compile\(accumulation_steps=4\)"):
         small_model().compile(keras.optimizers.Adam(gradient_accumulation_steps=4), kt.MaskedCrossentropy())
