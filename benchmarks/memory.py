@@ -41,7 +41,12 @@ def corpus(folder, translator):
     rows = []
     for count in (300_000, 3_000_000):
         source, target = (write_numbers(folder / f"train.{side}", count, side, 4) for side in (0, 1))
-        rows.append([f"{count:,}", *measure("train", "--source", source, "--target", target, "--steps", 1, "--out", folder / str(count))])
+        rows.append(
+            [
+                f"{count:,}",
+                *measure("train", "--source", source, "--target", target, "--steps", 1, "--out", folder / str(count)),
+            ]
+        )
     print_table("train --steps 1", ["Pairs", "Seconds", "Peak MB"], rows)
 
 
@@ -70,9 +75,14 @@ def serving(folder, translator):
     expected = timed("500 requests, 1 thread", lambda: [server.predict(text=request) for request in requests])
     with ThreadPoolExecutor(8) as pool:
         for done in range(500, 2001, 500):
-            if timed(f"8 threads, to {done:,}", lambda: list(pool.map(lambda r: server.predict(text=r), requests))) != expected:
+            if (
+                timed(f"8 threads, to {done:,}", lambda: list(pool.map(lambda r: server.predict(text=r), requests)))
+                != expected
+            ):
                 sys.exit("The threads got other answers.")
-    timed("An empty, a broken and a 20 MB row", lambda: server.predict(text=[b"", b"\xff", b"x" * 20_000_000, texts[0]]))
+    timed(
+        "An empty, a broken and a 20 MB row", lambda: server.predict(text=[b"", b"\xff", b"x" * 20_000_000, texts[0]])
+    )
     mixed = [b" ".join([text] * (100 if at % 50 == 0 else 1 + at % 4)) for at, text in enumerate(texts)]
     timed("1,000 rows of 1 to 100 numbers", lambda: server.predict(text=mixed))
     print_table("The C++ loader", ["", "Seconds", "Resident MB after"], rows)

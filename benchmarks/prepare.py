@@ -32,7 +32,9 @@ def decoding_task(preset, trained, data_dir):
         translator = kt.Translator(model, tokenizer, min_length=forced, max_length=forced)
     folder = WORK / f"{preset}-exports"
     shutil.rmtree(folder, ignore_errors=True)
-    paths = {kind: translator.export(folder / kind, format="ctranslate2", quantization=kind) for kind in ("float32", "int8")}
+    paths = {
+        kind: translator.export(folder / kind, format="ctranslate2", quantization=kind) for kind in ("float32", "int8")
+    }
     paths["savedmodel"], paths["weights"] = translator.export(folder / "savedmodel"), folder / "weights.npz"
     weights = {name: weight.numpy() for name, weight in named_weights(translator.model).items()}
     table = weights["embedding/table"][_opennmt_order(tokenizer)]

@@ -35,7 +35,9 @@ def python_of(environment):
     if not (folder / "ready").exists():
         print(f"Installing {environment}.", file=sys.stderr)
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run([folder / "bin/python", "-m", "pip", "install", "--quiet", *REQUIREMENTS[environment]], check=True)
+        subprocess.run(
+            [folder / "bin/python", "-m", "pip", "install", "--quiet", *REQUIREMENTS[environment]], check=True
+        )
         (folder / "ready").touch()
     return folder / "bin/python"
 
@@ -45,7 +47,11 @@ def race(contestants, task, events, rounds):
     with ExitStack() as stack:
         log, processes = stack.enter_context((WORK / "contestants.log").open("a")), {}
         for each in contestants:
-            command = [python_of(each.environment), HERE / "contestants" / each.script, json.dumps({**task, **each.task})]
+            command = [
+                python_of(each.environment),
+                HERE / "contestants" / each.script,
+                json.dumps({**task, **each.task}),
+            ]
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log, "text": True}
             variables = {**os.environ, "CUDA_VISIBLE_DEVICES": "", **each.variables}
             processes[each.name] = stack.enter_context(subprocess.Popen(command, env=variables, **pipes))

@@ -26,7 +26,9 @@ TRAINERS = [
 PEAK = Contestant("peak", "ours", "matmul_peak.py")
 HALF_THE_CORES = max(1, os.cpu_count() // 2)
 DECODERS = [
-    Contestant(OURS, "ours", "decode_ours.py", variables={**KEEP_MEMORY, "TF_NUM_INTRAOP_THREADS": str(HALF_THE_CORES)}),
+    Contestant(
+        OURS, "ours", "decode_ours.py", variables={**KEEP_MEMORY, "TF_NUM_INTRAOP_THREADS": str(HALF_THE_CORES)}
+    ),
     Contestant(f"{OURS}, no process options", "ours", "decode_ours.py"),
     Contestant("CTranslate2 float32", "ours", "decode_ctranslate2.py", {"quantization": "float32"}),
     Contestant(
@@ -47,7 +49,12 @@ def training(preset, translator, arguments):
     peak = results.pop("peak")
     peak = peak["work"] / peak["fastest"]
     rows = [
-        [name, f"{each['work'] / each['seconds']:,.0f}", *compared(each, results), f"{flops / each['seconds'] / peak:.0%}"]
+        [
+            name,
+            f"{each['work'] / each['seconds']:,.0f}",
+            *compared(each, results),
+            f"{flops / each['seconds'] / peak:.0%}",
+        ]
         for name, each in results.items()
     ]
     header = ["", "Target tokens/s", "Spread", "Time over ours", "Peak MB", "Share of peak"]
@@ -59,7 +66,10 @@ def decoding(preset, translator, arguments):
     task, charts = prepare.decoding_task(preset, translator, arguments.data_dir), {}
     for size, results in race(DECODERS, task, ["1", "32"], arguments.rounds).items():
         count, title = task["sentences"][size] / int(size), f"Decoding, {preset}, batch of {size}"
-        rows = [[name, f"{1e3 * each['seconds'] / count:,.0f}", *compared(each, results), each["work"]] for name, each in results.items()]
+        rows = [
+            [name, f"{1e3 * each['seconds'] / count:,.0f}", *compared(each, results), each["work"]]
+            for name, each in results.items()
+        ]
         print_table(title, ["", "ms a batch", "Spread", "Time over ours", "Peak MB", "Words written"], rows)
         charts[title] = results
     return charts
@@ -74,7 +84,9 @@ def growth(preset, translator, arguments):
         [length, *(text for each in results.values() for text in (f"{each['seconds']:.2f}", f"{each['peak_mb']:,.0f}"))]
         for length, results in race(contestants, task, lengths, min(arguments.rounds, 3)).items()
     ]
-    print_table("Growth, tiny", ["Length", "Seconds a 2,048-token step", "Peak MB", "Seconds a sentence", "Peak MB"], rows)
+    print_table(
+        "Growth, tiny", ["Length", "Seconds a 2,048-token step", "Peak MB", "Seconds a sentence", "Peak MB"], rows
+    )
     return {}
 
 
@@ -84,7 +96,9 @@ def compared(each, results):
 
 def draw(charts):
     figure = Figure(figsize=(11, 2.4 * -(-len(charts) // 2)), layout="constrained")
-    for index, title in enumerate(sorted(charts, key=lambda title: (title[0] == "D", title.endswith("1"), "base" in title))):
+    for index, title in enumerate(
+        sorted(charts, key=lambda title: (title[0] == "D", title.endswith("1"), "base" in title))
+    ):
         results, panel = charts[title], figure.add_subplot(-(-len(charts) // 2), 2, index + 1)
         speeds = [results[OURS]["seconds"] / each["seconds"] for each in results.values()]
         bars = panel.barh(list(results), speeds, color=["C1" if OURS in name else "0.7" for name in results])

@@ -54,7 +54,9 @@ def sections():
     for module in (kt, kt.layers, kt.decoding, plots):
         yield f"## {module.__name__}\n\n{prose(module)}"
         for name in module.__all__:
-            if not inspect.ismodule(thing := getattr(module, name)) and not (module is kt and name in kt.layers.__all__):
+            if not inspect.ismodule(thing := getattr(module, name)) and not (
+                module is kt and name in kt.layers.__all__
+            ):
                 yield from describe(name, thing)
         if module is kt:
             yield f"Also here, from `layers`: {', '.join(name for name in kt.__all__ if name in kt.layers.__all__)}."

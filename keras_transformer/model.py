@@ -31,7 +31,9 @@ class Transformer(ExactTraining, keras.Model):
 
     def __init__(self, config: TransformerConfig, *, dtype: Any = None, name: str = "transformer", **kwargs: Any):
         if not isinstance(config, TransformerConfig):
-            raise TypeError(f"Transformer takes a config such as TransformerConfig.base(vocab_size=...), not {config!r}.")
+            raise TypeError(
+                f"Transformer takes a config such as TransformerConfig.base(vocab_size=...), not {config!r}."
+            )
         in_attention = config.positions in ATTENTION_POSITIONS
 
         def embedding(vocab_size: int, name: str) -> PositionalEmbedding:

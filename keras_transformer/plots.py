@@ -50,7 +50,9 @@ def attention(weights: Attention, *, kind: str = "cross", layer: int | None = No
         raise InputError(f"There is no layer {layer}. Choose from 1 to {len(values)}.")
     layers, heads = [layer] if layer else range(1, len(values) + 1), values.shape[1]
     width, height = (min(max(0.17 * len(pieces), 1.5), 8) for pieces in (keys, queries))
-    figure, axes = _grid(len(layers), heads, (2 + heads * width, 1.3 + len(layers) * (height + 0.3)), sharex=True, sharey=True)
+    figure, axes = _grid(
+        len(layers), heads, (2 + heads * width, 1.3 + len(layers) * (height + 0.3)), sharex=True, sharey=True
+    )
     for number, row in zip(layers, axes, strict=True):
         for head, panel in enumerate(row):
             image = panel.imshow(values[number - 1, head], vmin=0, vmax=1, cmap="Blues", aspect="auto")
@@ -76,7 +78,9 @@ def masks(ids: Sequence[int]) -> Figure:
     causal = ops.convert_to_numpy(causal_mask(len(ids), len(ids)))[0]
     padding = np.broadcast_to(ops.convert_to_numpy(padding_mask(np.not_equal([ids], 0)))[0], causal.shape)
     figure, (axes,) = _grid(1, 3, (8, 3.2), sharey=True)
-    for panel, (title, mask) in zip(axes, {"padding": padding, "causal": causal, "both": padding & causal}.items(), strict=True):
+    for panel, (title, mask) in zip(
+        axes, {"padding": padding, "causal": causal, "both": padding & causal}.items(), strict=True
+    ):
         panel.imshow(mask, vmin=0, vmax=1.3, cmap="Blues")
         panel.set(title=title, xlabel="key")
         panel.locator_params(integer=True)
@@ -98,7 +102,9 @@ def training_curves(history: Any) -> Figure:
     """A panel for each metric, of what `model.fit` returned or of the path of a run's `log.csv`."""
     by_step = isinstance(history, str | os.PathLike)
     logs = getattr(history, "history", history)
-    curves = _read_log(history) if by_step else {name: dict(enumerate(values, start=1)) for name, values in logs.items()}
+    curves = (
+        _read_log(history) if by_step else {name: dict(enumerate(values, start=1)) for name, values in logs.items()}
+    )
     names = list(dict.fromkeys(name.removeprefix("val_") for name, points in curves.items() if points))
     if not names:
         raise InputError("There is nothing to plot. Pass what model.fit returned, or the path of a run's log.csv.")

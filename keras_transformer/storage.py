@@ -70,7 +70,9 @@ def load(folder: Path) -> Stored:
         if version <= FORMAT_VERSION:
             config, options = TransformerConfig(**manifest["model"]), DecodingOptions(**manifest["decoding"])
             roles = ["weights", "tokenizer", *({"target_tokenizer"} & set(manifest["files"]))]
-            files = {role: (Path(manifest["files"][role]["name"]).name, manifest["files"][role]["sha256"]) for role in roles}
+            files = {
+                role: (Path(manifest["files"][role]["name"]).name, manifest["files"][role]["sha256"]) for role in roles
+            }
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged ({type(error).__name__}: {error}). Copy or save it again.") from None
     if version > FORMAT_VERSION:

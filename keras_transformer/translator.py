@@ -233,7 +233,9 @@ class Translator:
                 content = content[:max_bytes].decode(errors="ignore").encode()
             elif len(content) > max_bytes or tokenizer.count_pieces(text) > max_pieces:
                 remedy = "Split it into sentences, or pass truncate=True (--truncate)."
-                raise TextError(name, number, f"is too long: over {max_pieces:,} pieces or {max_bytes:,} bytes. {remedy}")
+                raise TextError(
+                    name, number, f"is too long: over {max_pieces:,} pieces or {max_bytes:,} bytes. {remedy}"
+                )
             encoded.append(content)
         if count is not None and count != len(encoded):
             raise InputError(f"Got {len(encoded)} {name} for {count} texts. Give one for each.")

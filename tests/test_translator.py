@@ -32,17 +32,26 @@ def test_a_sentence_gets_the_same_translation_in_any_batch(translator, sources, 
 
 
 def test_beam_scores_equal_rescoring(translator, sources):
-    ids = {piece: index for index, piece in enumerate(translator.tokenizer.pieces(range(translator.tokenizer.vocab_size)))}
+    ids = {
+        piece: index for index, piece in enumerate(translator.tokenizer.pieces(range(translator.tokenizer.vocab_size)))
+    }
     found = translator.candidates(sources[:6])
     for source, hypotheses in zip(sources, found, strict=False):
         assert len(hypotheses) == 4
         for each in hypotheses:
-            target, source_ids = [ids[piece] for piece in each.pieces], translator.tokenizer.tokenize([source]).to_list()[0]
+            target, source_ids = (
+                [ids[piece] for piece in each.pieces],
+                translator.tokenizer.tokenize([source]).to_list()[0],
+            )
             logits = translator.model((np.array([[*source_ids, 3]]), np.array([[2, *target[:-1]]])))
-            assert each.log_probs == pytest.approx(tf.nn.log_softmax(logits).numpy()[0, range(len(target)), target], abs=1e-4)
+            assert each.log_probs == pytest.approx(
+                tf.nn.log_softmax(logits).numpy()[0, range(len(target)), target], abs=1e-4
+            )
             assert each.score == pytest.approx(sum(each.log_probs), abs=1e-4)
     best = [hypotheses[0] for hypotheses in found]
-    assert translator.score(sources[:6], [each.text for each in best]) == pytest.approx([each.score for each in best], abs=1e-4)
+    assert translator.score(sources[:6], [each.text for each in best]) == pytest.approx(
+        [each.score for each in best], abs=1e-4
+    )
 
 
 def test_special_tokens_are_never_written_and_a_cut_is_marked(tokenizer):

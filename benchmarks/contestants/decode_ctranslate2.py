@@ -3,7 +3,11 @@ import os
 import ctranslate2
 from turns import TASK, requests, take_turns
 
-engine = ctranslate2.Translator(TASK[TASK["quantization"]], intra_threads=TASK.get("threads") or os.cpu_count(), inter_threads=TASK.get("workers", 1))
+engine = ctranslate2.Translator(
+    TASK[TASK["quantization"]],
+    intra_threads=TASK.get("threads") or os.cpu_count(),
+    inter_threads=TASK.get("workers", 1),
+)
 forced = TASK["forced_length"]
 options = {"min_decoding_length": forced, "max_decoding_length": forced} if forced else {"max_decoding_length": 100}
 

@@ -14,7 +14,11 @@ class OurPositions(opennmt.layers.PositionEncoder):
         return tf.gather(weights["positions"], positions - 1)
 
 
-lengths = {"minimum_decoding_length": forced, "maximum_decoding_length": forced} if forced else {"maximum_decoding_length": 100}
+lengths = (
+    {"minimum_decoding_length": forced, "maximum_decoding_length": forced}
+    if forced
+    else {"maximum_decoding_length": 100}
+)
 model = build({"beam_width": 4, "length_penalty": 0.6, **lengths}, position_encoder_class=OurPositions)
 model.features_inputter.set_decoder_mode(enable=False, mark_start=False, mark_end=True)
 model.create_variables()
@@ -39,7 +43,9 @@ for side, stack in (("encoder", model.encoder), ("decoder", model.decoder)):
     for index, layer in enumerate(stack.layers):
         at = f"{side}/layer_{index}"
         put_sublayer(layer.self_attention, f"{at}/self_attention", f"{at}/self_residual", ATTENTION)
-        put_sublayer(layer.ffn, f"{at}/feed_forward", f"{at}/feed_forward_residual", {"inner": "expand", "outer": "contract"})
+        put_sublayer(
+            layer.ffn, f"{at}/feed_forward", f"{at}/feed_forward_residual", {"inner": "expand", "outer": "contract"}
+        )
         if side == "decoder":
             put_sublayer(layer.attention[0], f"{at}/cross_attention", f"{at}/cross_residual", ATTENTION)
 serve = model.serve_function()

@@ -28,7 +28,9 @@ def one_round(_):
         masks = {"src_key_padding_mask": source == 0, "memory_key_padding_mask": source == 0, "tgt_mask": future}
         hidden = stack(embed(source), embed(target), tgt_is_causal=True, **masks)
         optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(hidden[labels != 0] @ table.T, labels[labels != 0], label_smoothing=0.1).backward()
+        torch.nn.functional.cross_entropy(
+            hidden[labels != 0] @ table.T, labels[labels != 0], label_smoothing=0.1
+        ).backward()
         optimizer.step()
     return tokens
 

@@ -72,7 +72,9 @@ class Corpus:
         return cls(read, str(path))
 
     @classmethod
-    def from_tfds(cls, name: str, *, split: str = "train", data_dir: PathLike | None = None, reverse: bool = False) -> Self:
+    def from_tfds(
+        cls, name: str, *, split: str = "train", data_dir: PathLike | None = None, reverse: bool = False
+    ) -> Self:
         """A translation set of tensorflow-datasets, such as "ted_hrlr_translate/pt_to_en".
 
         It is downloaded on first use. `reverse=True` swaps the set's source and target.

@@ -72,7 +72,9 @@ class PairStore:
         while chunk := list(islice(pairs, CHUNK_PAIRS)):
             # What must be too long is cut to a length that still is, and so costs little to tokenize.
             cut = (max_length + 1) * MAX_PIECE_CHARACTERS
-            sides = [tokenizer.tokenize([pair[side][:cut] for pair in chunk]) for side, tokenizer in enumerate(tokenizers)]
+            sides = [
+                tokenizer.tokenize([pair[side][:cut] for pair in chunk]) for side, tokenizer in enumerate(tokenizers)
+            ]
             lengths = np.stack([side.row_lengths().numpy() for side in sides], axis=1)
             empty, too_long = lengths.min(axis=1) == 0, lengths.max(axis=1) > max_length
             self.empty += int(empty.sum())

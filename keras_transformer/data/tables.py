@@ -22,7 +22,9 @@ LANGUAGES = (
     "hindi hungarian indonesian italian japanese korean norwegian persian polish portuguese romanian russian spanish "
     "swahili swedish thai turkish ukrainian vietnamese"
 ).split()
-_LABEL = re.compile(rf"[a-z]{{2,3}}([-_][a-z]{{2,4}})?|id|(source|target)\b.*|(source|target)_\w+|{'|'.join(LANGUAGES)}")
+_LABEL = re.compile(
+    rf"[a-z]{{2,3}}([-_][a-z]{{2,4}})?|id|(source|target)\b.*|(source|target)_\w+|{'|'.join(LANGUAGES)}"
+)
 _QUOTED_CELL = re.compile(r'"((?:[^"]|"")*)"')
 
 
@@ -148,7 +150,11 @@ def _layout(opening: list[Row], name: str, columns: list[Column] | None, header:
         chosen = [labels[index] for index in indexes]
         known = [bool(_LABEL.fullmatch(label)) for label in chosen]
         header = set(chosen) in HEADER_PAIRS or all(known)
-        if not header and all(label.replace("_", "").isalnum() for label in chosen) and _has_sentences(opening[top + 1 :]):
+        if (
+            not header
+            and all(label.replace("_", "").isalnum() for label in chosen)
+            and _has_sentences(opening[top + 1 :])
+        ):
             raise InputError(
                 f"{name}, line {opening[top][0]}, could be a header or a pair: {chosen!r:.100}. "
                 "Pass --header or --no-header (header= in Python), or name the columns."

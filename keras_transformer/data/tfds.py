@@ -32,7 +32,9 @@ def tfds_reader(
     try:
         dataset = builder.as_dataset(split=split, as_supervised=True, shuffle_files=False)
     except ValueError:
-        raise MissingSplitError(f"{name} has no split {split!r}. Choose from {', '.join(builder.info.splits)}.") from None
+        raise MissingSplitError(
+            f"{name} has no split {split!r}. Choose from {', '.join(builder.info.splits)}."
+        ) from None
 
     def read() -> Iterator[tuple[str, str]]:
         for sides in dataset.batch(1024).as_numpy_iterator():

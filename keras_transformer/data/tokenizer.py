@@ -32,7 +32,12 @@ class Tokenizer:
     def __init__(self, model: bytes) -> None:
         self.model = model
         processor = self._processor = sentencepiece.SentencePieceProcessor(model_proto=model)
-        if (processor.pad_id(), processor.unk_id(), processor.bos_id(), processor.eos_id()) != (PAD, UNKNOWN, START, END):
+        if (processor.pad_id(), processor.unk_id(), processor.bos_id(), processor.eos_id()) != (
+            PAD,
+            UNKNOWN,
+            START,
+            END,
+        ):
             raise InputError("A SentencePiece model must be trained with pad_id=0, unk_id=1, bos_id=2 and eos_id=3.")
         self.vocab_size: int = processor.vocab_size()
         with tf.init_scope():
@@ -59,7 +64,10 @@ class Tokenizer:
         model = io.BytesIO()
         sentencepiece.set_min_log_level(2)  # errors only
         normalizer = sentencepiece.SentencePieceNormalizer(
-            norm_map=normalization_rules(), add_dummy_prefix=True, escape_whitespaces=True, remove_extra_whitespaces=True
+            norm_map=normalization_rules(),
+            add_dummy_prefix=True,
+            escape_whitespaces=True,
+            remove_extra_whitespaces=True,
         )
         try:
             sentencepiece.SentencePieceTrainer.train(

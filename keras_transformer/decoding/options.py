@@ -17,7 +17,10 @@ class DecodingOptions:
     n_best: int | None = option(None, "How many candidates to give for each text.", minimum=1, maximum=256)
     min_length: int = option(0, "The fewest pieces in an output.", minimum=0, maximum=16384)
     max_length: int | None = option(
-        None, "The most pieces in an output, end token included. By default the source's + 50.", minimum=1, maximum=16384
+        None,
+        "The most pieces in an output, end token included. By default the source's + 50.",
+        minimum=1,
+        maximum=16384,
     )
     no_repeat_ngram: int | None = option(None, "Write no run of this many pieces twice.", minimum=1)
     sample: bool = option(False, "Draw outputs at random, in place of a search.")

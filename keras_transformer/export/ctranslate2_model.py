@@ -18,7 +18,9 @@ def write_ctranslate2(graph: TextGraph, folder: Path, quantization: str) -> Path
     try:
         from ctranslate2 import specs
     except ImportError:
-        raise InputError('This format needs the extra `ctranslate2`. In the checkout: pip install ".[ctranslate2]"') from None
+        raise InputError(
+            'This format needs the extra `ctranslate2`. In the checkout: pip install ".[ctranslate2]"'
+        ) from None
     if len(graph.models) > 1:
         raise InputError("CTranslate2 cannot express an ensemble. Export one translator, or a SavedModel.")
     if folder.exists() and any(folder.iterdir()):

@@ -58,7 +58,12 @@ def _signatures(graph: TextGraph) -> dict[str, Any]:
     def n_best(text: tf.Tensor, count: int = graph.options.list_length) -> dict[str, tf.Tensor]:
         found = graph.translate(text, count)
         decoded = found.decoded
-        return {"translation": found.texts, "score": decoded.scores, "finished": decoded.finished, "status": found.status}
+        return {
+            "translation": found.texts,
+            "score": decoded.scores,
+            "finished": decoded.finished,
+            "status": found.status,
+        }
 
     def best(text: tf.Tensor) -> dict[str, tf.Tensor]:
         return {name: value if name == "status" else value[:, 0] for name, value in n_best(text, 1).items()}

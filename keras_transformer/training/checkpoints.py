@@ -34,7 +34,9 @@ class Checkpoints:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                raise InputError(f"Another process is training in {self.folder}. Stop it, or use another folder.") from None
+                raise InputError(
+                    f"Another process is training in {self.folder}. Stop it, or use another folder."
+                ) from None
             self._locked = True
             try:
                 yield
@@ -64,7 +66,9 @@ class Checkpoints:
         with _opened(paths[-1]) as arrays:
             state = json.loads(str(arrays["state"]))
         if state["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{paths[-1]} has the newer format {state['format_version']}. Upgrade keras-transformer-nmt.")
+            raise InputError(
+                f"{paths[-1]} has the newer format {state['format_version']}. Upgrade keras-transformer-nmt."
+            )
         return state
 
     def read(self, path: Path, group: str) -> list[np.ndarray]:

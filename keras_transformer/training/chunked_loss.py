@@ -45,7 +45,11 @@ def _log_sum_exp(hidden: tf.Tensor, table: tf.Tensor, labels: tf.Tensor) -> tupl
             totals = tf.reduce_sum(exps, axis=1, keepdims=True)
             # The gradient is the softmax, exps / totals. The division is cheaper on the narrow side.
             d_table += tf.matmul(exps, hidden[rows] / totals, transpose_a=True)
-            values = tf.matmul(exps, table) / totals, (highest + tf.math.log(totals))[:, 0], tf.cast(correct, tf.float32)
+            values = (
+                tf.matmul(exps, table) / totals,
+                (highest + tf.math.log(totals))[:, 0],
+                tf.cast(correct, tf.float32),
+            )
             return index + 1, d_table, [array.write(index, value) for array, value in zip(outputs, values, strict=True)]
 
         chunks = tf.maximum(1, -(-tf.size(labels) // CHUNK_ROWS))

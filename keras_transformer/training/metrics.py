@@ -23,7 +23,9 @@ class TokenMean(keras.metrics.Metric):
         # Keras passes a metric no mask, so it comes from the labels.
         labels, logits = ops.convert_to_tensor(y_true), ops.convert_to_tensor(y_pred)
         weights = token_weights(labels, sample_weight)
-        self.add_totals(TokenScores(*(ops.sum(each * weights) for each in score_tokens(labels, logits))), ops.sum(weights))
+        self.add_totals(
+            TokenScores(*(ops.sum(each * weights) for each in score_tokens(labels, logits))), ops.sum(weights)
+        )
 
     def add_totals(self, totals: TokenScores, count: Tensor) -> None:
         self.total.assign_add(getattr(totals, self.score))

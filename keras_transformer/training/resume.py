@@ -156,7 +156,9 @@ class Checkpointing(keras.callbacks.Callback):
         if len(set(self.gather(zlib.crc32(json.dumps(self.settings).encode())))) > 1:
             raise InputError("The workers have different data or settings. Run the same command on the same files.")
         if len(set(self.gather(self.position))) > 1:
-            raise InputError(f"The workers see different checkpoints in {self.checkpoints.folder}. Use a shared folder.")
+            raise InputError(
+                f"The workers see different checkpoints in {self.checkpoints.folder}. Use a shared folder."
+            )
 
     def _updates(self) -> int:
         return updates_in(self.position, self.epoch_batches, self.setup.accumulation_steps)
@@ -168,7 +170,9 @@ class Checkpointing(keras.callbacks.Callback):
         )
 
 
-def _describe(model: keras.Model, data: Mapping[str, Any], epoch_batches: int, accumulation_steps: int) -> dict[str, Any]:
+def _describe(
+    model: keras.Model, data: Mapping[str, Any], epoch_batches: int, accumulation_steps: int
+) -> dict[str, Any]:
     """All that must stay the same, under names that a user knows."""
     optimizer, config = inner(model.optimizer), getattr(model, "config", None)
     settings = {

@@ -31,7 +31,9 @@ class LinearSchedule(keras.optimizers.schedules.LearningRateSchedule):
     def __init__(self, peak: float, *, warmup_steps: int, total_steps: int) -> None:
         check_sizes(warmup_steps=warmup_steps, total_steps=total_steps)
         if warmup_steps > total_steps:
-            raise ValueError(f"warmup_steps={warmup_steps} is more than total_steps={total_steps}. Shorten the warm-up.")
+            raise ValueError(
+                f"warmup_steps={warmup_steps} is more than total_steps={total_steps}. Shorten the warm-up."
+            )
         self.peak, self.warmup_steps, self.total_steps = peak, warmup_steps, total_steps
 
     def __call__(self, step: Tensor) -> Tensor:

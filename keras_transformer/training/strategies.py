@@ -24,7 +24,15 @@ def make_strategy(name: str) -> tf.distribute.Strategy:
         raise InputError('TF_CONFIG is not a JSON object. It should hold "cluster" and "task".') from None
     if name == "auto":
         several_gpus = len(tf.config.get_visible_devices("GPU")) > 1
-        name = "multi_worker" if cluster else "tpu" if "TPU_NAME" in os.environ else "mirrored" if several_gpus else "single"
+        name = (
+            "multi_worker"
+            if cluster
+            else "tpu"
+            if "TPU_NAME" in os.environ
+            else "mirrored"
+            if several_gpus
+            else "single"
+        )
     if name == "multi_worker":
         if not cluster:
             raise InputError("The multi_worker strategy reads its cluster from TF_CONFIG. Set that on every worker.")

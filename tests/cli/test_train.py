@@ -51,7 +51,10 @@ def test_a_run_leaves_an_averaged_translator_its_logs_and_its_settings(train, va
     assert "tokens/s" in errors
     assert log(folder)[-1]["step"] == "20"
     assert float(log(folder)[-1]["val_chrf"]) >= 0
-    events = [Event.FromString(record.numpy()) for record in TFRecordDataset(list(map(str, (folder / "tensorboard").iterdir())))]
+    events = [
+        Event.FromString(record.numpy())
+        for record in TFRecordDataset(list(map(str, (folder / "tensorboard").iterdir())))
+    ]
     assert {"loss", "val_bleu"} <= {value.tag for event in events for value in event.summary.value}
     settings = tomllib.loads((folder / "settings.toml").read_text())
     assert (settings["steps"], settings["warmup_steps"], settings["model"]["d_model"]) == (20, 5, 16)

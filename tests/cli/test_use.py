@@ -13,8 +13,14 @@ from keras_transformer.cli import translate
 def test_translate_gives_one_line_for_each_in_order(cli, saved, translator, pairs, tmp_path, monkeypatch):
     monkeypatch.setattr(translate, "WINDOW", 4)
     texts = [*(source for source, _ in pairs[:9]), "", "two hundred six"]
-    (tmp_path / "in.txt").write_bytes("\r\n".join(texts).replace("two hundred six", "two\rhundred\u2028six").encode("utf-16"))
-    assert cli("translate", saved, "--input", tmp_path / "in.txt") == (0, "\n".join(translator.translate(texts)) + "\n", "")
+    (tmp_path / "in.txt").write_bytes(
+        "\r\n".join(texts).replace("two hundred six", "two\rhundred\u2028six").encode("utf-16")
+    )
+    assert cli("translate", saved, "--input", tmp_path / "in.txt") == (
+        0,
+        "\n".join(translator.translate(texts)) + "\n",
+        "",
+    )
 
 
 def test_a_long_line_is_named_after_all_before_it_is_written(cli, saved, tmp_path, monkeypatch):
@@ -29,13 +35,17 @@ def test_n_best_lists_are_json_and_a_cut_is_reported(cli, saved, tmp_path):
     source, prefixes = write_pairs(tmp_path, [("two thousand two hundred six", "drei")])
     flags = ["--input", source, "--prefixes", prefixes, "--n-best", 2, "--max-length", 2]
     _, output, errors = cli("translate", saved, saved, *flags)
-    assert [(each["text"][:4], each["finished"], len(each["log_probs"])) for each in json.loads(output)] == [("drei", False, 2)] * 2
+    assert [(each["text"][:4], each["finished"], len(each["log_probs"])) for each in json.loads(output)] == [
+        ("drei", False, 2)
+    ] * 2
     assert "cut the translation of line 1" in errors
 
 
 def test_evaluate_agrees_with_sacrebleu(cli, saved, translator, pairs, tmp_path):
     source, target = write_pairs(tmp_path, pairs[:50])
-    scores = json.loads(cli("evaluate", saved, "--source", source, "--target", target, "--tokenize", "char", "--json")[1])
+    scores = json.loads(
+        cli("evaluate", saved, "--source", source, "--target", target, "--tokenize", "char", "--json")[1]
+    )
     outputs, references = translator.translate([pair[0] for pair in pairs[:50]]), [[pair[1] for pair in pairs[:50]]]
     assert scores["bleu"] == pytest.approx(sacrebleu.corpus_bleu(outputs, references, tokenize="char").score)
     assert scores["chrf"] == pytest.approx(sacrebleu.corpus_chrf(outputs, references).score)

@@ -33,7 +33,9 @@ def test_an_epoch_holds_each_pair_once_within_the_token_budget(corpus, tokenizer
         real = target_out.any(axis=1)
         np.testing.assert_array_equal(target_in[:, 0], 2 * real)
         np.testing.assert_array_equal(target_in[:, 1:], target_out[:, :-1] * (target_out[:, 1:] != 0))
-        seen.update(zip(*(tokenizer.detokenize(ids[real].tolist()).numpy() for ids in (source, target_out)), strict=True))
+        seen.update(
+            zip(*(tokenizer.detokenize(ids[real].tolist()).numpy() for ids in (source, target_out)), strict=True)
+        )
     assert seen == Counter((source.encode(), target.encode()) for source, target in corpus)
     assert len(batches) == len(dataset)
     if static_shapes:
@@ -56,7 +58,10 @@ def test_empty_and_long_pairs_are_dropped_aloud(tokenizer, caplog):
     pairs = [("one", "eins"), ("", "zwei"), ("two", " "), ("one " * 99, "eins"), ("six", "sechs")]
     dataset = kt.make_dataset(kt.Corpus.from_pairs(pairs), tokenizer, max_length=20, shuffle=False)
     assert "2 pairs with an empty side and 1 longer than 20" in caplog.text
-    assert [text for _, labels in epoch(dataset) for text in tokenizer.detokenize(labels).numpy()] == [b"eins", b"sechs"]
+    assert [text for _, labels in epoch(dataset) for text in tokenizer.detokenize(labels).numpy()] == [
+        b"eins",
+        b"sechs",
+    ]
     with pytest.raises(kt.InputError, match="No pair is left"):
         kt.make_dataset(kt.Corpus.from_pairs(pairs[1:4]), tokenizer, max_length=20)
 

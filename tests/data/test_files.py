@@ -6,7 +6,11 @@ import pytest
 
 import keras_transformer as kt
 
-PAIRS = [("A café, at last.", "Ein Café, endlich."), ('"Run," he said.', "„Lauf“, sagte er."), ("It is 10² m.", "Es sind 10² m.")]
+PAIRS = [
+    ("A café, at last.", "Ein Café, endlich."),
+    ('"Run," he said.', "„Lauf“, sagte er."),
+    ("It is 10² m.", "Es sind 10² m."),
+]
 SOURCE, TARGET = ("".join(f"{pair[side]}\n" for pair in PAIRS) for side in (0, 1))
 TSV = "".join(f"{source}\t{target}\n" for source, target in PAIRS)
 
@@ -76,7 +80,10 @@ TABLES = {
     "title.tsv": ("My sentences\n\nENGLISH\tGerman\n\t\n" + TSV + "\n\n", NAMED),
     "padded_title.tsv": ("My sentences\t\nSource\tTarget\n" + TSV, {}),
     "spreadsheet.tsv": (TSV.replace('"Run," he said.', '"""Run,"" he said."').encode("utf-16"), {}),
-    "numbered.tsv": ("".join(f"{n}\t{t}\t{s}\n" for n, (s, t) in enumerate(PAIRS)), {"source_column": 3, "target_column": "2"}),
+    "numbered.tsv": (
+        "".join(f"{n}\t{t}\t{s}\n" for n, (s, t) in enumerate(PAIRS)),
+        {"source_column": 3, "target_column": "2"},
+    ),
     "told.tsv": ("alpha\tbeta\n" + TSV, {"header": True}),
     "comma.csv": ("\ufeffEnglish,German\r\n" + quoted(","), {}),
     "semicolon.CSV": ("Export, 2024;\r\nenglish ; GERMAN\r\n;\r\n" + quoted(";"), NAMED),

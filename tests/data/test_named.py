@@ -60,11 +60,15 @@ def test_the_real_ted_builder_trains_from_a_local_archive(cli, pairs, tmp_path, 
             (files / f"{language}.{split}").write_text("".join(f"{row[side]}\n" for row in rows), encoding="utf-8")
     with tarfile.open(tmp_path / "ted.tar.gz", "w:gz") as archive:
         archive.add(files.parent, "datasets")
-    monkeypatch.setattr(tfds.download.DownloadManager, "download_and_extract", lambda self, _: self.extract(tmp_path / "ted.tar.gz"))
+    monkeypatch.setattr(
+        tfds.download.DownloadManager, "download_and_extract", lambda self, _: self.extract(tmp_path / "ted.tar.gz")
+    )
     monkeypatch.setattr(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True)
 
     name, store = "ted_hrlr_translate/pt_to_en", tmp_path / "tfds"
-    status, _, errors = cli("train", "--dataset", f"tfds:{name}", "--data-dir", store, "--steps", 2, *SMALL_FLAGS, "--out", tmp_path / "run")
+    status, _, errors = cli(
+        "train", "--dataset", f"tfds:{name}", "--data-dir", store, "--steps", 2, *SMALL_FLAGS, "--out", tmp_path / "run"
+    )
     assert status == 0
     assert "80 pairs" in errors
     assert "validation loss" in errors

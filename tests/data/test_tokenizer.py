@@ -13,7 +13,14 @@ def round_trip(tokenizer, texts):
 
 def test_text_round_trips_but_for_nfc_and_whitespace(tokenizer):
     generator = random.Random(0)
-    alphabet = [*"ab ²½™ﬁ①Ａ😀日本한\t\u00a0\u2028\u212b\u200d", "e\u0301", "e\u0302\u0323", "ê\u0323", "\u1112\u1161\u11ab", "</s>"]
+    alphabet = [
+        *"ab ²½™ﬁ①Ａ😀日本한\t\u00a0\u2028\u212b\u200d",
+        "e\u0301",
+        "e\u0302\u0323",
+        "ê\u0323",
+        "\u1112\u1161\u11ab",
+        "</s>",
+    ]
     texts = ["".join(generator.choices(alphabet, k=generator.randrange(12))) for _ in range(500)]
     assert round_trip(tokenizer, texts) == [" ".join(unicodedata.normalize("NFC", text).split()) for text in texts]
     library = sentencepiece.SentencePieceProcessor(model_proto=tokenizer.model)

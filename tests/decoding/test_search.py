@@ -74,7 +74,9 @@ def test_a_narrow_beam_equals_its_definition_run_to_the_limit(seed):
     for sentence, limit in enumerate(limits):
         live, complete = [()], []
         for length in range(1, limit + 1):
-            scores = {(*ids, token): sum(table.each(sentence, (*ids, token))) for ids in live for token in (*WORDS, END)}
+            scores = {
+                (*ids, token): sum(table.each(sentence, (*ids, token))) for ids in live for token in (*WORDS, END)
+            }
             candidates = sorted(scores, key=scores.get, reverse=True)[:4]
             done = [ids for ids in candidates if ids[-1] == END or length == limit]
             complete += [(scores[ids] / ((5 + length) / 6) ** 0.6, ids) for ids in done]

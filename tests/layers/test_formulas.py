@@ -31,7 +31,9 @@ def attention_by_heads(layer, query, value, turn=lambda x: x, bias=lambda head, 
     for head in range(layer.num_heads):
         shared, d_k, d_v = head * layer.num_key_value_heads // layer.num_heads, layer.key_dim, layer.value_dim
         queries, keys = turn(q[:, head * d_k :][:, :d_k]), turn(k[:, shared * d_k :][:, :d_k])
-        scores = [[a @ b / math.sqrt(d_k) + bias(head, i, j) for j, b in enumerate(keys)] for i, a in enumerate(queries)]
+        scores = [
+            [a @ b / math.sqrt(d_k) + bias(head, i, j) for j, b in enumerate(keys)] for i, a in enumerate(queries)
+        ]
         heads.append(np.exp(scores) / np.exp(scores).sum(1, keepdims=True) @ v[:, shared * d_v :][:, :d_v])
     return dense(layer.to_output, np.concatenate(heads, axis=1))
 
@@ -53,7 +55,10 @@ def test_attention_equals_the_equation(options):
 )
 def test_attention_equals_the_keras_layer(options):
     options = {name: keras.ops.convert_to_tensor(v) if isinstance(v, np.ndarray) else v for name, v in options.items()}
-    ours, theirs = built(layers.MultiHeadAttention(2, 3, value_dim=5), X, MEMORY), keras.layers.MultiHeadAttention(2, 3, 5)
+    ours, theirs = (
+        built(layers.MultiHeadAttention(2, 3, value_dim=5), X, MEMORY),
+        keras.layers.MultiHeadAttention(2, 3, 5),
+    )
     theirs(X, MEMORY)
     theirs.set_weights([w.reshape(slot.shape) for w, slot in zip(ours.get_weights(), theirs.weights, strict=True)])
     results = (layer(X, MEMORY, return_attention_scores=True, **options) for layer in (ours, theirs))
@@ -129,7 +134,9 @@ def test_norms_equal_their_formulas_with_epsilon_1e_minus_6():
     layer, rms = built(LayerNorm(), x), built(RMSNorm(), x)
     standard = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-6)
     np.testing.assert_allclose(array(layer(x)), standard * array(layer.scale) + array(layer.offset), atol=1e-5)
-    np.testing.assert_allclose(array(rms(x)), x / np.sqrt((x**2).mean(-1, keepdims=True) + 1e-6) * array(rms.scale), atol=1e-5)
+    np.testing.assert_allclose(
+        array(rms(x)), x / np.sqrt((x**2).mean(-1, keepdims=True) + 1e-6) * array(rms.scale), atol=1e-5
+    )
 
 
 def test_layer_norm_trains_as_the_keras_layer_does():

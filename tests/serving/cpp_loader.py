@@ -18,10 +18,14 @@ class Output(c.Structure):
 class Server:
     def __init__(self, version):
         self.library = c.CDLL(str(Path(tf.__file__).parent / "libtensorflow_cc.so.2"))
-        self.meta_graph = saved_model_pb2.SavedModel.FromString((version / "saved_model.pb").read_bytes()).meta_graphs[0]
+        self.meta_graph = saved_model_pb2.SavedModel.FromString((version / "saved_model.pb").read_bytes()).meta_graphs[
+            0
+        ]
         self.graph = self._call("TF_NewGraph", Ptr)
         options, tags = self._call("TF_NewSessionOptions", Ptr), (c.c_char_p * 1)(b"serve")
-        self.session = self._checked("TF_LoadSessionFromSavedModel", Ptr, options, None, bytes(version), tags, 1, self.graph, None)
+        self.session = self._checked(
+            "TF_LoadSessionFromSavedModel", Ptr, options, None, bytes(version), tags, 1, self.graph, None
+        )
 
     def predict(self, name="serving_default", **inputs):
         """Lists of bytes in, and lists out."""
@@ -72,13 +76,17 @@ class Server:
         return tensor
 
     def _from_tensor(self, tensor):
-        shape = [self._call("TF_Dim", c.c_int64, tensor, axis) for axis in range(self._call("TF_NumDims", c.c_int, tensor))]
+        shape = [
+            self._call("TF_Dim", c.c_int64, tensor, axis) for axis in range(self._call("TF_NumDims", c.c_int, tensor))
+        ]
         dtype, count = tf.as_dtype(self._call("TF_TensorType", c.c_int, tensor)), int(np.prod(shape))
         if dtype != tf.string:
             raw = c.string_at(self._call("TF_TensorData", Ptr, tensor), count * dtype.size)
             return np.frombuffer(raw, dtype.as_numpy_dtype).reshape(shape).tolist()
         texts = [
-            c.string_at(self._call("TF_StringGetDataPointer", Ptr, slot), self._call("TF_StringGetSize", c.c_size_t, slot))
+            c.string_at(
+                self._call("TF_StringGetDataPointer", Ptr, slot), self._call("TF_StringGetSize", c.c_size_t, slot)
+            )
             for slot in self._slots(tensor, count)
         ]
         return np.array([text.decode() for text in texts], object).reshape(shape).tolist()

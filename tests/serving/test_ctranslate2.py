@@ -6,7 +6,10 @@ from helpers import VARIANTS, randomize, small_model
 import keras_transformer as kt
 
 ctranslate2 = pytest.importorskip("ctranslate2")
-EXPRESSIBLE = {**{k: v for k, v in VARIANTS.items() if k not in ("relative_grouped_gelu", "own_dims")}, "gelu": {"activation": "gelu"}}
+EXPRESSIBLE = {
+    **{k: v for k, v in VARIANTS.items() if k not in ("relative_grouped_gelu", "own_dims")},
+    "gelu": {"activation": "gelu"},
+}
 
 
 def open_export(folder):

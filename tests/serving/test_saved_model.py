@@ -86,7 +86,11 @@ def test_a_bad_row_never_changes_its_neighbours(server, sources):
 
 
 def test_an_empty_batch_gives_empty_outputs(server):
-    for answer in (server.predict(text=[]), server.predict("n_best", text=[]), server.predict("score", source=[], target=[])):
+    for answer in (
+        server.predict(text=[]),
+        server.predict("n_best", text=[]),
+        server.predict("score", source=[], target=[]),
+    ):
         assert not any(answer.values())
 
 
@@ -132,7 +136,9 @@ def test_a_real_server_answers_both_example_clients(version, translator, tmp_pat
         "enable_batching": "true",
         "batching_parameters_file": EXAMPLES / "batching.config",
     }
-    with subprocess.Popen(["tensorflow_model_server", *(f"--{name}={value}" for name, value in flags.items())]) as process:
+    with subprocess.Popen(
+        ["tensorflow_model_server", *(f"--{name}={value}" for name, value in flags.items())]
+    ) as process:
         try:
             for _ in range(240):
                 assert process.poll() is None
@@ -143,7 +149,9 @@ def test_a_real_server_answers_both_example_clients(version, translator, tmp_pat
                 except OSError:
                     time.sleep(0.5)
             for client, address in (("rest_client.py", f"127.0.0.1:{port}"), ("grpc_client.py", grpc)):
-                output = subprocess.check_output([sys.executable, EXAMPLES / client, "--server", address, "six"], text=True)
+                output = subprocess.check_output(
+                    [sys.executable, EXAMPLES / client, "--server", address, "six"], text=True
+                )
                 assert output.splitlines() == translator.translate(["six"])
         finally:
             process.kill()

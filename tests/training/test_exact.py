@@ -192,7 +192,10 @@ def test_static_shapes_compile_once_a_bucket_under_xla_and_match_dynamic_ones(pa
         model = small_model(tokenizer.vocab_size)
         model.compile(keras.optimizers.SGD(0.1), kt.MaskedCrossentropy(0.1), jit_compile=jit_compile)
         before = model.get_weights()
-        rows = [tf.nest.map_structure(lambda ids, real=y.any(1): ids if jit_compile else ids[real], (x, y)) for x, y in batches]
+        rows = [
+            tf.nest.map_structure(lambda ids, real=y.any(1): ids if jit_compile else ids[real], (x, y))
+            for x, y in batches
+        ]
         data = tf.data.Dataset.from_generator(lambda: rows, output_signature=static.element_spec)
         return before, model.fit(data, verbose=0, shuffle=False).history, model.get_weights()
 

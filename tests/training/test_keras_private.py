@@ -15,7 +15,13 @@ def test_a_compiled_model_has(name):
 
 @pytest.mark.parametrize(
     "name",
-    ["_all_reduce_sum_gradients", "_model_variables_moving_average", "_get_variable_index", "_momentums", "_velocities"],
+    [
+        "_all_reduce_sum_gradients",
+        "_model_variables_moving_average",
+        "_get_variable_index",
+        "_momentums",
+        "_velocities",
+    ],
 )
 def test_a_built_adam_has(name):
     adam = keras.optimizers.Adam(use_ema=True)

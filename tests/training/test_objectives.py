@@ -19,7 +19,9 @@ def keras_losses(smoothing):
 
 @pytest.mark.parametrize("smoothing", [0.0, 0.1])
 def test_the_loss_is_a_mean_over_real_tokens(smoothing):
-    assert float(kt.MaskedCrossentropy(smoothing)(LABELS, LOGITS)) == pytest.approx(keras_losses(smoothing)[REAL].mean())
+    assert float(kt.MaskedCrossentropy(smoothing)(LABELS, LOGITS)) == pytest.approx(
+        keras_losses(smoothing)[REAL].mean()
+    )
 
 
 def test_sample_weights_scale_their_tokens():

@@ -54,7 +54,9 @@ def start_workers(start):
         cluster = {"worker": ["127.0.0.1:20001", "127.0.0.1:20002"]}
         configs = [json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}}) for index in range(2)]
         return [
-            start([*enter, *command_for(index)], env={**os.environ, "TF_CONFIG": config, "PYTHONPATH": str(HERE.parent)})
+            start(
+                [*enter, *command_for(index)], env={**os.environ, "TF_CONFIG": config, "PYTHONPATH": str(HERE.parent)}
+            )
             for index, config in enumerate(configs)
         ]
 
@@ -90,7 +92,9 @@ def test_a_run_killed_at_random_moments_ends_bit_identical(start, pairs, tmp_pat
         wait_for_progress(tmp_path / "killed", process)
         if kill % 2:
             time.sleep(generator.uniform(0, 0.3))
-        while not kill % 2 and not list((tmp_path / "killed/checkpoints").glob(".*.partial")):  # in the middle of a save
+        while not kill % 2 and not list(
+            (tmp_path / "killed/checkpoints").glob(".*.partial")
+        ):  # in the middle of a save
             assert process.poll() is None
         process.kill()
         assert process.wait() == -9

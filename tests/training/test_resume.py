@@ -35,7 +35,9 @@ def crash():
 
 @pytest.fixture
 def fit(pairs, tokenizer, tmp_path):
-    def run(*callbacks, folder="run", epochs=3, rate=0.01, count=120, weights_seed=0, strategy=None, every=2, **options):
+    def run(
+        *callbacks, folder="run", epochs=3, rate=0.01, count=120, weights_seed=0, strategy=None, every=2, **options
+    ):
         data = kt.make_dataset(kt.Corpus.from_pairs(pairs[:count]), tokenizer, batch_tokens=160)
         keras.utils.set_random_seed(weights_seed)
         with (strategy or tf.distribute.get_strategy()).scope():
@@ -109,7 +111,11 @@ def test_a_full_disk_keeps_the_last_good_checkpoint(fit, tmp_path, monkeypatch):
 
     with pytest.raises(OSError, match="step-00000006"):
         fit(after(5, lambda: monkeypatch.setattr(os, "fsync", no_space)))
-    assert sorted(path.name for path in (tmp_path / "run").iterdir()) == [".lock", "step-00000002.npz", "step-00000004.npz"]
+    assert sorted(path.name for path in (tmp_path / "run").iterdir()) == [
+        ".lock",
+        "step-00000002.npz",
+        "step-00000004.npz",
+    ]
 
 
 def test_a_non_finite_loss_stops_the_run_before_it_is_saved(fit, tmp_path):
