@@ -8,6 +8,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from keras_transformer.data.headers import is_identifier, labelled_columns
 from keras_transformer.data.lines import MAX_LINE_CHARACTERS, clean, read_lines
 from keras_transformer.errors import InputError
 from keras_transformer.files import PathLike
@@ -16,15 +17,7 @@ Column: TypeAlias = str | int
 Row: TypeAlias = tuple[int, list[str]]  # the line that it starts on, and its cells
 
 OPENING_ROWS = 50  # the layout is read off these
-HEADER_PAIRS = ({"source", "target"}, {"src", "tgt"}, {"src", "trg"}, {"input", "output"}, {"text", "translation"})
-LANGUAGES = (
-    "arabic bengali chinese czech danish deutsch dutch english español finnish français french german greek hebrew "
-    "hindi hungarian indonesian italian japanese korean norwegian persian polish portuguese romanian russian spanish "
-    "swahili swedish thai turkish ukrainian vietnamese"
-).split()
-_LABEL = re.compile(
-    rf"[a-z]{{2,3}}([-_][a-z]{{2,4}})?|id|(source|target)\b.*|(source|target)_\w+|{'|'.join(LANGUAGES)}"
-)
+TITLE_ROWS = 3
 _QUOTED_CELL = re.compile(r'"((?:[^"]|"")*)"')
 
 
@@ -41,9 +34,8 @@ def read_table(
     if kind not in (".csv", ".tsv", ".tab", ".txt"):
         raise InputError(f"{path} does not end in .tsv, .csv or .jsonl. Save it as one of these, or rename it.")
     opening = list(islice(lines, OPENING_ROWS))
-    delimiter = _delimiter(opening, str(path)) if kind == ".csv" else "\t"
     lines = chain(opening, lines)
-    rows = _tsv_rows(lines) if kind != ".csv" else _csv_rows(lines, str(path), delimiter)
+    rows = _csv_rows(lines, str(path), _delimiter(opening, str(path))) if kind == ".csv" else _tsv_rows(lines, opening)
     return _cell_pairs((row for row in rows if any(map(str.strip, row[1]))), str(path), columns, header)
 
 
@@ -59,12 +51,14 @@ def _fold(name: str) -> str:
     return clean(name).casefold()
 
 
-def _tsv_rows(lines: Iterable[str]) -> Iterator[Row]:
-    """Quotation marks are text, except in a cell that a spreadsheet wrapped to double the marks inside it."""
+def _tsv_rows(lines: Iterable[str], opening: list[str]) -> Iterator[Row]:
+    """Quotation marks are text, unless they wrap every cell, or a cell whose own marks are doubled."""
+    cells = [cell for line in opening for cell in line.removesuffix("\r").split("\t") if cell]
+    all_wrapped = len(opening) > 1 and all(_QUOTED_CELL.fullmatch(cell) or is_identifier(cell) for cell in cells)
 
     def unwrap(cell: str) -> str:
         wrapped = _QUOTED_CELL.fullmatch(cell)
-        return wrapped[1].replace('""', '"') if wrapped and '""' in wrapped[1] else cell
+        return wrapped[1].replace('""', '"') if wrapped and (all_wrapped or '""' in wrapped[1]) else cell
 
     for number, line in enumerate(lines, start=1):
         yield number, [unwrap(cell) for cell in line.removesuffix("\r").split("\t")]
@@ -107,66 +101,52 @@ def _cell_pairs(
     if not opening:
         return
     first, indexes = _layout(opening, name, columns, header)
-    width = len(opening[first - 1 if first and _filled(opening[first - 1]) > 1 else min(first, len(opening) - 1)][1])
+    width = len(opening[first - 1][1]) if first else max(len(opening[0][1]), max(indexes) + 1)
     for number, cells in chain(opening[first:], rows):
-        if len(cells) <= max(indexes) or any(map(str.strip, cells[width:])):
+        # Where other columns follow ours, even a blank extra cell may mean that a sentence was split.
+        extra = cells[width:] and (width > max(indexes) + 1 or any(map(str.strip, cells[width:])))
+        if len(cells) <= max(indexes) or extra:
             raise InputError(
-                f"{name}, line {number}, has {len(cells)} cell(s) where {max(width, max(indexes) + 1)} are expected. "
-                "Look for a missing separator, or for a separator or line break inside a sentence."
+                f"{name}, line {number}, has {len(cells)} cell(s) where {width} are expected. Look for a missing "
+                "separator, a separator or line break inside a sentence, or a title with no header under it."
             )
         yield cells[indexes[0]], cells[indexes[1]]
 
 
-def _filled(row: Row) -> int:
-    return sum(bool(cell.strip()) for cell in row[1])
-
-
 def _layout(opening: list[Row], name: str, columns: list[Column] | None, header: bool | None) -> tuple[int, list[int]]:
     """The index of the first row of data, and those of the two columns."""
-    top = next((index for index, row in enumerate(opening) if _filled(row) > 1), None)  # past any title
+    rows = [[_fold(cell) for cell in cells] for _, cells in opening]
+    top = next((index for index, cells in enumerate(rows) if sum(map(bool, cells)) > 1), None)  # past any title
     if top is None:
         raise InputError(f"{name} has only one column. Separate cells by tabs in TSV, and by , or ; in CSV.")
-    labels = [_fold(cell) for cell in opening[top][1]]
 
     if names := [column for column in columns or [] if isinstance(column, str)]:
-        for index, (_, cells) in enumerate(opening):
-            folded = [_fold(cell) for cell in cells]
-            if all(wanted in folded for wanted in names):
-                if twice := [wanted for wanted in names if folded.count(wanted) > 1]:
+        for index, labels in enumerate(rows):
+            if all(wanted in labels for wanted in names):
+                if twice := [wanted for wanted in names if labels.count(wanted) > 1]:
                     raise InputError(f"{name} has two columns called {twice[0]!r}. Choose one by its number.")
-                return index + 1, [folded.index(c) if isinstance(c, str) else c - 1 for c in columns or []]
-        raise InputError(f"{name} has no header with {' and '.join(map(repr, names))}. It starts: {labels!r:.200}.")
+                return index + 1, [labels.index(c) if isinstance(c, str) else c - 1 for c in columns or []]
+        raise InputError(f"{name} has no header with {' and '.join(map(repr, names))}. It starts: {rows[top]!r:.200}.")
 
     indexes = [int(column) - 1 for column in columns or (1, 2)]
-    if max(indexes) >= len(labels):
-        raise InputError(f"{name} has {len(labels)} columns, so there is no column {max(indexes) + 1}.")
-    if columns is None and header is not False:
-        if {"source", "target"} <= set(labels):
-            return top + 1, [labels.index("source"), labels.index("target")]
-        numbered = all(cells[0].strip().isdecimal() for _, cells in opening[top + 1 :])
-        if len(labels) > 2 and numbered and opening[top + 1 :]:
-            raise InputError(f"The first column of {name} holds numbers. Give --source-column and --target-column.")
-    if header is None:
-        chosen = [labels[index] for index in indexes]
-        known = [bool(_LABEL.fullmatch(label)) for label in chosen]
-        header = set(chosen) in HEADER_PAIRS or all(known)
-        if (
-            not header
-            and all(label.replace("_", "").isalnum() for label in chosen)
-            and _has_sentences(opening[top + 1 :])
-        ):
-            raise InputError(
-                f"{name}, line {opening[top][0]}, could be a header or a pair: {chosen!r:.100}. "
-                "Pass --header or --no-header (header= in Python), or name the columns."
-            )
-    if top and not header and len(opening[top - 1][1]) > 1:
-        return 0, indexes  # no title, but pairs with an empty side
-    return top + header, indexes
+    sentences = sum(" " in "".join(cells) for cells in rows[top + 1 :]) >= 0.75 * max(1, len(rows) - top - 1)
+    # A title may hold a separator too. In a list of single words, though, later rows may only look like labels.
+    for index in range(top, min(top + (TITLE_ROWS if sentences else 1), len(rows))) if header is not False else ():
+        if found := labelled_columns(rows[index]):
+            return index + 1, indexes if columns else found
 
-
-def _has_sentences(rows: list[Row]) -> bool:
-    """Whether nearly every row has several words, so that a row of single words stands out."""
-    return bool(rows) and sum(" " in "".join(cells[:2]).strip() for _, cells in rows) >= 0.9 * len(rows)
+    if max(indexes) >= len(rows[top]):
+        raise InputError(f"{name} has {len(rows[top])} columns, so there is no column {max(indexes) + 1}.")
+    body = rows[top + 1 :] or rows[top:]
+    if columns is None and len(rows[top]) > 2 and all(is_identifier(cells[0]) for cells in body):
+        raise InputError(f"The first column of {name} holds numbers or ids. Give --source-column and --target-column.")
+    chosen = [rows[top][index] for index in indexes]
+    if header is None and sentences and all(re.fullmatch(r"\w+", label) for label in chosen):
+        raise InputError(
+            f"{name}, line {opening[top][0]}, could be a header or a pair: {chosen!r:.100}. "
+            "Pass --header or --no-header (header= in Python), or name the columns."
+        )
+    return top + 1 if header else 0, indexes
 
 
 def _json_pairs(lines: Iterable[str], name: str, columns: list[Column] | None) -> Iterator[tuple[str, str]]:
@@ -180,7 +160,7 @@ def _json_pairs(lines: Iterable[str], name: str, columns: list[Column] | None) -
         fields = dict(_fields(record))
         keys = list(fields)
         # The first record fixes the keys, because later ones may order theirs differently.
-        wanted = columns or (["source", "target"] if {"source", "target"} <= fields.keys() else [1, 2])
+        wanted = columns or _default_keys(record, keys, name)
         columns = [keys[c - 1] if isinstance(c, int) and c <= len(keys) else c for c in wanted]
         texts = [fields.get(str(column), fields.get(f"translation.{column}", ...)) for column in columns]
         for column, text in zip(columns, texts, strict=True):
@@ -190,6 +170,14 @@ def _json_pairs(lines: Iterable[str], name: str, columns: list[Column] | None) -
                     "choose two with --source-column and --target-column."
                 )
         yield texts[0] or "", texts[1] or ""
+
+
+def _default_keys(record: Any, keys: list[str], name: str) -> list[Column]:
+    if found := labelled_columns([key.rpartition(".")[2] for key in keys]):
+        return [keys[index] for index in found]
+    if isinstance(record, dict) and len(keys) > 2:
+        raise InputError(f"{name} has the keys {keys!r:.200}. Choose two with --source-column and --target-column.")
+    return [1, 2]
 
 
 def _fields(record: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:

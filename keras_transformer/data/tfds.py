@@ -1,6 +1,8 @@
 """Translation sets of tensorflow-datasets."""
 
+import sys
 from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
 
 from keras_transformer.errors import InputError, MissingSplitError
 from keras_transformer.files import PathLike
@@ -23,7 +25,8 @@ def tfds_reader(
     if not isinstance(builder.info.features, tfds.features.Translation) or not builder.info.supervised_keys:
         raise InputError(f"{name} is not a set of sentence pairs. Give one such as ted_hrlr_translate/pt_to_en.")
     try:
-        builder.download_and_prepare()
+        with redirect_stdout(sys.stderr):  # standard output is for results
+            builder.download_and_prepare()
     except (requests.RequestException, tfds.download.DownloadError) as error:
         raise InputError(
             f"Cannot download {name} ({type(error).__name__}). Check the network, or name a folder "

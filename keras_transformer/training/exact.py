@@ -112,6 +112,9 @@ class ExactTraining(keras_private.BuildsFromShapes, _Model):
         kwargs.update(zip(("x", "y", "batch_size", "epochs", "verbose", "callbacks"), args, strict=False))
         kwargs.update(zip(_LATER_FIT_ARGUMENTS, args[6:], strict=False))
         self._setup.batches_left = None
+        if (accumulator := self._setup.accumulator) is not None and accumulator.pending:  # left by a fit that crashed
+            self.distribute_strategy.run(accumulator.clear)
+            accumulator.pending = 0
         with ExitStack() as stack:
             callbacks = list(keras.tree.flatten(kwargs.get("callbacks") or []))
             if checkpoint_dir is not None:

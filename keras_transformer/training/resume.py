@@ -25,6 +25,8 @@ from keras_transformer.training.strategies import gatherer, is_chief
 
 logger = logging.getLogger(__name__)
 
+DIGESTS = ("corpus", "tokenizer", "validation text", "init_from")  # their values would tell a user nothing
+
 
 def updates_in(batches: int, epoch_batches: int, accumulation_steps: int) -> int:
     """The updates that a run's first `batches` make. Each epoch ends with one."""
@@ -35,7 +37,7 @@ def updates_in(batches: int, epoch_batches: int, accumulation_steps: int) -> int
 def refuse_changes(saved: Mapping[str, Any], current: Mapping[str, Any], folder: object) -> None:
     for name in saved:
         if name in current and saved[name] != current[name]:
-            values = "" if name in ("corpus", "tokenizer") else f" from {saved[name]!r} to {current[name]!r}"
+            values = "" if name in DIGESTS else f" from {saved[name]!r} to {current[name]!r}"
             raise InputError(
                 f"The {name} changed{values} since the run in {folder} began. Change it back, or use a new folder."
             )

@@ -75,10 +75,12 @@ def test_more_steps_continue_the_papers_schedule(train, tmp_path):
     assert "already longer" in train(*flags, "--steps", 4)[2]
 
 
-def test_a_changed_run_is_refused_by_name_and_the_named_command_works(train, cli, pairs, tmp_path):
+def test_a_changed_run_is_refused_by_name_and_the_named_command_works(train, validation, cli, pairs, tmp_path):
     assert train("--steps", 4)[0] == 0
     before = (tmp_path / "run/settings.toml").read_text()
     assert "seed changed from 1 to 2" in train("--steps", 4, "--seed", 2)[2]
+    assert "validation text changed" in train("--steps", 4, *validation)[2]
+    assert "batch_tokens changed" in train("--steps", 4, "--batch-tokens", 4096)[2]
     assert "d_ff changed from 32 to 8" in train("--steps", 4, "--d-ff", 8)[2]
     assert (tmp_path / "run/settings.toml").read_text() == before
     status, _, errors = train("--steps", 8)
@@ -90,7 +92,21 @@ def test_a_changed_run_is_refused_by_name_and_the_named_command_works(train, cli
 
 
 def test_early_stopping_delivers_the_best_model_and_stays_stopped(train, validation, tmp_path):
-    flags = ["--steps", 500, "--validate-every", 2, "--patience", 2, "--learning-rate", 1e-30, *validation]
+    flags = [
+        "--positions",
+        "learned",
+        "--max-positions",
+        8,
+        "--steps",
+        500,
+        "--validate-every",
+        2,
+        "--patience",
+        2,
+        "--learning-rate",
+        1e-30,
+        *validation,
+    ]
     for _ in range(2):
         assert "Stopped early" in train(*flags)[2]
         assert [row["step"] for row in log(tmp_path / "run")] == ["2", "4", "6"]
@@ -132,6 +148,12 @@ def test_tiny_fits_itself_to_the_runs_length(epochs, batch_tokens, dropout):
     like_multi30k = kt.Corpus.from_pairs([("x", "x" * 72)] * 29000)
     settings = presets.with_batch_size(presets.with_length(Settings(epochs=epochs)), like_multi30k)
     assert (settings.batch_tokens, presets.model_defaults(settings, epochs)) == (batch_tokens, {"dropout": dropout})
+
+
+def test_fine_tuning_a_wide_model_takes_the_papers_settings():
+    settings = presets.with_rate(presets.with_length(Settings(init_from="base"), parent_width=512), 512, 10**5)
+    assert settings.learning_rate == pytest.approx((512 * 4000) ** -0.5 / 4)
+    assert presets.model_defaults(presets.with_length(Settings(init_from="tiny")), passes=3) == {}
 
 
 @pytest.mark.parametrize("path", RECIPES, ids=lambda path: path.stem)

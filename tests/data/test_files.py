@@ -84,6 +84,11 @@ TABLES = {
         "".join(f"{n}\t{t}\t{s}\n" for n, (s, t) in enumerate(PAIRS)),
         {"source_column": 3, "target_column": "2"},
     ),
+    "reversed.tsv": ("target_text\tsource_text\n" + "".join(f"{t}\t{s}\n" for s, t in PAIRS), {}),
+    "keyed.tsv": ("id\ten\tde\n" + "".join(f"s1\t{line}\n" for line in TSV.splitlines()), {}),
+    "all_quoted.tsv": ('"source"\t"target"\n' + quoted("\t"), {}),
+    "split_title.csv": ("Export, 2024\nEnglish sentence,German sentence\n" + quoted(","), {}),
+    "keyed.jsonl": ("\n".join(json.dumps({"id": "0", "translation": {"en": s, "de": t}}) for s, t in PAIRS), {}),
     "told.tsv": ("alpha\tbeta\n" + TSV, {"header": True}),
     "comma.csv": ("\ufeffEnglish,German\r\n" + quoted(","), {}),
     "semicolon.CSV": ("Export, 2024;\r\nenglish ; GERMAN\r\n;\r\n" + quoted(";"), NAMED),
@@ -114,6 +119,9 @@ def test_a_table_as_people_save_it_gives_the_clean_result(tmp_path, name):
         ("a.csv", "Yes, now;Ja jetzt\nNo, later;Nein später\n", {}, "could separate"),
         ("a.jsonl", '{"en": "a", "de": "b"}\n{"en": "c"}\n', {}, "line 2, has no text under 'de'"),
         ("a.jsonl", "[\n", {}, "line 1, is not JSON"),
+        ("a.jsonl", '{"key": "0", "a": "x", "b": "y"}', {}, "Choose two"),
+        ("a.csv", "en,de,credit\na,b,c\nYes, now,Ja jetzt,\n", {}, "line 3, has 4 cell"),
+        ("a.tsv", "Hello there Hallo\n" + TSV, {}, "line 1, has 1 cell"),
         ("a.xlsx", "", {}, "does not end in"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
@@ -121,6 +129,11 @@ def test_a_table_as_people_save_it_gives_the_clean_result(tmp_path, name):
 def test_an_ambiguous_or_broken_table_names_the_cause(tmp_path, name, content, options, message):
     with pytest.raises(kt.InputError, match=message):
         kt.Corpus.from_table(write(tmp_path, name, content), **options)
+
+
+def test_a_list_of_short_words_keeps_its_first_row(tmp_path):
+    path = write(tmp_path, "a.tsv", "yes\toui\nit\tes\n")
+    assert list(kt.Corpus.from_table(path)) == [("yes", "oui"), ("it", "es")]
 
 
 def test_json_keys_may_change_their_order(tmp_path):

@@ -169,6 +169,19 @@ def test_replicas_draw_different_dropout_masks():
     assert set(model.weight.numpy()) == {0, -1, -2}  # -1: kept by one replica only
 
 
+def test_a_crashed_fit_leaves_no_gradients_for_the_next(reference):
+    before, _, _, model = train(dataset((0, 7)), sgd(), accumulation_steps=2)
+    with pytest.raises(ZeroDivisionError):
+        model.fit(
+            dataset((0, 2)),
+            callbacks=[keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_, **__: 1 / 0)],
+            shuffle=False,
+        )
+    model.set_weights(before)
+    model.fit(dataset((0, 7)), epochs=2, verbose=0, shuffle=False)
+    assert update_error(before, reference[1], model.get_weights()) < 1e-4
+
+
 def test_batches_of_any_shape_share_one_trace(monkeypatch):
     traces, step = [], kt.Transformer.train_step
     monkeypatch.setattr(kt.Transformer, "train_step", lambda *args: traces.append(1) or step(*args))
@@ -179,29 +192,3 @@ def test_batches_of_any_shape_share_one_trace(monkeypatch):
 def test_the_optimizers_own_accumulation_is_refused_with_the_remedy():
     with pytest.raises(ValueError, match=r"compile\(accumulation_steps=4\)"):
         small_model().compile(keras.optimizers.Adam(gradient_accumulation_steps=4), kt.MaskedCrossentropy())
-
-
-def test_static_shapes_compile_once_a_bucket_under_xla_and_match_dynamic_ones(pairs, tokenizer):
-    static = kt.make_dataset(kt.Corpus.from_pairs(pairs[:60]), tokenizer, batch_tokens=160, static_shapes=True)
-    batches = list(static.as_numpy_iterator())
-    shapes = {(source.shape, target.shape) for (source, target), _ in batches}
-    assert len(shapes) < len(batches)
-
-    def trained(jit_compile):
-        keras.utils.set_random_seed(0)
-        model = small_model(tokenizer.vocab_size)
-        model.compile(keras.optimizers.SGD(0.1), kt.MaskedCrossentropy(0.1), jit_compile=jit_compile)
-        before = model.get_weights()
-        rows = [
-            tf.nest.map_structure(lambda ids, real=y.any(1): ids if jit_compile else ids[real], (x, y))
-            for x, y in batches
-        ]
-        data = tf.data.Dataset.from_generator(lambda: rows, output_signature=static.element_spec)
-        return before, model.fit(data, verbose=0, shuffle=False).history, model.get_weights()
-
-    compilations = xla_compilations()
-    before, history, weights = trained(True)
-    assert xla_compilations() - compilations == len(shapes)
-    _, expected_history, expected = trained(False)
-    assert update_error(before, expected, weights) < 1e-4
-    assert history["loss"] == pytest.approx(expected_history["loss"], rel=1e-5)

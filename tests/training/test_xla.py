@@ -1,0 +1,44 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from helpers import small_model, update_error
+
+import keras_transformer as kt
+
+
+def train(static):
+    """Two epochs, either as static batches under XLA, or as the same batches without their padding rows."""
+    corpus = kt.Corpus.from_pairs(kt.number_words(60))
+    tokenizer = kt.Tokenizer.train(corpus, vocab_size=330)
+    data = kt.make_dataset(corpus, tokenizer, batch_tokens=160, static_shapes=True, shuffle=False)
+    shapes = [(x[0].shape, y.shape) for x, y in data.as_numpy_iterator()]
+    if not static:
+        data = data.map(lambda x, y: tf.nest.map_structure(lambda ids: ids[y[:, 0] != 0], (x, y)))
+    keras.utils.set_random_seed(0)
+    model = small_model(tokenizer.vocab_size)
+    model.compile(keras.optimizers.SGD(0.1), kt.MaskedCrossentropy(0.1), jit_compile=static)
+    before = model.get_weights()
+    losses = model.fit(data, epochs=2, verbose=0, shuffle=False).history["loss"]
+    return before, model.get_weights(), losses, shapes
+
+
+def test_static_shapes_compile_once_a_bucket_and_match_dynamic_ones(tmp_path):
+    # XLA dumps each program that it compiles, but reads that flag only as a process starts.
+    variables = {"XLA_FLAGS": f"--xla_dump_to={tmp_path}", "PYTHONPATH": str(Path(__file__).parents[1])}
+    subprocess.run([sys.executable, __file__, tmp_path / "static.npz"], env={**os.environ, **variables}, check=True)
+    before, expected, losses, shapes = train(static=False)
+    assert 1 < len(list(tmp_path.glob("*.before_optimizations.txt"))) == len(set(shapes)) < len(shapes)
+    static = dict(np.load(tmp_path / "static.npz"))
+    assert static.pop("losses") == pytest.approx(losses, rel=1e-5)
+    assert update_error(before, expected, static.values()) < 1e-4
+
+
+if __name__ == "__main__":
+    _, weights, losses, _ = train(static=True)
+    np.savez(sys.argv[1], *weights, losses=losses)
