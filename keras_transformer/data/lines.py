@@ -55,7 +55,7 @@ def stream_lines(stream: Any, name: str, encoding: str = "utf-8") -> Iterator[st
         if _UNDECODABLE in line or "\0" in line:  # NULs are how UTF-16 without a mark looks in UTF-8
             raise InputError(
                 f"{name}, line {number}, is not {decoder.encoding.name} text. If the file has another encoding, "
-                "name it with --encoding (encoding= in Python), such as windows-1252 or utf-16. It applies to every file."
+                "name it with --encoding (encoding= in Python), such as windows-1252. It applies to every file."
             )
         if len(line) > MAX_LINE_CHARACTERS:
             raise InputError(

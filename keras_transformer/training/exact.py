@@ -10,12 +10,11 @@ import tensorflow as tf
 from keras_transformer.layers.common import Tensor, check_sizes
 from keras_transformer.training import keras_private
 from keras_transformer.training.checkpoints import Checkpoints
-from keras_transformer.training.cpu_step import cpu_step
 from keras_transformer.training.gradients import Accumulator, apply_weighted, own_dropout_masks
-from keras_transformer.training.loss import MaskedCrossentropy, token_weights
+from keras_transformer.training.loss import MaskedCrossentropy
 from keras_transformer.training.metrics import MaskedAccuracy, Perplexity
 from keras_transformer.training.resume import Checkpointing
-from keras_transformer.training.strategies import spans_workers
+from keras_transformer.training.steps import measure, step_logs, traced_once
 
 if TYPE_CHECKING:
     from keras import Model as _Model
@@ -131,18 +130,18 @@ class ExactTraining(keras_private.BuildsFromShapes, _Model):
             return super().train_step(*args)
         variables = self.trainable_variables
         with own_dropout_masks(self):
-            sums, weight = self._measure(*args, variables, training=True)
+            sums, weight = measure(self, args[0], variables, True, self._setup.token_metrics)
         if self._setup.accumulator is not None:
             self._setup.accumulator.add(sums, weight)
         elif used := [index for index, total in enumerate(sums) if total is not None]:
             apply_weighted(self.optimizer, [variables[i] for i in used], [sums[i] for i in used], weight)
-        return self._logs()
+        return step_logs(self)
 
     def test_step(self, *args: Any) -> Any:
         if not ON_TENSORFLOW:
             return super().test_step(*args)
-        self._measure(*args, [], training=False)
-        return self._logs()
+        measure(self, args[0], [], False, self._setup.token_metrics)
+        return step_logs(self)
 
     def make_train_function(self, force: bool = False) -> None:
         if self.train_function is not None and not force:
@@ -151,7 +150,7 @@ class ExactTraining(keras_private.BuildsFromShapes, _Model):
         if not ON_TENSORFLOW:
             return
         setup, strategy = self._setup, self.distribute_strategy
-        run_batches = self._traced_once(self.train_step) or self.train_function
+        run_batches = traced_once(self, self.train_step) or self.train_function
         if setup.accumulation_steps > 1:
             with strategy.scope():
                 accumulator = setup.accumulator = Accumulator(self.trainable_variables)
@@ -174,27 +173,7 @@ class ExactTraining(keras_private.BuildsFromShapes, _Model):
     def make_test_function(self, force: bool = False) -> None:
         if self.test_function is None or force:
             super().make_test_function(force)
-            self.test_function: Any = self._traced_once(self.test_step) or self.test_function
-
-    def _traced_once(self, step: Callable[[Any], Any]) -> Callable[[Any], Any] | None:
-        """Runs `step` on an iterator's next batch. Keras would trace it again for each axis that it sees vary."""
-        if not ON_TENSORFLOW or self.run_eagerly or self.steps_per_execution > 1:
-            return None
-        strategy, traces = self.distribute_strategy, {}
-
-        @tf.function(jit_compile=self.jit_compile, reduce_retracing=True, autograph=False)
-        def run(data: Any) -> Any:
-            return strategy.experimental_local_results(strategy.run(step, args=(data,)))[0]
-
-        def run_next(iterator: Any) -> Any:
-            data = next(iterator)
-            if not hasattr(iterator, "element_spec"):  # from `train_on_batch`
-                return run(data)
-            if (key := repr(iterator.element_spec)) not in traces:
-                traces[key] = run.get_concrete_function(iterator.element_spec)
-            return traces[key](data)
-
-        return run_next
+            self.test_function: Any = (ON_TENSORFLOW and traced_once(self, self.test_step)) or self.test_function
 
     def _finish_update(self) -> None:
         if (accumulator := self._setup.accumulator) is not None and accumulator.pending:
@@ -205,59 +184,11 @@ class ExactTraining(keras_private.BuildsFromShapes, _Model):
         """If the model's output is `hidden @ tableᵀ`, a function from its input to those two."""
         return None
 
-    def _measure(self, data: Any, variables: list[keras.Variable], training: bool) -> tuple[list[Tensor], Tensor]:
-        """Update the metrics. Return the gradients of this replica's mean loss times its weight, and the weight."""
-        x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(data)
-        weight = tokens = tf.reduce_sum(token_weights(y))
-        scale = self.optimizer.scale_loss if variables else tf.identity
-        if sample_weight is None and self._suits_cpu_step() and (factors := self._factored_logits()):
-            smoothing = self.loss.label_smoothing
-            sums, totals = cpu_step(lambda part: factors(part, training), x, y, variables, smoothing, scale)
-            loss = tf.math.divide_no_nan(totals.crossentropy(smoothing), tokens)
-            for metric in self._setup.token_metrics or []:
-                metric.add_totals(totals, tokens)
-        else:
-            with tf.GradientTape() as tape:
-                logits = self(x, training=training)
-                loss = self.compute_loss(x, y, logits, sample_weight, training)
-                loss *= self.distribute_strategy.num_replicas_in_sync  # Keras has divided by it
-                scaled = scale(loss)
-            self.compute_metrics(x, y, logits, sample_weight)
-            if getattr(self.loss, "reduction", None) == "sum":
-                weight = tf.constant(1.0)
-            # Weighted only now, as a summed loss would overflow float16. Dense, because Keras's Adam
-            # takes a wrong step on a sparse gradient with repeated ids.
-            sums = [
-                None if gradient is None else tf.convert_to_tensor(gradient) * tf.cast(weight, gradient.dtype)
-                for gradient in tape.gradient(scaled, variables)
-            ]
-        by_tokens = isinstance(self.loss, MaskedCrossentropy)  # any other loss is logged as Keras logs it
-        keras_private.loss_tracker(self).update_state(loss, sample_weight=tokens if by_tokens else tf.shape(y)[0])
-        return sums, weight
-
-    def _suits_cpu_step(self) -> bool:
-        """It pays in float32 on a CPU, and needs nothing else to read the logits or add to the loss."""
-        stock = all(getattr(type(self), name) is getattr(keras.Model, name) for name in _LOGIT_READERS)
-        on_cpu = all(device.device_type == "CPU" for device in tf.config.list_logical_devices())
-        plain = self.compute_dtype == "float32" and not self.jit_compile and not keras_private.has_regularizers(self)
-        return self._setup.token_metrics is not None and stock and on_cpu and plain
-
-    def _logs(self) -> dict[str, Tensor]:
-        """The metrics over all replicas. Read inside a replica, they would be that replica's alone."""
-        strategy = self.distribute_strategy
-        if strategy.num_replicas_in_sync == 1:
-            return self.get_metrics_result()
-        logs = tf.distribute.get_replica_context().merge_call(lambda _: self.get_metrics_result())
-        if spans_workers(strategy) and (self.run_eagerly or self.steps_per_execution > 1):
-            return {name: value[None] for name, value in logs.items()}  # across workers Keras reduces axis 0
-        return logs
-
     def _scope(self) -> Any:
         """The model's strategy, so that `compile` works outside `strategy.scope()` too."""
         return self.distribute_strategy.scope() if ON_TENSORFLOW and not tf.distribute.has_strategy() else ExitStack()
 
 
-_LOGIT_READERS = ("compute_loss", "compute_metrics")
 _LATER_FIT_ARGUMENTS = (
     *("validation_split", "validation_data", "shuffle", "class_weight", "sample_weight", "initial_epoch"),
     *("steps_per_epoch", "validation_steps", "validation_batch_size", "validation_freq"),
