@@ -84,8 +84,15 @@ class Transformer(ExactTraining, keras.Model):
 
         The first cache is `model.decoder.empty_cache(rows)`.
         """
+        hidden, cache = self.decode_hidden(tokens, position, cache, memory)
+        return ops.squeeze(self.target_embedding(hidden[:, None], reverse=True), 1), cache
+
+    def decode_hidden(
+        self, tokens: Tensor, position: Tensor, cache: Sequence[KeyValues], memory: Sequence[Memory]
+    ) -> tuple[Tensor, list[KeyValues]]:
+        """`decode_step` before the output matrix: `[rows, d_model]`."""
         hidden, cache = self.decoder.step(self.target_embedding(tokens[:, None], start=position), cache, memory)
-        return ops.squeeze(self.target_embedding(hidden, reverse=True), 1), cache
+        return ops.squeeze(hidden, 1), cache
 
     def attention_weights(self, source: Tensor, target: Tensor) -> dict[str, list[Tensor]]:
         """Under "encoder", "decoder" and "cross", each layer's weights `[batch, heads, queries, keys]`."""

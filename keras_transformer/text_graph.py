@@ -64,9 +64,17 @@ class TextGraph:
         limits = tf.minimum(limits, self.max_positions)
         longest = tf.maximum(tf.reduce_max(limits), 0)
 
+        # Transposed once here. A product of a few rows with a transposed matrix is several times slower.
+        outputs = [tf.transpose(tf.cast(model.target_embedding.table, model.compute_dtype)) for model in self.models]
+
         def search(rows: tf.Tensor) -> Decoded:
             prefix = None if forced is None else tf.gather(forced, rows).to_tensor(PAD)
-            found = self._search(_with_end(sources, rows), tf.gather(limits, rows), count, prefix, first_line + rows)
+            source = _with_end(sources, rows)
+            members = [
+                _start_decoding(model, output, source) for model, output in zip(self.models, outputs, strict=True)
+            ]
+            step, state = decoding.ensemble(*zip(*members, strict=True)) if len(members) > 1 else members[0]
+            found = self._search(step, state, tf.gather(limits, rows), count, prefix, first_line + rows)
             return found._replace(ids=pad_last(found.ids, longest), log_probs=pad_last(found.log_probs, longest))
 
         # What a row gets if it is empty or refused, and so is not searched: one empty text, or none.
@@ -75,9 +83,9 @@ class TextGraph:
         ids, scores = tf.zeros([*slots, longest], tf.int32), tf.where(empty, 0.0, NO_SCORE)
         blank = Decoded(ids, tf.zeros([*slots, longest]), scores, tf.zeros(slots, tf.int32), empty)
         decoded = self._in_slices(search, lengths, blank)
-        outputs = self.target_tokenizer.detokenize(tf.reshape(decoded.ids, [tf.size(texts) * count, longest]))
+        written = self.target_tokenizer.detokenize(tf.reshape(decoded.ids, [tf.size(texts) * count, longest]))
         scores = tf.where(tf.math.is_finite(decoded.scores), decoded.scores, NO_SCORE)
-        return Translations(tf.reshape(outputs, slots), decoded._replace(scores=scores), status)
+        return Translations(tf.reshape(written, slots), decoded._replace(scores=scores), status)
 
     def score(self, source_texts: tf.Tensor, target_texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The log-probability of each pair, and its status."""
@@ -100,11 +108,9 @@ class TextGraph:
         return self._in_slices(score_rows, tf.where(status == "ok", lengths, 0), blank), status
 
     def _search(
-        self, source: tf.Tensor, limits: tf.Tensor, count: int, prefix: tf.Tensor | None, streams: tf.Tensor
+        self, step: Step, state: Any, limits: tf.Tensor, count: int, prefix: tf.Tensor | None, streams: tf.Tensor
     ) -> Decoded:
         options = self.options
-        steps, states = zip(*(_start_decoding(model, source) for model in self.models), strict=True)
-        step, state = decoding.ensemble(steps, states) if len(steps) > 1 else (steps[0], states[0])
         step = decoding.forbid(step, self.target_tokenizer.unwritable_ids)
         if options.min_length:
             step = decoding.require_length(step, options.min_length)
@@ -138,11 +144,11 @@ class TextGraph:
         return tf.while_loop(lambda first, _: first < count, run_slice, (0, results), parallel_iterations=2)[1]
 
 
-def _start_decoding(model: Transformer, source: tf.Tensor) -> tuple[Step, Any]:
+def _start_decoding(model: Transformer, output: tf.Tensor, source: tf.Tensor) -> tuple[Step, Any]:
     def step(tokens: tf.Tensor, position: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
         cache, memory = state
-        logits, cache = model.decode_step(tokens, position, cache, memory.value)
-        return logits, (cache, memory)
+        hidden, cache = model.decode_hidden(tokens, position, cache, memory.value)
+        return hidden @ output, (cache, memory)
 
     return step, (model.decoder.empty_cache(tf.shape(source)[0]), Shared(model.encode(source)))
 
