@@ -1,3 +1,4 @@
+import gc
 import os
 
 from keras_transformer_launcher import tune_process
@@ -22,6 +23,13 @@ tf.config.set_logical_device_configuration(
 @pytest.fixture(autouse=True)
 def seeded():
     keras.utils.set_random_seed(0)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def forget_old_graphs():
+    """TensorFlow builds a graph more slowly while many others are alive."""
+    keras.backend.clear_session(free_memory=False)
+    gc.collect()
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,9 @@
+import functools
 import sys
 
 import keras
 import numpy as np
+import tensorflow as tf
 
 import keras_transformer as kt
 
@@ -16,6 +18,12 @@ VARIANTS = {
     "relative_grouped_gelu": {"positions": "relative", "num_heads": 4, "num_key_value_heads": 2, "activation": "gelu"},
     "own_dims": {"key_dim": 6, "value_dim": 10, "num_heads": 1},
 }
+
+
+@functools.cache
+def two_devices():
+    """One for the process, because the collective ops of two strategies would collide."""
+    return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
 
 
 def small_model(vocab_size=20, dtype=None, **overrides):

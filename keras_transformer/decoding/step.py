@@ -79,14 +79,27 @@ def take(state: Any, rows: tf.Tensor, sentences: tf.Tensor, sentences_changed: t
 def loop(condition: Callable[..., tf.Tensor], body: Callable[..., Any], variables: Any) -> Any:
     """`tf.while_loop`, where every axis may change but a last one that starts longer than 1, such as a width."""
 
-    def invariant(leaf: tf.Tensor | None) -> tf.TensorShape | None:
-        if leaf is None or not leaf.shape.rank:
-            return None if leaf is None else leaf.shape
+    def invariant(leaf: tf.Tensor) -> tf.TensorShape:
+        if not leaf.shape.rank:
+            return leaf.shape
         fixed = leaf.shape.rank > 1 and (leaf.shape[-1] or 0) > 1
         return tf.TensorShape([None] * (leaf.shape.rank - 1) + [leaf.shape[-1] if fixed else None])
 
-    variables = tf.nest.map_structure(lambda leaf: None if leaf is None else tf.convert_to_tensor(leaf), variables)
-    return tf.while_loop(condition, body, variables, shape_invariants=tf.nest.map_structure(invariant, variables))
+    def tensors(nest: Any) -> list[tf.Tensor]:  # the loop cannot carry a None
+        return [tf.convert_to_tensor(leaf) for leaf in tf.nest.flatten(nest) if leaf is not None]
+
+    def nested(leaves: Any) -> Any:
+        rest = iter(leaves)
+        return tf.nest.map_structure(lambda old: None if old is None else next(rest), variables)
+
+    first = tensors(variables)
+    last = tf.while_loop(
+        lambda *leaves: condition(*nested(leaves)),
+        lambda *leaves: tensors(body(*nested(leaves))),
+        first,
+        shape_invariants=[invariant(leaf) for leaf in first],
+    )
+    return nested(last)
 
 
 def pad_last(tensor: tf.Tensor, width: tf.Tensor) -> tf.Tensor:

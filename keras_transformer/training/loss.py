@@ -38,10 +38,12 @@ def score_tokens(labels: Tensor, logits: Tensor) -> TokenScores:
 def token_weights(labels: Tensor, sample_weight: Tensor | None = None) -> Tensor:
     """1 for a real token and 0 for padding, times a weight for each row or each token."""
     weights = ops.cast(ops.not_equal(labels, PAD), "float32")
-    if sample_weight is None:
-        return weights
+    return weights if sample_weight is None else weights * _per_token(sample_weight)
+
+
+def _per_token(sample_weight: Tensor) -> Tensor:
     sample_weight = ops.convert_to_tensor(sample_weight, "float32")
-    return weights * (sample_weight[:, None] if len(sample_weight.shape) == 1 < len(labels.shape) else sample_weight)
+    return sample_weight[:, None] if len(sample_weight.shape) == 1 else sample_weight
 
 
 @register
@@ -65,8 +67,9 @@ class MaskedCrossentropy(keras.losses.Loss):
         return ops.divide_no_nan(losses * real, ops.mean(real))
 
     def __call__(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None) -> Tensor:
+        weights = None if sample_weight is None else _per_token(sample_weight)
         # Only the labels say what is padding. Indexing makes a tensor without the logits' own Keras mask.
-        return super().__call__(y_true, ops.convert_to_tensor(y_pred)[...], sample_weight)
+        return super().__call__(y_true, ops.convert_to_tensor(y_pred)[...], weights)
 
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name, "label_smoothing": self.label_smoothing}

@@ -92,21 +92,8 @@ def test_a_changed_run_is_refused_by_name_and_the_named_command_works(train, val
 
 
 def test_early_stopping_delivers_the_best_model_and_stays_stopped(train, validation, tmp_path):
-    flags = [
-        "--positions",
-        "learned",
-        "--max-positions",
-        8,
-        "--steps",
-        500,
-        "--validate-every",
-        2,
-        "--patience",
-        2,
-        "--learning-rate",
-        1e-30,
-        *validation,
-    ]
+    flags = [*"--steps 500 --validate-every 2 --patience 2 --learning-rate 1e-30".split(), *validation]
+    flags += ["--positions", "learned", "--max-positions", 18]  # fewer than some validation pairs have
     for _ in range(2):
         assert "Stopped early" in train(*flags)[2]
         assert [row["step"] for row in log(tmp_path / "run")] == ["2", "4", "6"]

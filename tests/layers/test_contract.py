@@ -128,15 +128,15 @@ def test_wrong_sizes_name_the_remedy(kind):
 
 
 def test_layers_work_in_sequential_nested_and_subclassed_models():
-    body = keras.Sequential([layers.EncoderLayer(8, 2, 12), layers.Decoder(1, 8, 2, 12)])
+    body = keras.Sequential([keras.Input((None,)), layers.PositionalEmbedding(20, 8), layers.EncoderLayer(8, 2, 12)])
 
     class Classifier(keras.Model):
         def __init__(self):
             super().__init__()
-            self.parts = [layers.PositionalEmbedding(20, 8), body, keras.layers.GlobalAveragePooling1D()]
+            self.parts = [body, layers.Decoder(1, 8, 2, 12), keras.layers.GlobalAveragePooling1D()]
 
         def build(self, shape):
-            self.parts[0].build(shape)
+            self.parts[1].build((*shape, 8))
 
         def call(self, x):
             for part in self.parts:

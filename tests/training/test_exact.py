@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import batch, small_model, update_error
+from helpers import batch, small_model, two_devices, update_error
 
 import keras_transformer as kt
 
@@ -18,10 +18,6 @@ def dataset(*parts, data=BATCH):
 
     specs = tf.nest.map_structure(lambda rows: tf.TensorSpec([None] * rows.ndim, rows.dtype), data)
     return tf.data.Dataset.from_generator(batches, output_signature=specs)
-
-
-def two_devices():
-    return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
 
 
 def sgd(**options):

@@ -2,6 +2,7 @@
 
 import keras
 import pytest
+from helpers import batch, small_model
 
 import keras_transformer as kt
 
@@ -34,8 +35,9 @@ def test_a_dropout_seed_is_called_seed_generator_state():
 
 
 def test_early_stopping_reads_a_metrics_direction():
-    model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
-    model.perplexity = kt.Perplexity()
+    model = small_model()
+    model.compile(loss=kt.MaskedCrossentropy(), metrics=[kt.Perplexity()])
+    model.test_on_batch(*batch([2]))
     stopping = keras.callbacks.EarlyStopping("perplexity")
     stopping.set_model(model)
     model.stop_training = False

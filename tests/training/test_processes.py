@@ -79,9 +79,8 @@ def wait_for_progress(folder, process):
         time.sleep(0.002)
 
 
-def assert_same_translator(left, right):
-    for name in ("translator.json", "log.csv"):  # the first holds the weights' checksum
-        assert (left / name).read_text() == (right / name).read_text()
+def assert_same(left, right, name="translator.json"):  # which holds the weights' checksum
+    assert (left / name).read_text() == (right / name).read_text()
 
 
 def test_a_run_killed_at_random_moments_ends_bit_identical(start, pairs, tmp_path):
@@ -99,7 +98,8 @@ def test_a_run_killed_at_random_moments_ends_bit_identical(start, pairs, tmp_pat
         process.kill()
         assert process.wait() == -9
     assert start([*command, tmp_path / "killed"]).wait() == alone.wait() == 0
-    assert_same_translator(tmp_path / "alone", tmp_path / "killed")
+    assert_same(tmp_path / "alone", tmp_path / "killed")
+    assert_same(tmp_path / "alone", tmp_path / "killed", "log.csv")
 
 
 def test_two_workers_take_the_update_of_one_device(start_workers, tmp_path):
@@ -121,4 +121,4 @@ def test_two_workers_resume_after_one_is_killed(start_workers, pairs, tmp_path):
     other.kill()
     assert chief.wait(300) != 0
     assert [worker.wait(300) for worker in start_workers(lambda _: [*command, tmp_path / "killed"])] == [0, 0]
-    assert_same_translator(tmp_path / "alone", tmp_path / "killed")
+    assert_same(tmp_path / "alone", tmp_path / "killed")

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import small_model
+from helpers import small_model, two_devices
 
 import keras_transformer as kt
 from keras_transformer.training.checkpoints import Checkpoints
@@ -76,7 +76,7 @@ def test_a_crashed_run_ends_as_one_left_alone_and_replays_nothing(fit):
 
 
 def test_more_epochs_continue_an_accumulating_run_on_two_devices(fit):
-    options = {"strategy": tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]), "accumulation_steps": 4}
+    options = {"strategy": two_devices(), "accumulation_steps": 4}
     expected = fit(folder="whole", epochs=2, **options)
     fit(epochs=1, **options)
     assert_identical(fit(epochs=2, **options), expected)
