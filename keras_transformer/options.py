@@ -11,7 +11,7 @@ from typing import Any
 
 from keras_transformer.errors import InputError
 
-_KINDS: dict[type, tuple[type, str]] = {
+_KINDS: dict[type, tuple[Any, str]] = {
     int: (Integral, "a whole number"),
     float: (Real, "a number"),
     bool: (bool, "true or false"),
@@ -45,10 +45,10 @@ def value_type(field: dataclasses.Field[Any]) -> type:
 def check_fields(options: Any) -> None:
     """Refuse a dataclass's first value that has the wrong type or is out of range."""
     for field in dataclasses.fields(options):
-        value = getattr(options, field.name)
+        value: Any = getattr(options, field.name)
         if value is None and isinstance(field.type, types.UnionType):
             continue
-        kind = value_type(field)
+        kind: Any = value_type(field)
         accepted, words = _KINDS[kind]
         if not isinstance(value, accepted) or (isinstance(value, bool) and kind is not bool):
             raise InputError(f"{field.name} must be {words}, but is {value!r}.")

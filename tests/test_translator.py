@@ -67,6 +67,15 @@ def test_special_tokens_are_never_written_and_a_cut_is_marked(tokenizer):
             assert (len(each.pieces), each.finished) == (tokenizer.count_pieces("one") + 50, False)
 
 
+def test_text_never_gets_an_empty_translation_unless_that_is_allowed(tokenizer):
+    model = small_model(tokenizer.vocab_size)
+    model.target_embedding.table.assign(model.target_embedding.table.numpy() + np.eye(tokenizer.vocab_size)[3, :, None])
+    model.decoder.final_norm.offset.assign(np.full(16, 5, "float32"))  # the end token is the likeliest by far
+    eager_to_end = kt.Translator(model, tokenizer, n_best=1)
+    assert len(eager_to_end.candidates(["one"])[0][0].pieces) == 2
+    assert eager_to_end.translate(["one"], min_length=0) == [""]
+
+
 def test_constraints_reach_the_search(translator):
     options = {"prefixes": ["zwei", ""], "min_length": 9, "max_length": 12, "no_repeat_ngram": 1}
     forced, free = translator.candidates(["five hundred", "six"], **options)

@@ -17,7 +17,7 @@ from keras_transformer.files import PathLike
 MAX_LINE_CHARACTERS = 2**20
 _WHITESPACE = re.compile(r"\s+")
 _UNDECODABLE = "\udfff"  # a lone surrogate, which no decoder yields from valid bytes
-codecs.register_error("keras_transformer.mark", lambda error: (_UNDECODABLE, error.end))  # type: ignore[attr-defined]
+codecs.register_error("keras_transformer.mark", lambda error: (_UNDECODABLE, error.end))
 
 
 def clean(text: str) -> str:

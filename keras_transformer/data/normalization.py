@@ -28,8 +28,8 @@ def normalization_rules() -> list[tuple[str, str]]:
 def _spellings(character: str) -> Iterator[str]:
     """The character, and its base followed by its marks in any order, with any leading part composed."""
     yield character
-    base, *marks = decomposed = unicodedata.normalize("NFD", character)
-    for order in permutations(marks):
-        text = base + "".join(order)
+    decomposed = unicodedata.normalize("NFD", character)
+    for order in permutations(decomposed[1:]):
+        text = decomposed[0] + "".join(order)
         if unicodedata.normalize("NFD", text) == decomposed:
             yield from (unicodedata.normalize("NFC", text[:cut]) + text[cut:] for cut in range(1, len(text) + 1))

@@ -15,7 +15,7 @@ class DecodingOptions:
     beam_size: int = option(4, "Hypotheses kept at each step. 1 is greedy decoding.", minimum=1, maximum=256)
     length_penalty: float = option(0.6, "alpha in log p / ((5 + length) / 6)^alpha. More favours length.", minimum=0)
     n_best: int | None = option(None, "How many candidates to give for each text.", minimum=1, maximum=256)
-    min_length: int = option(0, "The fewest pieces in an output.", minimum=0, maximum=16384)
+    min_length: int = option(1, "The fewest pieces in an output, before its end token.", minimum=0, maximum=16384)
     max_length: int | None = option(
         None,
         "The most pieces in an output, end token included. By default the source's + 50.",

@@ -67,4 +67,4 @@ class RMSNorm(keras.Layer):
         return ops.cast(x * ops.rsqrt(_mean(ops.square(x)) + EPSILON) * self.scale, self.compute_dtype)
 
 
-NORMS = {"layer": LayerNorm, "rms": RMSNorm}
+NORMS: dict[str, type[keras.Layer]] = {"layer": LayerNorm, "rms": RMSNorm}

@@ -33,7 +33,7 @@ def test_a_long_line_is_named_after_all_before_it_is_written(cli, saved, tmp_pat
 
 def test_n_best_lists_are_json_and_a_cut_is_reported(cli, saved, tmp_path):
     source, prefixes = write_pairs(tmp_path, [("two thousand two hundred six", "drei")])
-    flags = ["--input", source, "--prefixes", prefixes, "--n-best", 2, "--max-length", 3]
+    flags = ["--input", source, "--prefixes", prefixes, "--n-best", 2, "--min-length", 3, "--max-length", 3]
     _, output, errors = cli("translate", saved, saved, *flags)
     assert [(each["text"][:4], each["finished"], len(each["log_probs"])) for each in json.loads(output)] == [
         ("drei", False, 3)

@@ -95,7 +95,7 @@ def test_an_overflow_on_the_second_replica_skips_the_update_everywhere():
     data = dataset((0, 7), data=(*BATCH, weights))
     before, after, _, model = train(data, sgd(), strategy=two_devices(), dtype="mixed_float16")
     assert all(np.array_equal(old, new) for old, new in zip(before, after, strict=True))
-    assert float(model.optimizer.dynamic_scale) == model.optimizer.initial_scale / 2
+    assert model.optimizer.dynamic_scale.numpy() == model.optimizer.initial_scale / 2
 
 
 @pytest.mark.parametrize("strategy", [tf.distribute.get_strategy, two_devices])
