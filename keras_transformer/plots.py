@@ -81,7 +81,7 @@ def masks(ids: Sequence[int]) -> Figure:
     for panel, (title, mask) in zip(
         axes, {"padding": padding, "causal": causal, "both": padding & causal}.items(), strict=True
     ):
-        panel.imshow(mask, vmin=0, vmax=1.3, cmap="Blues")
+        panel.imshow(mask, vmin=0, vmax=1.3, cmap="Blues", aspect="auto")
         panel.set(title=title, xlabel="key")
         panel.locator_params(integer=True)
     axes[0].set_ylabel("query")

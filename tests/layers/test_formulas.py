@@ -59,7 +59,7 @@ def test_attention_equals_the_keras_layer(options):
         built(layers.MultiHeadAttention(2, 3, value_dim=5), X, MEMORY),
         keras.layers.MultiHeadAttention(2, 3, 5),
     )
-    theirs(X, MEMORY)
+    theirs.build(X.shape, MEMORY.shape)
     theirs.set_weights([w.reshape(slot.shape) for w, slot in zip(ours.get_weights(), theirs.weights, strict=True)])
     results = (layer(X, MEMORY, return_attention_scores=True, **options) for layer in (ours, theirs))
     for actual, expected in zip(*results, strict=True):
