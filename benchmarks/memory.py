@@ -19,13 +19,12 @@ COMMAND = [sys.executable, "-m", "keras_transformer"]
 
 
 def measure(*arguments):
-    """The seconds and the peak MB of one command."""
-    start = time.perf_counter()
+    """The CPU seconds and the peak MB of one command."""
     process = subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{arguments[0]} failed.")
-    return [f"{time.perf_counter() - start:.0f}", f"{usage.ru_maxrss / 1024:,.0f}"]
+    return [f"{usage.ru_utime + usage.ru_stime:.0f}", f"{usage.ru_maxrss / 1024:,.0f}"]
 
 
 def write_numbers(path, count, side, most):
@@ -47,7 +46,7 @@ def corpus(folder, translator):
                 *measure("train", "--source", source, "--target", target, "--steps", 1, "--out", folder / str(count)),
             ]
         )
-    print_table("train --steps 1", ["Pairs", "Seconds", "Peak MB"], rows)
+    print_table("train --steps 1", ["Pairs", "CPU seconds", "Peak MB"], rows)
 
 
 def translation(folder, translator):
@@ -55,7 +54,7 @@ def translation(folder, translator):
         [f"{count:,}", *measure("translate", translator, "--input", write_numbers(folder / "input", count, 0, 1))]
         for count in (10_000, 100_000)
     ]
-    print_table("translate", ["Lines", "Seconds", "Peak MB"], rows)
+    print_table("translate", ["Lines", "CPU seconds", "Peak MB"], rows)
 
 
 def serving(folder, translator):
@@ -66,9 +65,9 @@ def serving(folder, translator):
     server, texts, rows = Server(folder / "export/1"), [source.encode() for source, _ in kt.number_words(1000)], []
 
     def timed(name, work):
-        start = time.perf_counter()
+        start = time.process_time()
         result, resident = work(), int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
-        rows.append([name, f"{time.perf_counter() - start:.1f}", f"{resident / 2**20:,.0f}"])
+        rows.append([name, f"{time.process_time() - start:.1f}", f"{resident / 2**20:,.0f}"])
         return result
 
     requests = [texts[at : at + 1 + at % 3] for at in range(500)]
@@ -85,7 +84,7 @@ def serving(folder, translator):
     )
     mixed = [b" ".join([text] * (100 if at % 50 == 0 else 1 + at % 4)) for at, text in enumerate(texts)]
     timed("1,000 rows of 1 to 100 numbers", lambda: server.predict(text=mixed))
-    print_table("The C++ loader", ["", "Seconds", "Resident MB after"], rows)
+    print_table("The C++ loader", ["", "CPU seconds", "Resident MB after"], rows)
 
 
 def main():

@@ -57,8 +57,10 @@ def race(contestants, task, events, rounds):
             processes[each.name] = stack.enter_context(subprocess.Popen(command, env=variables, **pipes))
 
         def turn(name, event):
-            print(event, file=processes[name].stdin, flush=True)
+            if processes[name].poll() is None:
+                print(event, file=processes[name].stdin, flush=True)
             answer = processes[name].stdout.readline()
+            print(f"{name}: {answer}", end="", file=log, flush=True)
             return json.loads(answer) if answer else sys.exit(f"{name} failed. See {log.name}.")
 
         results = {}

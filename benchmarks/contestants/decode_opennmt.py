@@ -11,7 +11,7 @@ weights, forced = np.load(TASK["weights"]), TASK["forced_length"]
 
 class OurPositions(opennmt.layers.PositionEncoder):
     def _encode(self, positions, depth):
-        return tf.gather(weights["positions"], positions - 1)
+        return tf.gather(weights["positions"], tf.convert_to_tensor(positions) - 1)
 
 
 lengths = (

@@ -51,7 +51,7 @@ def stream_lines(stream: Any, name: str, encoding: str = "utf-8") -> Iterator[st
             yield decoder.decode(chunk)
         yield decoder.decode(b"", final=True)
 
-    for number, line in enumerate(_split(texts()), start=1):
+    for number, line in enumerate(_split(texts(), name), start=1):
         if _UNDECODABLE in line or "\0" in line:  # NULs are how UTF-16 without a mark looks in UTF-8
             raise InputError(
                 f"{name}, line {number}, is not {decoder.encoding.name} text. If the file has another encoding, "
@@ -65,12 +65,15 @@ def stream_lines(stream: Any, name: str, encoding: str = "utf-8") -> Iterator[st
         yield line
 
 
-def _split(texts: Iterable[str]) -> Iterator[str]:
-    rest = ""
+def _split(texts: Iterable[str], name: str) -> Iterator[str]:
+    rest, any_line = "", False
     for text in texts:
         *lines, rest = (rest + text).split("\n")
+        any_line = any_line or bool(lines)
         yield from lines
         if len(rest) > MAX_LINE_CHARACTERS:
             break
+    if not any_line and rest.count("\r") > 1:
+        raise InputError(f"{name} seems to end its lines with CR alone, as old Macs did. Save it with LF or CRLF.")
     if rest:
         yield rest

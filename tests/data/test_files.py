@@ -63,8 +63,12 @@ def test_undecodable_bytes_name_the_file_the_line_and_the_flag(tmp_path, encodin
 
 @pytest.mark.parametrize(
     ("name", "content", "message"),
-    [("cut.gz", gzip.compress(SOURCE.encode())[:-9], "not a whole gzip"), ("long", "x" * 2**21, "line 1, is over")],
-    ids=["cut", "long"],
+    [
+        ("cut.gz", gzip.compress(SOURCE.encode())[:-9], "not a whole gzip"),
+        ("long", "x" * 2**21, "line 1, is over"),
+        ("mac", SOURCE.replace("\n", "\r"), "CR alone"),
+    ],
+    ids=["cut", "long", "mac"],
 )
 def test_a_broken_file_names_the_cause(tmp_path, name, content, message):
     path = write(tmp_path, name, content)
