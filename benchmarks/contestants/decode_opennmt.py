@@ -25,8 +25,9 @@ model.create_variables()
 
 
 def put(layer, name):
-    for variable, part in zip(layer.weights, ("kernel", "bias") if hasattr(layer, "kernel") else ("offset", "scale")):  # noqa: B905
-        variable.assign(weights[f"{name}/{part}"])
+    parts = {"kernel": "kernel", "bias": "bias"} if hasattr(layer, "kernel") else {"gamma": "scale", "beta": "offset"}
+    for theirs, ours in parts.items():
+        getattr(layer, theirs).assign(weights[f"{name}/{ours}"])
 
 
 def put_sublayer(wrapper, name, residual, parts):
