@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import small_model
+from helpers import small_model, two_devices
 
 import keras_transformer as kt
 
@@ -74,6 +74,16 @@ def test_text_never_gets_an_empty_translation_unless_that_is_allowed(tokenizer):
     eager_to_end = kt.Translator(model, tokenizer, n_best=1)
     assert len(eager_to_end.candidates(["one"])[0][0].pieces) == 2
     assert eager_to_end.translate(["one"], min_length=0) == [""]
+
+
+def test_a_distributed_half_precision_model_translates_and_saves(translator, tokenizer, sources, tmp_path):
+    with two_devices().scope():
+        model = kt.Transformer(translator.model.config, dtype="mixed_float16")
+    model.set_weights(translator.model.get_weights())
+    distributed = kt.Translator(model, tokenizer)
+    assert distributed.translate(sources[:4]) == translator.translate(sources[:4])
+    distributed.save(tmp_path)
+    assert all(map(np.array_equal, kt.Translator.load(tmp_path).model.get_weights(), model.get_weights()))
 
 
 def test_constraints_reach_the_search(translator):

@@ -59,8 +59,9 @@ class Corpus:
         """Two columns of a TSV, CSV or JSON Lines file, plain or `.gz`.
 
         Args:
-            source_column: A name in the header, in any case, or a number from 1. By default the first.
-            target_column: The same. By default the second.
+            source_column: A name in the header, in any case, or a number from 1. By default the one
+                that the header marks as the source, or else the first.
+            target_column: The same, for the target.
             header: Whether columns chosen by number have a header. Needed only where that is unclear.
         """
 

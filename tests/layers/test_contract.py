@@ -3,8 +3,9 @@
 import keras
 import numpy as np
 import pytest
-from helpers import array, padded, randomize
+from helpers import array, padded, randomize, small_model
 
+import keras_transformer as kt
 from keras_transformer import layers
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -173,6 +174,13 @@ def test_cached_steps_of_a_language_model_equal_the_full_pass(options):
         output, cache = decoder.step(x[:, first:last], cache)
         outputs.append(array(output))
     np.testing.assert_allclose(np.concatenate(outputs, axis=1), full, atol=1e-5)
+
+
+def test_the_whole_transformer_trains():
+    model = small_model()
+    model.compile(keras.optimizers.Adam(0.01), kt.MaskedCrossentropy(0.1), metrics=[kt.MaskedAccuracy()])
+    losses = model.fit((IDS[1], IDS[0]), IDS[0], epochs=5, verbose=0).history["loss"]
+    assert losses[-1] < losses[0]
 
 
 def test_attention_weights_have_their_symbolic_shapes():

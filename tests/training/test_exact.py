@@ -61,6 +61,11 @@ def test_two_devices_equal_one(reference, options):
     assert_same(reference, train(dataset((0, 7)), sgd(), strategy=two_devices(), epochs=2, **options))
 
 
+@pytest.mark.parametrize("options", [{"run_eagerly": True}, {"steps_per_execution": 2}], ids=["eager", "two_at_once"])
+def test_the_other_ways_to_run_steps_take_the_same_update(reference, options):
+    assert_same(reference, train(dataset((0, 2), (2, 7)), sgd(), accumulation_steps=2, epochs=2, **options))
+
+
 def test_accumulated_batches_equal_one_batch(reference):
     result = train(dataset((0, 2), (2, 3), (3, 7)), sgd(), accumulation_steps=3, epochs=2)
     assert_same(reference, result)
