@@ -2,9 +2,9 @@
 
 import json
 import os
-import resource
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -20,7 +20,8 @@ def take_turns(one_round):
         start = time.perf_counter()
         work = one_round(line.strip())
         seconds = time.perf_counter() - start
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        # Not getrusage, whose peak starts from that of the process that started this one.
+        peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
         print(json.dumps({"seconds": seconds, "work": int(work), "peak_mb": peak}), file=ANSWERS, flush=True)
 
 
