@@ -17,7 +17,7 @@ REQUIREMENTS = {
     "kerashub": ["keras-hub==0.32.0", "keras==3.15.1", "tensorflow==2.22.0"],
     "torch": ["torch==2.13.0", "numpy"],
 }
-# What our command line does to the allocator, offered to every peer.
+# What our `fit` does to the allocator, and one arena, offered to every peer.
 KEEP_MEMORY = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 
 
@@ -56,16 +56,26 @@ def race(contestants, task, events, rounds):
             variables = {**os.environ, "CUDA_VISIBLE_DEVICES": "", **each.variables}
             processes[each.name] = stack.enter_context(subprocess.Popen(command, env=variables, **pipes))
 
-        def turn(name, event):
+        def ask(name, event):
             if processes[name].poll() is None:
                 print(event, file=processes[name].stdin, flush=True)
+
+        def hear(name):
             answer = processes[name].stdout.readline()
             print(f"{name}: {answer}", end="", file=log, flush=True)
             return json.loads(answer) if answer else sys.exit(f"{name} failed. See {log.name}.")
 
+        def turn(name, event):
+            ask(name, event)
+            return hear(name)
+
         results = {}
         for event in events:
-            turns = [{name: turn(name, event) for name in processes} for _ in range(1 + rounds)][1:]
+            for name in processes:  # all warm up at once, as that is not timed
+                ask(name, event)
+            for name in processes:
+                hear(name)
+            turns = [{name: turn(name, event) for name in processes} for _ in range(rounds)]
             results[event] = {name: _summary([each[name] for each in turns]) for name in processes}
         return results
 

@@ -16,8 +16,8 @@ import keras_transformer as kt
 OURS = "keras_transformer"
 ON, OFF = ({**KEEP_MEMORY, "TF_ENABLE_ONEDNN_OPTS": value} for value in "10")
 TRAINERS = [
-    Contestant(OURS, "ours", "train_ours.py", {"tuned": True}),
-    Contestant(f"{OURS}, no process options", "ours", "train_ours.py"),
+    Contestant(OURS, "ours", "train_ours.py"),
+    Contestant(f"{OURS}, process options", "ours", "train_ours.py", {"tuned": True}),
     Contestant("OpenNMT-tf, oneDNN on", "opennmt", "train_opennmt.py", variables=ON),
     Contestant("OpenNMT-tf, oneDNN off", "opennmt", "train_opennmt.py", variables=OFF),
     Contestant("KerasHub layers, oneDNN on", "kerashub", "train_kerashub.py", variables=ON),
@@ -26,10 +26,7 @@ TRAINERS = [
 PEAK = Contestant("peak", "ours", "matmul_peak.py")
 HALF_THE_CORES = max(1, os.cpu_count() // 2)
 DECODERS = [
-    Contestant(
-        OURS, "ours", "decode_ours.py", variables={**KEEP_MEMORY, "TF_NUM_INTRAOP_THREADS": str(HALF_THE_CORES)}
-    ),
-    Contestant(f"{OURS}, no process options", "ours", "decode_ours.py"),
+    Contestant(OURS, "ours", "decode_ours.py"),
     Contestant("CTranslate2 float32", "ours", "decode_ctranslate2.py", {"quantization": "float32"}),
     Contestant(
         "CTranslate2 float32, two workers",

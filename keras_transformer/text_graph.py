@@ -11,11 +11,13 @@ from keras_transformer.data.tokenizer import Tokenizer
 from keras_transformer.decoding import Decoded, Shared
 from keras_transformer.decoding.options import DecodingOptions
 from keras_transformer.decoding.step import Step, pad_last
+from keras_transformer.lanes import LANES, on_cpu, side_by_side
 from keras_transformer.model import Transformer
 from keras_transformer.special_ids import END, PAD, START
 
 EXTRA_LENGTH = 50  # an output may be this much longer than its source (section 6.1)
 SLICE_TOKENS = 2048  # bounds memory, whatever a request holds
+WIDEST_IN_LANES = 256  # the ops of a wider model are worth splitting between cores
 NO_SCORE = -1e9  # JSON has no infinity
 
 
@@ -32,6 +34,7 @@ class TextGraph:
         self, models: Sequence[Transformer], tokenizer: Tokenizer, target_tokenizer: Tokenizer, options: DecodingOptions
     ) -> None:
         self.models, self.tokenizer, self.target_tokenizer, self.options = models, tokenizer, target_tokenizer, options
+        self.output_matrices: list[tf.Variable] = []  # an export stores them, as its weights never change
         self.max_positions = min(model.max_positions or 2**30 for model in models)
         self.max_pieces = min(options.max_source_pieces, self.max_positions - 1)
 
@@ -64,8 +67,7 @@ class TextGraph:
         limits = tf.minimum(limits, self.max_positions)
         longest = tf.maximum(tf.reduce_max(limits), 0)
 
-        # Transposed once here. A product of a few rows with a transposed matrix is several times slower.
-        outputs = [tf.transpose(tf.cast(model.target_embedding.table, model.compute_dtype)) for model in self.models]
+        outputs = [tf.convert_to_tensor(matrix) for matrix in self.output_matrices or map(output_matrix, self.models)]
 
         def search(rows: tf.Tensor) -> Decoded:
             prefix = None if forced is None else tf.gather(forced, rows).to_tensor(PAD)
@@ -132,16 +134,39 @@ class TextGraph:
         """`results`, with `function(rows)` in each row whose length is not 0. A slice's rows have similar lengths."""
         count = tf.math.count_nonzero(lengths, dtype=tf.int32)
         order = tf.argsort(lengths, direction="DESCENDING", stable=True)[:count]
-        most_rows = tf.minimum(self.options.batch_size, (count + 1) // 2)  # two slices run at once
+        narrow = on_cpu() and all(model.config.d_model <= WIDEST_IN_LANES for model in self.models)
 
         def run_slice(first: tf.Tensor, results: Any) -> tuple[tf.Tensor, Any]:
-            size = tf.clip_by_value(SLICE_TOKENS // lengths[order[first]], 1, most_rows)
+            size = tf.clip_by_value(SLICE_TOKENS // lengths[order[first]], 1, self.options.batch_size)
+            size *= LANES if narrow else 1
             rows = order[first : first + size]
+            found = _in_lanes(function, rows) if narrow else function(rows)
             return first + size, tf.nest.map_structure(
-                lambda old, new: tf.tensor_scatter_nd_update(old, rows[:, None], new), results, function(rows)
+                lambda old, new: tf.tensor_scatter_nd_update(old, rows[:, None], new), results, found
             )
 
-        return tf.while_loop(lambda first, _: first < count, run_slice, (0, results), parallel_iterations=2)[1]
+        return tf.while_loop(lambda first, _: first < count, run_slice, (0, results), parallel_iterations=1)[1]
+
+
+def _in_lanes(function: Callable[[tf.Tensor], Any], rows: tf.Tensor) -> Any:
+    """`function(rows)`. The rows are dealt out in turn, so that the lanes finish together."""
+    lanes, places = tf.minimum(LANES, tf.size(rows)), tf.range(tf.size(rows))
+    most = tf.range(-(-tf.size(rows) // lanes))
+
+    def run_lane(lane: tf.Tensor) -> Any:
+        own = tf.gather(rows, tf.range(lane, tf.size(rows), lanes))
+        filled = tf.minimum(most, tf.size(own) - 1)  # lanes must return equal shapes
+        return tf.nest.map_structure(lambda part: tf.gather(part, filled), function(own))
+
+    stacked = side_by_side(run_lane, lanes, threads=1)  # an export cannot know the cores that will run it
+    return tf.nest.map_structure(
+        lambda part: tf.gather_nd(part, tf.stack([places % lanes, places // lanes], 1)), stacked
+    )
+
+
+def output_matrix(model: Transformer) -> tf.Tensor:
+    """`[d_model, vocab]`. A product of a few rows with a matrix that is stored transposed is several times slower."""
+    return tf.transpose(tf.cast(model.target_embedding.table, model.compute_dtype))
 
 
 def _start_decoding(model: Transformer, output: tf.Tensor, source: tf.Tensor) -> tuple[Step, Any]:

@@ -1,19 +1,16 @@
 import gc
 import os
 
-from keras_transformer_launcher import tune_process
-
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
-tune_process(training=False)
 
-import keras  # noqa: E402
-import pytest  # noqa: E402
-import tensorflow as tf  # noqa: E402
-from helpers import SMALL  # noqa: E402
+import keras
+import pytest
+import tensorflow as tf
+from helpers import SMALL
 
-import keras_transformer as kt  # noqa: E402
-from keras_transformer.cli import main  # noqa: E402
+import keras_transformer as kt
+from keras_transformer.cli import main
 
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2

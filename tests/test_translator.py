@@ -8,6 +8,7 @@ import tensorflow as tf
 from helpers import small_model, two_devices
 
 import keras_transformer as kt
+from keras_transformer import text_graph
 
 
 @pytest.fixture(scope="module")
@@ -29,6 +30,15 @@ def test_a_sentence_gets_the_same_translation_in_any_batch(translator, sources, 
     assert translator.translate([], beam_size=beam_size) == []
     options = translator.options.with_changes(beam_size=beam_size, n_best=1)
     assert translator._traced("translate", options).experimental_get_tracing_count() == 1
+
+
+def test_lanes_find_what_one_search_of_all_rows_finds(translator, sources, monkeypatch):
+    in_lanes = translator.candidates(sources[:7])
+    monkeypatch.setattr(text_graph, "WIDEST_IN_LANES", 0)
+    together = kt.Translator(translator.model, translator.tokenizer).candidates(sources[:7])
+    for ours, expected in zip(in_lanes, together, strict=True):
+        assert [each.text for each in ours] == [each.text for each in expected]
+        assert [each.score for each in ours] == pytest.approx([each.score for each in expected], abs=1e-4)
 
 
 def test_beam_scores_equal_rescoring(translator, sources):

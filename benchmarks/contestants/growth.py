@@ -1,14 +1,9 @@
 """Our tiny model at one length a round. Lengths must rise, as peak memory never falls."""
 
-from turns import TASK, take_turns
-
-from keras_transformer_launcher import tune_process
-
-tune_process(training=TASK["kind"] == "training")
-
 import keras
 import numpy as np
 import tensorflow as tf
+from turns import TASK, take_turns
 
 import keras_transformer as kt
 

@@ -1,9 +1,9 @@
 from turns import TASK
 
-from keras_transformer_launcher import tune_process
+from keras_transformer_launcher import tune_training
 
 if TASK.get("tuned"):
-    tune_process(training=True)
+    tune_training()
 
 import keras
 from keras_fit import race

@@ -15,7 +15,7 @@ from tensorflow_serving.apis import predict_pb2, prediction_log_pb2
 
 from keras_transformer.errors import InputError
 from keras_transformer.model import Transformer
-from keras_transformer.text_graph import TextGraph
+from keras_transformer.text_graph import TextGraph, output_matrix
 
 PROBES = ["A dog runs.", "", "Two people stand in front of a small house."]
 WARMUP_REQUESTS = {
@@ -31,9 +31,10 @@ def write_saved_model(graph: TextGraph, folder: Path) -> Path:
         raise InputError(f"{folder} is itself a SavedModel. Give the folder that holds the numbered versions.")
     models = [_plain_copy(model) for model in graph.models]
     graph = TextGraph(models, graph.tokenizer, graph.target_tokenizer, graph.options)
+    graph.output_matrices = [tf.Variable(output_matrix(model), trainable=False) for model in models]
     # The server's loader cannot find the variables of a Keras model held by a module, so hold them directly.
     module = tf.Module()
-    module.weights = [weight.value for model in models for weight in model.weights]
+    module.weights = [weight.value for model in models for weight in model.weights] + graph.output_matrices
     module.tokenizers = [graph.tokenizer.trackable, graph.target_tokenizer.trackable]
 
     folder.mkdir(parents=True, exist_ok=True)

@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any, TypeAlias
 
 import keras
+from keras import ops
 
 Tensor: TypeAlias = Any  # each back end has its own class
 Shape: TypeAlias = tuple[int | None, ...]
@@ -37,6 +38,12 @@ def sequence_width(layer: keras.Layer, shape: Shape, d_model: int | None = None)
             f"Set d_model={shape[-1]}, or put Dense({d_model}) before it."
         )
     return shape[-1]
+
+
+def reshape(x: Tensor, shape: tuple[Tensor, ...]) -> Tensor:
+    """`ops.reshape`. One size that is only known at run time becomes -1, which spares a graph the ops that find it."""
+    unknown = [size for size in shape if not isinstance(size, int) or size < 1]
+    return ops.reshape(x, [-1 if size is unknown[0] else size for size in shape] if len(unknown) == 1 else shape)
 
 
 def first_given(*masks: Tensor | None) -> Tensor | None:

@@ -8,7 +8,7 @@ from keras import ops
 
 from keras_transformer.layers.attention import KeyValues
 from keras_transformer.layers.block import Block, Stack
-from keras_transformer.layers.common import Shape, Tensor, first_given, register
+from keras_transformer.layers.common import Shape, Tensor, first_given, register, reshape
 from keras_transformer.layers.masks import all_of, causal_mask, padding_mask
 
 
@@ -100,7 +100,7 @@ class DecoderLayer(Block):
             if past is not None:  # beams become further queries, so that they share one copy of the memory
                 branch = ops.reshape(branch, (ops.shape(memory.seen.keys)[0], -1, self.d_model))
             update, weights["cross"] = self.cross_attention.attend(branch, memory.seen, memory.mask, training)
-            x = self.cross_residual.join(x, ops.reshape(update, ops.shape(x)), training)
+            x = self.cross_residual.join(x, reshape(update, ops.shape(x)), training)
         return self._apply_feed_forward(x, training), seen, weights
 
     def _check_memory(self, memory: object) -> None:

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_transformer.layers.common import Shape, Tensor, check_sizes, register, sequence_width
+from keras_transformer.layers.common import Shape, Tensor, check_sizes, register, reshape, sequence_width
 
 
 def _positions(start: Tensor, length: Tensor) -> Tensor:
@@ -91,10 +91,13 @@ class RotaryPositions(AttentionPositions):
             raise ValueError(f"Rotary positions turn pairs of features, so key_dim must be even, not {shape[-1]}.")
 
     def encode(self, heads: Tensor, start: Tensor) -> Tensor:
-        table = ops.cast(sinusoids(ops.shape(heads)[2], heads.shape[-1], start), heads.dtype)
-        sin, cos = table[:, 0::2], table[:, 1::2]
-        x, y = ops.split(heads, 2, axis=-1)  # feature i pairs with feature i + key_dim / 2
-        return ops.concatenate([x * cos - y * sin, x * sin + y * cos], axis=-1)
+        width = heads.shape[-1]
+        table = ops.cast(sinusoids(ops.shape(heads)[2], width, start), heads.dtype)
+        sin, cos = (ops.tile(table[:, column::2], (1, 2)) for column in (0, 1))
+        # Feature i pairs with feature i + width / 2. A product turns (x, y) into (-y, x) faster than slices do.
+        quarter_turn = ops.convert_to_tensor(np.eye(width, k=width // 2) - np.eye(width, k=-width // 2), heads.dtype)
+        turned = reshape(ops.matmul(ops.reshape(heads, (-1, width)), quarter_turn), ops.shape(heads))
+        return heads * cos + turned * sin
 
 
 @register

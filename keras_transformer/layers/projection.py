@@ -3,7 +3,7 @@
 import keras
 from keras import ops
 
-from keras_transformer.layers.common import Tensor, register
+from keras_transformer.layers.common import Tensor, register, reshape
 
 
 @register
@@ -15,4 +15,4 @@ class Projection(keras.layers.Dense):
 
     def call(self, x: Tensor, training: bool | None = None) -> Tensor:
         rows = super().call(ops.reshape(x, (-1, x.shape[-1])))
-        return ops.reshape(rows, (*ops.shape(x)[:-1], self.units))
+        return reshape(rows, (*ops.shape(x)[:-1], self.units))

@@ -54,6 +54,10 @@ class Accumulator:
             total.assign(tf.zeros(total.shape, total.dtype))
 
 
+def dropout_seeds(model: keras.Model) -> list[keras.Variable]:
+    return [variable for variable in model.non_trainable_variables if variable.name == "seed_generator_state"]
+
+
 @contextmanager
 def own_dropout_masks(model: keras.Model) -> Iterator[None]:
     """Shift this replica's seeds by its number, and back. Keras gives every replica the same masks."""
@@ -61,7 +65,7 @@ def own_dropout_masks(model: keras.Model) -> Iterator[None]:
     if context.num_replicas_in_sync == 1:
         yield
         return
-    seeds = [variable for variable in model.non_trainable_variables if variable.name == "seed_generator_state"]
+    seeds = dropout_seeds(model)
     shift = tf.stack([context.replica_id_in_sync_group * 1_000_003, 0])
     for seed in seeds:
         seed.assign(seed.value + tf.cast(shift, seed.dtype))

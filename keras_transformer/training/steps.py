@@ -6,9 +6,12 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from keras_transformer.lanes import on_cpu
 from keras_transformer.layers.common import Tensor
 from keras_transformer.training import keras_private
+from keras_transformer.training.allocator import keep_freed_memory
 from keras_transformer.training.cpu_step import cpu_step
+from keras_transformer.training.gradients import dropout_seeds
 from keras_transformer.training.loss import MaskedCrossentropy, token_weights
 from keras_transformer.training.strategies import spans_workers
 
@@ -17,7 +20,7 @@ def traced_once(model: keras.Model, step: Callable[[Any], Any]) -> Callable[[Any
     """Runs `step` on an iterator's next batch. Keras would trace it again for each axis that it sees vary."""
     if model.run_eagerly or model.steps_per_execution > 1:
         return None
-    strategy, traces = model.distribute_strategy, {}
+    strategy, traces, cpu = model.distribute_strategy, {}, on_cpu()
 
     @tf.function(jit_compile=model.jit_compile, reduce_retracing=True, autograph=False)
     def run(data: Any) -> Any:
@@ -25,6 +28,8 @@ def traced_once(model: keras.Model, step: Callable[[Any], Any]) -> Callable[[Any
 
     def run_next(iterator: Any) -> Any:
         data = next(iterator)
+        if cpu:
+            keep_freed_memory()
         if not hasattr(iterator, "element_spec"):  # from `train_on_batch`
             return run(data)
         if (key := repr(iterator.element_spec)) not in traces:
@@ -50,8 +55,8 @@ def measure(
         and _suits_cpu_step(model)
         and (factors := model._factored_logits())
     ):
-        smoothing = model.loss.label_smoothing
-        sums, totals = cpu_step(lambda part: factors(part, training), x, y, variables, smoothing, scale)
+        smoothing, seeds = model.loss.label_smoothing, dropout_seeds(model) if training else []
+        sums, totals = cpu_step(lambda part: factors(part, training), x, y, variables, seeds, smoothing, scale)
         loss = tf.math.divide_no_nan(totals.crossentropy(smoothing), tokens)
         for metric in token_metrics:
             metric.add_totals(totals, tokens)
@@ -80,9 +85,8 @@ def _suits_cpu_step(model: keras.Model) -> bool:
     stock = all(
         getattr(type(model), name) is getattr(keras.Model, name) for name in ("compute_loss", "compute_metrics")
     )
-    on_cpu = all(device.device_type == "CPU" for device in tf.config.list_logical_devices())
     plain = model.compute_dtype == "float32" and not model.jit_compile and not keras_private.has_regularizers(model)
-    return stock and on_cpu and plain
+    return stock and on_cpu() and plain
 
 
 def step_logs(model: keras.Model) -> dict[str, Tensor]:
