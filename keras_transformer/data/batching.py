@@ -18,7 +18,7 @@ from keras_transformer.data.shuffle import permute
 from keras_transformer.data.store import PairStore
 from keras_transformer.data.tokenizer import Tokenizer
 from keras_transformer.errors import InputError
-from keras_transformer.special_ids import END, PAD, START
+from keras_transformer.special_ids import END, PAD, START, UNKNOWN
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +38,7 @@ def make_dataset(
     seed: int = 1,
     static_shapes: bool = False,
     replicas: int | None = None,
+    token_dropout: float = 0.0,
 ) -> tf.data.Dataset:
     """Batches `((source, target_in), target_out)` of int32 ids, padded with 0. One pass is one epoch.
 
@@ -51,10 +52,13 @@ def make_dataset(
         shuffle: Draw new batches, in a new order, on each pass.
         static_shapes: Use at most 8 batch shapes, for XLA and TPUs.
         replicas: With static shapes, rows come in multiples of this. By default 8.
+        token_dropout: The share of the pieces in `source` and `target_in` that become the unknown token.
     """
     for name, value, least in (("batch_tokens", batch_tokens, 1), ("max_length", max_length, 1), ("seed", seed, 0)):
         if value < least:
             raise InputError(f"{name} must be at least {least}, but is {value}.")
+    if not 0 <= token_dropout < 1:
+        raise InputError(f"token_dropout must be at least 0 and below 1, but is {token_dropout}.")
 
     def plan(cells: np.ndarray) -> list[Bucket]:
         return plan_buckets(cells, MIN_SAVING * min(batch_tokens, 4096), STATIC_BUCKETS if static_shapes else None)
@@ -62,7 +66,7 @@ def make_dataset(
     tokenizers = (tokenizer, target_tokenizer or tokenizer)
     store = PairStore(corpus, tokenizers, max_length, plan)
     row_multiple = (replicas or STATIC_ROW_MULTIPLE) if static_shapes else None
-    batches = Batches(store, batch_tokens, seed if shuffle else None, row_multiple)
+    batches = Batches(store, batch_tokens, seed if shuffle else None, row_multiple, token_dropout)
     batches.description["tokenizer"] = hashlib.sha256(b"".join(each.model for each in tokenizers)).hexdigest()
     if store.empty or store.too_long:
         logger.warning(
@@ -78,7 +82,10 @@ def make_dataset(
 class Batches:
     """An endless, seekable stream of batches. Its length is that of one epoch."""
 
-    def __init__(self, store: PairStore, batch_tokens: int, seed: int | None, row_multiple: int | None) -> None:
+    def __init__(
+        self, store: PairStore, batch_tokens: int, seed: int | None, row_multiple: int | None, token_dropout: float
+    ) -> None:
+        self._token_dropout = token_dropout
         self._store, self._seed, self._static = store, seed, row_multiple is not None
         self._sizes = np.array([bucket.pairs for bucket in store.buckets])
         rows, multiple = np.array([batch_tokens // max(bucket.widths) for bucket in store.buckets]), row_multiple or 1
@@ -92,6 +99,7 @@ class Batches:
             "batch_tokens": batch_tokens,
             "seed": seed,
             "static_shapes": row_multiple,
+            "token_dropout": token_dropout,
         }
 
     def __len__(self) -> int:
@@ -110,7 +118,12 @@ class Batches:
         else:
             source, target = (side[:, side.any(axis=0)] for side in sides)
         shifted = np.concatenate([np.where(target[:, :1] == PAD, PAD, START), target[:, :-1]], axis=1)
-        return source, np.where(shifted == END, PAD, shifted).astype(np.int32), target
+        target_in = np.where(shifted == END, PAD, shifted).astype(np.int32)
+        if self._token_dropout:
+            generator = np.random.default_rng((self._seed or 0, int(position)))
+            for ids in (source, target_in):
+                ids[(generator.random(ids.shape) < self._token_dropout) & (ids > END)] = UNKNOWN  # no special id
+        return source, target_in, target
 
     def dataset(self, start: Callable[[], int], length: int) -> tf.data.Dataset:
         """`length` batches. `start` says from where, and is asked when a pass draws its first batch."""

@@ -48,6 +48,7 @@ def make_plan(
         batch_tokens=settings.batch_tokens or 0,
         max_length=max_length,
         seed=settings.seed,
+        token_dropout=settings.token_dropout,
         static_shapes=settings.xla or isinstance(strategy, tf.distribute.TPUStrategy),
         replicas=math.lcm(STATIC_ROW_MULTIPLE, strategy.num_replicas_in_sync),
     )

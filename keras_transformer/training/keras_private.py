@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import keras
@@ -48,14 +49,16 @@ def moving_averages(optimizer: keras.Optimizer) -> list[keras.Variable]:
 
 @contextmanager
 def taking_reduced_gradients(optimizer: keras.Optimizer) -> Iterator[None]:
-    """Within this, `optimizer.apply` does not sum over replicas, and plain Adam is one fused op a variable.
+    """Within this, `optimizer.apply` does not sum over replicas, and an Adam step is one fused op a variable.
 
     Keras clips and looks for overflow before it sums, which is only right if the sum is already taken.
     """
     optimizer = inner(optimizer)
     overrides: dict[str, Any] = {"_all_reduce_sum_gradients": lambda pairs: pairs}
     if type(optimizer) in (keras.optimizers.Adam, keras.optimizers.AdamW) and not optimizer.amsgrad:
-        overrides["update_step"] = lambda *args: _fused_adam(optimizer, *args)
+        overrides["update_step"] = partial(_adam_step, optimizer)
+    elif type(optimizer) is keras.optimizers.Muon:  # it leaves embeddings and vectors to Adam
+        overrides["_adamw_update_step"] = partial(_fused_adam, optimizer, optimizer.adam_beta_1, optimizer.adam_beta_2)
     vars(optimizer).update(overrides)
     try:
         yield
@@ -64,19 +67,33 @@ def taking_reduced_gradients(optimizer: keras.Optimizer) -> Iterator[None]:
             vars(optimizer).pop(name, None)  # replicas' threads take turns inside this block
 
 
-def _fused_adam(adam: keras.optimizers.Adam, gradient: tf.Tensor, variable: tf.Variable, rate: tf.Tensor) -> None:
-    index, dtype = adam._get_variable_index(variable), variable.dtype
-    step = tf.cast(adam.iterations + 1, dtype)
-    beta_1, beta_2 = tf.cast(adam.beta_1, dtype), tf.cast(adam.beta_2, dtype)
+def _adam_step(adam: keras.optimizers.Adam, gradient: tf.Tensor, variable: tf.Variable, rate: tf.Tensor) -> None:
+    index = adam._get_variable_index(variable)
+    moments = adam._momentums[index], adam._velocities[index]
+    _fused_adam(adam, adam.beta_1, adam.beta_2, gradient, variable, rate, *moments)
+
+
+def _fused_adam(
+    optimizer: keras.Optimizer,
+    beta_1: float,
+    beta_2: float,
+    gradient: tf.Tensor,
+    variable: tf.Variable,
+    rate: tf.Tensor,
+    momentum: keras.Variable,
+    velocity: keras.Variable,
+) -> None:
+    cast = partial(tf.cast, dtype=variable.dtype)
+    step = cast(optimizer.iterations + 1)
     tf.raw_ops.ResourceApplyAdam(
         var=variable.handle,
-        m=adam._momentums[index].value.handle,
-        v=adam._velocities[index].value.handle,
-        beta1_power=beta_1**step,
-        beta2_power=beta_2**step,
-        lr=tf.cast(rate, dtype),
-        beta1=beta_1,
-        beta2=beta_2,
-        epsilon=tf.cast(adam.epsilon, dtype),
-        grad=tf.cast(gradient, dtype),
+        m=momentum.value.handle,
+        v=velocity.value.handle,
+        beta1_power=cast(beta_1) ** step,
+        beta2_power=cast(beta_2) ** step,
+        lr=cast(rate),
+        beta1=cast(beta_1),
+        beta2=cast(beta_2),
+        epsilon=cast(optimizer.epsilon),
+        grad=cast(gradient),
     )

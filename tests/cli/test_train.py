@@ -5,16 +5,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import SMALL_FLAGS, write_pairs
+from helpers import SMALL_FLAGS, small_model, write_pairs
 from tensorflow.core.util.event_pb2 import Event
 from tensorflow.data import TFRecordDataset
 
 import keras_transformer as kt
 from keras_transformer.run import presets
+from keras_transformer.run.optimizer import make_optimizer
 from keras_transformer.run.settings import Recipe, Settings
 from keras_transformer.training.checkpoints import Checkpoints
 
-RECIPES = sorted((Path(__file__).parents[2] / "recipes").glob("*.toml"))
+RECIPES = Path(__file__).parents[2] / "recipes"
 
 
 @pytest.fixture
@@ -79,6 +80,7 @@ def test_a_changed_run_is_refused_by_name_and_the_named_command_works(train, val
     assert train("--steps", 4)[0] == 0
     before = (tmp_path / "run/settings.toml").read_text()
     assert "seed changed from 1 to 2" in train("--steps", 4, "--seed", 2)[2]
+    assert "optimizer changed from 'muon' to 'adam'" in train("--steps", 4, "--optimizer", "adam")[2]
     assert "validation text changed" in train("--steps", 4, *validation)[2]
     assert "batch_tokens changed" in train("--steps", 4, "--batch-tokens", 4096)[2]
     assert "d_ff changed from 32 to 8" in train("--steps", 4, "--d-ff", 8)[2]
@@ -143,8 +145,24 @@ def test_fine_tuning_a_wide_model_takes_the_papers_settings():
     assert presets.model_defaults(presets.with_length(Settings(init_from="tiny")), passes=3) == {}
 
 
-@pytest.mark.parametrize("path", RECIPES, ids=lambda path: path.stem)
-def test_a_recipe_has_the_papers_batch_and_trains(path, train):
-    settings = Recipe.read(path, {}).settings
+@pytest.mark.parametrize("name", ["wmt14-base", "wmt14-big"])
+def test_a_wmt_recipe_has_the_papers_batch_and_trains(name, train):
+    settings = Recipe.read(RECIPES / f"{name}.toml", {}).settings
     assert settings.batch_tokens * settings.accumulation_steps == 25000
+    assert train("--config", RECIPES / f"{name}.toml", "--steps", 2)[0] == 0
+
+
+def test_the_multi30k_recipe_trains_and_saves_its_decoding_options(train, tmp_path):
+    path = RECIPES / "multi30k-record.toml"
     assert train("--config", path, "--steps", 2)[0] == 0
+    assert vars(kt.Translator.load(tmp_path / "run").options).items() >= Recipe.read(path, {}).decoding.items()
+    began = Checkpoints(tmp_path / "run/checkpoints").latest_state()["settings"]
+    assert (began["optimizer"], began["token_dropout"]) == ("Muon", Recipe.read(path, {}).settings.token_dropout)
+
+
+def test_muon_takes_the_linear_maps_and_leaves_every_table_to_adam():
+    model = small_model(positions="relative")
+    optimizer = make_optimizer(presets.with_rate(presets.with_length(Settings()), 16, 100), 16, 100)
+    optimizer.build(model.weights)
+    for weight, velocity in zip(model.weights, optimizer.adam_velocities, strict=True):
+        assert (velocity is None) == (weight.name == "kernel")

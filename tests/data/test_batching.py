@@ -54,6 +54,19 @@ def test_the_seed_fixes_every_epoch_and_a_sorted_corpus_is_mixed(corpus, tokeniz
     assert abs(np.corrcoef([len(source[0]) for source, _ in one], range(len(one)))[0, 1]) < 0.25
 
 
+def test_token_dropout_hides_that_share_of_the_input_pieces_and_nothing_else(corpus, tokenizer):
+    clean, noisy = (kt.make_dataset(corpus, tokenizer, token_dropout=rate).batches for rate in (0, 0.2))
+    for side in (0, 1):
+        before, after = (np.concatenate([each.at(at)[side].ravel() for at in range(9)]) for each in (clean, noisy))
+        assert set(after[before != after]) == {1}
+        np.testing.assert_array_equal(after[before <= 3], before[before <= 3])
+        assert (after[before > 3] == 1).mean() == pytest.approx(0.2, abs=0.01)
+    np.testing.assert_array_equal(noisy.at(5)[2], clean.at(5)[2])
+    np.testing.assert_array_equal(noisy.at(5)[0], noisy.at(5)[0])  # so a resumed run sees the same
+    with pytest.raises(kt.InputError, match="token_dropout"):
+        kt.make_dataset(corpus, tokenizer, token_dropout=1)
+
+
 def test_empty_and_long_pairs_are_dropped_aloud(tokenizer, caplog):
     pairs = [("one", "eins"), ("", "zwei"), ("two", " "), ("one " * 99, "eins"), ("six", "sechs")]
     dataset = kt.make_dataset(kt.Corpus.from_pairs(pairs), tokenizer, max_length=20, shuffle=False)

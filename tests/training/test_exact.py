@@ -7,6 +7,8 @@ import tensorflow as tf
 from helpers import batch, small_model, two_devices, update_error
 
 import keras_transformer as kt
+from keras_transformer.layers.dropout import Dropout
+from keras_transformer.training import cpu_step
 
 BATCH = batch([9, 8, 1, 2, 1, 3, 1])  # odd, and the first half has most of the tokens
 
@@ -113,6 +115,38 @@ def test_fused_adam_equals_the_plain_update(strategy):
 
     expected = train(dataset((0, 7)), adam(PlainAdam), stock=True, epochs=3)
     assert_same(expected, train(dataset((0, 7)), adam(keras.optimizers.Adam), strategy=strategy(), epochs=3))
+
+
+def test_muon_on_two_devices_equals_its_plain_update_on_one():
+    class PlainMuon(keras.optimizers.Muon):
+        pass
+
+    def muon(kind):
+        return lambda: kind(0.01, epsilon=1e-3, weight_decay=0.3, adam_weight_decay=0.2)
+
+    expected = train(dataset((0, 7)), muon(PlainMuon), stock=True, epochs=2)
+    actual = train(dataset((0, 7)), muon(keras.optimizers.Muon), strategy=two_devices(), epochs=2)
+    assert_same(expected, actual, tolerance=1e-3)  # orthogonalizing magnifies rounding errors
+
+
+def test_a_batch_of_many_slices_takes_the_same_update(reference, monkeypatch):
+    monkeypatch.setattr(cpu_step, "SLICE_TOKENS", 4)  # 7 slices of one row, so the last round has one lane
+    assert_same(reference, train(dataset((0, 7)), sgd(), epochs=2))
+
+
+def test_every_slice_of_every_step_draws_its_own_dropout_masks():
+    dropout, table = Dropout(0.5), tf.ones((2, 64)) * [[1.0], [2.0]]
+    weights = keras.Variable(np.zeros((2, 64), "float32"))
+
+    def factors(rows):  # a row's gradient is 0 where its mask is
+        return dropout(tf.gather(weights.value, rows), training=True), table
+
+    @tf.function
+    def masks():
+        rows, labels = tf.constant([[0], [1]]), tf.ones((2, 1), tf.int32)
+        return cpu_step.cpu_step(factors, rows, labels, [weights], dropout.variables, 0.0, tf.identity)[0][0] != 0
+
+    assert len({mask.numpy().tobytes() for _ in range(3) for mask in masks()}) == 6
 
 
 def test_adam_steps_rightly_on_an_embedding_that_is_only_looked_up():

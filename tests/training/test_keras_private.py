@@ -30,6 +30,10 @@ def test_a_built_adam_has(name):
     assert hasattr(adam, name)
 
 
+def test_muon_has_adamw_update_step():
+    assert hasattr(keras.optimizers.Muon, "_adamw_update_step")
+
+
 def test_a_dropout_seed_is_called_seed_generator_state():
     assert [variable.name for variable in keras.layers.Dropout(0.1).variables] == ["seed_generator_state"]
 
