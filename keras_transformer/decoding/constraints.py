@@ -75,8 +75,8 @@ def ensemble(steps: Sequence[Step], states: Sequence[Any]) -> tuple[Step, Any]:
 
 
 def _without(scores: Scores, ids: Sequence[int], penalty: tf.Tensor | float) -> Scores:
-    shape = tf.shape(scores.logits)
-    places = tf.reshape(tf.range(0, tf.size(scores.logits), shape[1])[:, None] + tf.constant(ids, tf.int32), [-1, 1])
+    vocab = scores.logits.shape[1] or tf.shape(scores.logits)[1]
+    places = tf.reshape(tf.constant(ids, tf.int32), [-1, 1])
     with tf.control_dependencies([scores.log_total]):  # as the last reader of the logits, it can work in place
-        flat = tf.tensor_scatter_nd_add(tf.reshape(scores.logits, [-1]), places, tf.fill([tf.size(places)], penalty))
-    return scores._replace(logits=tf.ensure_shape(tf.reshape(flat, shape), scores.logits.shape))
+        logits = tf.nn.bias_add(scores.logits, tf.scatter_nd(places, tf.fill([len(ids)], penalty), [vocab]))
+    return scores._replace(logits=logits)

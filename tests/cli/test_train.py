@@ -152,9 +152,9 @@ def test_a_wmt_recipe_has_the_papers_batch_and_trains(name, train):
     assert train("--config", RECIPES / f"{name}.toml", "--steps", 2)[0] == 0
 
 
-def test_the_multi30k_recipe_trains_and_saves_its_decoding_options(train, tmp_path):
+def test_the_multi30k_recipe_trains_and_saves_its_decoding_options(train, validation, tmp_path):
     path = RECIPES / "multi30k-record.toml"
-    assert train("--config", path, "--steps", 2)[0] == 0
+    assert train("--config", path, "--steps", 2, *validation)[0] == 0
     assert vars(kt.Translator.load(tmp_path / "run").options).items() >= Recipe.read(path, {}).decoding.items()
     began = Checkpoints(tmp_path / "run/checkpoints").latest_state()["settings"]
     assert (began["optimizer"], began["token_dropout"]) == ("Muon", Recipe.read(path, {}).settings.token_dropout)

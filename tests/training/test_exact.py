@@ -122,11 +122,11 @@ def test_muon_on_two_devices_equals_its_plain_update_on_one():
         pass
 
     def muon(kind):
-        return lambda: kind(0.01, epsilon=1e-3, weight_decay=0.3, adam_weight_decay=0.2)
+        return lambda: kind(0.01, epsilon=1e-3, weight_decay=0.3, adam_weight_decay=0.2, ns_steps=1)
 
     expected = train(dataset((0, 7)), muon(PlainMuon), stock=True, epochs=2)
     actual = train(dataset((0, 7)), muon(keras.optimizers.Muon), strategy=two_devices(), epochs=2)
-    assert_same(expected, actual, tolerance=1e-3)  # orthogonalizing magnifies rounding errors
+    assert_same(expected, actual)
 
 
 def test_a_batch_of_many_slices_takes_the_same_update(reference, monkeypatch):
