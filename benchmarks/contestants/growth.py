@@ -3,6 +3,7 @@
 import keras
 import numpy as np
 import tensorflow as tf
+from keras_fit import untuned
 from turns import TASK, take_turns
 
 import keras_transformer as kt
@@ -27,7 +28,7 @@ def one_round(length):
     if TASK["kind"] == "decoding":
         return decode(ids[:1])[0, 0]
     data = tf.data.Dataset.from_generator(lambda: [((ids, ids), ids)], output_signature=((any_ids, any_ids), any_ids))
-    model.fit(data, verbose=0, shuffle=False)
+    model.fit(untuned(data), verbose=0, shuffle=False)
     return ids.size
 
 

@@ -140,6 +140,8 @@ class Batches:
         options = tf.data.Options()
         # Workers each take their rows of the same batch. There are no files to share out.
         options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.DATA
+        # There is nothing to tune, and the tuner's thread can miss an epoch's end and hold it up for a minute.
+        options.autotune.enabled = False
         dataset = tf.data.Dataset.range(1).flat_map(positions).map(batch)
         return dataset.apply(tf.data.experimental.assert_cardinality(length)).prefetch(2).with_options(options)
 

@@ -82,3 +82,7 @@ def test_empty_and_long_pairs_are_dropped_aloud(tokenizer, caplog):
 @pytest.mark.parametrize("size", [1, 2, 3, 16, 17, 1000, 65537])
 def test_permute_is_a_permutation(size):
     assert sorted(permute(np.arange(size), size, (1, 2))) == list(range(size))
+
+
+def test_no_tuner_runs_that_could_hold_up_an_epochs_end(corpus, tokenizer):
+    assert kt.make_dataset(corpus, tokenizer).take(1).options().autotune.enabled is False
