@@ -31,10 +31,15 @@ class TextGraph:
     """Decoding with fixed options. No row can make an op fail, so a bad row never affects its neighbours."""
 
     def __init__(
-        self, models: Sequence[Transformer], tokenizer: Tokenizer, target_tokenizer: Tokenizer, options: DecodingOptions
+        self,
+        models: Sequence[Transformer],
+        tokenizer: Tokenizer,
+        target_tokenizer: Tokenizer,
+        options: DecodingOptions,
+        output_matrices: Sequence[tf.Variable] = (),  # an export stores them, as its weights never change
     ) -> None:
         self.models, self.tokenizer, self.target_tokenizer, self.options = models, tokenizer, target_tokenizer, options
-        self.output_matrices: list[tf.Variable] = []  # an export stores them, as its weights never change
+        self.output_matrices = output_matrices
         self.max_positions = min(model.max_positions or 2**30 for model in models)
         self.max_pieces = min(options.max_source_pieces, self.max_positions - 1)
 

@@ -30,11 +30,11 @@ def write_saved_model(graph: TextGraph, folder: Path) -> Path:
     if (folder / "saved_model.pb").exists():
         raise InputError(f"{folder} is itself a SavedModel. Give the folder that holds the numbered versions.")
     models = [_plain_copy(model) for model in graph.models]
-    graph = TextGraph(models, graph.tokenizer, graph.target_tokenizer, graph.options)
-    graph.output_matrices = [tf.Variable(output_matrix(model), trainable=False) for model in models]
+    matrices = [tf.Variable(output_matrix(model), trainable=False) for model in models]
+    graph = TextGraph(models, graph.tokenizer, graph.target_tokenizer, graph.options, matrices)
     # The server's loader cannot find the variables of a Keras model held by a module, so hold them directly.
     module = tf.Module()
-    module.weights = [weight.value for model in models for weight in model.weights] + graph.output_matrices
+    module.weights = [weight.value for model in models for weight in model.weights] + matrices
     module.tokenizers = [graph.tokenizer.trackable, graph.target_tokenizer.trackable]
 
     folder.mkdir(parents=True, exist_ok=True)

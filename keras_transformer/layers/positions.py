@@ -94,7 +94,7 @@ class RotaryPositions(AttentionPositions):
         width = heads.shape[-1]
         table = ops.cast(sinusoids(ops.shape(heads)[2], width, start), heads.dtype)
         sin, cos = (ops.tile(table[:, column::2], (1, 2)) for column in (0, 1))
-        # Feature i pairs with feature i + width / 2. A product turns (x, y) into (-y, x) faster than slices do.
+        # Feature i pairs with feature i + width / 2. One product turns every (x, y) into (-y, x).
         quarter_turn = ops.convert_to_tensor(np.eye(width, k=width // 2) - np.eye(width, k=-width // 2), heads.dtype)
         turned = reshape(ops.matmul(ops.reshape(heads, (-1, width)), quarter_turn), ops.shape(heads))
         return heads * cos + turned * sin

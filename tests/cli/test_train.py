@@ -162,7 +162,7 @@ def test_the_multi30k_recipe_trains_and_saves_its_decoding_options(train, valida
 
 def test_muon_takes_the_linear_maps_and_leaves_every_table_to_adam():
     model = small_model(positions="relative")
-    optimizer = make_optimizer(presets.with_rate(presets.with_length(Settings()), 16, 100), 16, 100)
+    optimizer = make_optimizer(presets.with_rate(presets.with_length(Settings()), 16, 100), model, 100)
     optimizer.build(model.weights)
     for weight, velocity in zip(model.weights, optimizer.adam_velocities, strict=True):
         assert (velocity is None) == (weight.name == "kernel")
