@@ -11,15 +11,16 @@ import tensorflow as tf
 
 from keras_transformer.lanes import LANES, side_by_side
 from keras_transformer.special_ids import PAD
-from keras_transformer.training.chunked_loss import summed_crossentropy
+from keras_transformer.training.chunked_loss import score_in_chunks
 from keras_transformer.training.loss import TokenScores
+from keras_transformer.training.onednn import wide_products_by_onednn
 
 SLICE_TOKENS = 1024
 DRAWS_PER_SLICE = 16  # more than any dropout layer makes
 
 
 def cpu_step(
-    factors: Callable[[Any], tuple[tf.Tensor, tf.Tensor]],
+    factors: Callable[[Any], tuple[tf.Tensor, keras.Variable]],
     x: Any,
     y: tf.Tensor,
     variables: Sequence[keras.Variable],
@@ -38,18 +39,24 @@ def cpu_step(
         draws = tf.stack([0, slices * DRAWS_PER_SLICE])  # a seed is a key and a counter
         return [(seed, seed.value + tf.cast(draws, seed.dtype)) for seed in seeds]
 
+    @wide_products_by_onednn()
     def measure_slice(index: tf.Tensor) -> tuple[list[tf.Tensor], TokenScores]:
         first, last = index * rows // slices, (index + 1) * rows // slices
         part, labels = tf.nest.map_structure(lambda ids: ids[first:last], (x, tf.cast(y, tf.int32)))
-        real = tf.where(tf.reshape(labels, [-1]) != PAD)[:, 0]
+        real = tf.where(tf.reshape(labels, [-1]) != PAD)
         with keras.StatelessScope(seeds_after(index)), tf.GradientTape() as tape:  # or slices would race for seeds
             hidden, table = factors(part)
-            hidden = tf.gather_nd(tf.reshape(hidden, [-1, hidden.shape[-1]]), real[:, None])
-            labels = tf.gather(tf.reshape(labels, [-1]), real)
-            loss, scores = summed_crossentropy(hidden, tf.convert_to_tensor(table), labels, label_smoothing)
-            loss = scale_loss(loss)
-        gradients = tape.gradient(loss, variables, unconnected_gradients=tf.UnconnectedGradients.ZERO)
-        return [tf.convert_to_tensor(each) for each in gradients], TokenScores(*map(tf.reduce_sum, scores))
+            hidden = tf.gather_nd(tf.reshape(hidden, [-1, hidden.shape[-1]]), real)
+        labels, matrix = tf.gather_nd(tf.reshape(labels, [-1]), real), tf.convert_to_tensor(table)
+        scores, gradients = score_in_chunks(hidden, matrix, labels, label_smoothing, gradients=bool(variables))
+        if variables:
+            d_hidden, d_table = map(scale_loss, gradients)
+            below = tape.gradient(hidden, variables, d_hidden, tf.UnconnectedGradients.ZERO)
+            gradients = [
+                tf.convert_to_tensor(gradient) + d_table if variable is table else tf.convert_to_tensor(gradient)
+                for variable, gradient in zip(variables, below, strict=True)
+            ]
+        return gradients, TokenScores(*map(tf.reduce_sum, scores))
 
     def add_slices(first: tf.Tensor, sums: Any) -> tuple[tf.Tensor, Any]:
         stacked = side_by_side(lambda lane: measure_slice(first + lane), tf.minimum(LANES, slices - first))

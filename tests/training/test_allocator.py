@@ -1,5 +1,6 @@
 import ctypes
 import platform
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -26,3 +27,21 @@ def test_large_blocks_come_from_the_heap_unless_the_user_has_chosen(user_set, mo
     before = libc.mallinfo().mapped_blocks
     blocks = [np.empty(2**24, "uint8") for _ in range(128)]  # more than the heap has free, and never touched
     assert (libc.mallinfo().mapped_blocks - before > len(blocks) // 4) == user_set
+
+
+def test_a_worker_threads_heaps_stay_when_they_empty(monkeypatch):
+    for name in allocator.USER_SETTINGS:
+        monkeypatch.delenv(name, raising=False)
+    libc = ctypes.CDLL(None)
+    libc.mallinfo.restype = MallocInfo
+    allocator.keep_freed_memory()
+
+    def bytes_given_back():
+        blocks = [np.empty(2**24, "uint8") for _ in range(24)]
+        held = libc.mallinfo().heap[0]
+        while blocks:
+            blocks.pop()
+        return (held - libc.mallinfo().heap[0] + 2**31) % 2**32 - 2**31  # the counter is a C int
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(bytes_given_back).result() < 2**26

@@ -19,7 +19,9 @@ def dataset(*parts, data=BATCH):
             yield tf.nest.map_structure(lambda rows: rows[first:last], data)  # noqa: B023
 
     specs = tf.nest.map_structure(lambda rows: tf.TensorSpec([None] * rows.ndim, rows.dtype), data)
-    return tf.data.Dataset.from_generator(batches, output_signature=specs)
+    options = tf.data.Options()
+    options.autotune.enabled = False  # or an epoch's end may wait for the tuner
+    return tf.data.Dataset.from_generator(batches, output_signature=specs).with_options(options)
 
 
 def sgd(**options):
@@ -30,7 +32,7 @@ def train(data, optimizer, *, strategy=None, stock=False, loss=None, dtype=None,
     """`stock` trains the same graph as a plain `keras.Model`."""
     keras.utils.set_random_seed(0)
     with (strategy or tf.distribute.get_strategy()).scope():
-        model = small_model(dtype=dtype)
+        model = small_model(dtype=dtype, **options.pop("sizes", {}))
         if prepare:
             prepare(model)
         if stock:
@@ -132,6 +134,19 @@ def test_muon_on_two_devices_equals_its_plain_update_on_one():
 def test_a_batch_of_many_slices_takes_the_same_update(reference, monkeypatch):
     monkeypatch.setattr(cpu_step, "SLICE_TOKENS", 4)  # 7 slices of one row, so the last round has one lane
     assert_same(reference, train(dataset((0, 7)), sgd(), epochs=2))
+
+
+def freeze_table(model):
+    model.target_embedding.trainable = False
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"sizes": {"d_model": 256, "d_ff": 512}}, {"sizes": {"target_vocab_size": 20}}, {"prepare": freeze_table}],
+    ids=["wide", "two_tables", "frozen_table"],
+)
+def test_the_cpu_step_equals_stock_keras(options):
+    assert_same(train(dataset((0, 7)), sgd(), stock=True, **options), train(dataset((0, 7)), sgd(), **options))
 
 
 def test_every_slice_of_every_step_draws_its_own_dropout_masks():
