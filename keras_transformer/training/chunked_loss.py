@@ -36,9 +36,10 @@ def score_in_chunks(
             d_table += exps @ (hidden[rows] / totals[:, None])
         return index + 1, [array.write(index, value) for array, value in zip(outputs, values, strict=True)], d_table
 
-    # The logits' gradient is the softmax less the target, whose two parts are the label's and an even share.
-    d_table = tf.math.unsorted_segment_sum(-on_label * hidden, labels, table.shape[0])
-    d_table -= on_each * tf.reduce_sum(hidden, axis=0)
+    d_table = tf.zeros([])
+    if gradients:  # the logits' is the softmax less the target, whose two parts are the label's and an even share
+        d_table = tf.math.unsorted_segment_sum(-on_label * hidden, labels, table.shape[0])
+        d_table -= on_each * tf.reduce_sum(hidden, axis=0)
     chunks = tf.maximum(1, -(-tf.size(labels) // CHUNK_ROWS))
     shapes = [[None]] * 3 + [[None, hidden.shape[1]]] * gradients
     arrays = [tf.TensorArray(tf.float32, chunks, infer_shape=False, element_shape=shape) for shape in shapes]

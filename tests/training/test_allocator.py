@@ -14,14 +14,20 @@ class MallocInfo(ctypes.Structure):
     _fields_ = (("heap", ctypes.c_int * 3), ("mapped_blocks", ctypes.c_int), ("rest", ctypes.c_int * 6))
 
 
-@pytest.mark.parametrize("user_set", [False, True])
-def test_large_blocks_come_from_the_heap_unless_the_user_has_chosen(user_set, monkeypatch):
+@pytest.fixture
+def libc(monkeypatch):
+    """With none of the user's settings."""
     for name in allocator.USER_SETTINGS:
         monkeypatch.delenv(name, raising=False)
+    library = ctypes.CDLL(None)
+    library.mallinfo.restype = MallocInfo
+    return library
+
+
+@pytest.mark.parametrize("user_set", [False, True])
+def test_large_blocks_come_from_the_heap_unless_the_user_has_chosen(user_set, libc, monkeypatch):
     if user_set:
         monkeypatch.setenv("MALLOC_MMAP_THRESHOLD_", "131072")
-    libc = ctypes.CDLL(None)
-    libc.mallinfo.restype = MallocInfo
     libc.mallopt(allocator.M_MMAP_THRESHOLD, 2**17)  # as from_generator leaves it
     allocator.keep_freed_memory()
     before = libc.mallinfo().mapped_blocks
@@ -29,11 +35,7 @@ def test_large_blocks_come_from_the_heap_unless_the_user_has_chosen(user_set, mo
     assert (libc.mallinfo().mapped_blocks - before > len(blocks) // 4) == user_set
 
 
-def test_a_worker_threads_heaps_stay_when_they_empty(monkeypatch):
-    for name in allocator.USER_SETTINGS:
-        monkeypatch.delenv(name, raising=False)
-    libc = ctypes.CDLL(None)
-    libc.mallinfo.restype = MallocInfo
+def test_a_worker_threads_heaps_stay_when_they_empty(libc):
     allocator.keep_freed_memory()
 
     def bytes_given_back():
