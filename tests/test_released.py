@@ -1,0 +1,78 @@
+"""What a release offered keeps working, and what it stored keeps opening.
+
+The fixtures are never rewritten: a new format gets a new folder.
+"""
+
+import importlib
+import inspect
+import json
+import operator
+import shutil
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+
+import keras_transformer as kt
+from keras_transformer.cli import program
+
+STORED = Path(__file__).parent / "fixtures/format-1"
+EXPECTED = json.loads((STORED / "expected.json").read_text())
+RELEASE = Path(__file__).parent / "fixtures/release-1"
+SURFACE, RESULTS = (json.loads((RELEASE / name).read_text()) for name in ("surface.json", "expected.json"))
+
+
+def test_every_released_name_takes_its_released_arguments():
+    for path, released in SURFACE["names"].items():
+        module, name = path.split(":")
+        thing = operator.attrgetter(name)(importlib.import_module(module))
+        if released is None:
+            continue
+        signature = inspect.signature(thing.__init__ if inspect.isclass(thing) else thing)
+        signature = signature.replace(parameters=[p for p in signature.parameters.values() if p.name != "self"])
+        named = {name: default for name, kind, default in released if not kind.startswith("VAR")}
+        signature.bind(**named)
+        signature.bind_partial(*(name for name, kind, _ in released if kind == "POSITIONAL_OR_KEYWORD"))
+        for name, default in named.items():
+            if default is not None and name in signature.parameters:
+                assert repr(signature.parameters[name].default) == default, (path, name)
+
+
+def test_every_released_flag_and_registered_name_is_there():
+    for name, flags in SURFACE["flags"].items():
+        assert set(flags) <= {flag for p in program.commands[name].params for flag in [*p.opts, *p.secondary_opts]}
+    assert set(SURFACE["registered"]) <= set(keras.saving.get_custom_objects())
+
+
+def test_a_stored_model_of_every_layer_gives_its_outputs():
+    model = keras.saving.load_model(RELEASE / "layers.keras")
+    np.testing.assert_allclose(model(np.array(RESULTS["ids"]))[0, :3], RESULTS["layers"], atol=1e-5)
+
+
+def test_a_run_killed_under_the_release_ends_as_it_would_have(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(RELEASE, tmp_path / "copy"))
+    status, _, errors = cli("train", "--config", "killed/settings.toml")
+    assert (status, "Going on from step 14" in errors) == (0, True)
+    assert kt.Translator.load("killed").score(*RESULTS["pair"]) == pytest.approx(RESULTS["score_at_end"], abs=1e-4)
+
+
+def test_a_stored_translator_scores_as_it_did():
+    assert kt.Translator.load(STORED / "run").score(*EXPECTED["pair"]) == pytest.approx(EXPECTED["score"], abs=1e-4)
+
+
+def test_a_stored_keras_file_has_its_weights_and_optimizer():
+    model = keras.saving.load_model(STORED / "model.keras")
+    for ours, stored in zip(model.get_weights(), kt.Translator.load(STORED / "run").model.get_weights(), strict=True):
+        np.testing.assert_array_equal(ours, stored)
+    assert isinstance(model.loss, kt.MaskedCrossentropy)
+    assert float(model.optimizer.learning_rate) == pytest.approx(float(kt.WarmupSchedule(4, 10)(0)))
+
+
+def test_a_stored_run_goes_on_from_its_checkpoint_and_settings(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "copy"))
+    status, _, errors = cli("train", "--config", "run/settings.toml", "--steps", 5)
+    assert (status, "Going on from step 3" in errors) == (0, True)
+    assert kt.Translator.load("run").score(*EXPECTED["pair"]) == pytest.approx(
+        EXPECTED["score_after_5_steps"], abs=1e-3
+    )
