@@ -9,8 +9,8 @@ from race import WORK
 
 import keras_transformer as kt
 from keras_transformer.data.named import named_corpus
+from keras_transformer.layers.names import named_weights
 from keras_transformer.layers.positions import sinusoids
-from keras_transformer.storage import named_weights
 
 FORCED_LENGTH = 16
 

@@ -6,7 +6,7 @@ import re
 
 import keras_transformer as kt
 from keras_transformer import plots
-from keras_transformer.run.settings import Settings
+from keras_transformer.experiment.settings import Settings
 
 KERAS_HOOKS = re.compile(r"build|call|compute_\w+|\w+_config|result|update_state|\w+_step|make_\w+|weights_spec")
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 from keras_transformer.errors import InputError
 from keras_transformer.options import check_fields, check_names, field_names, option
 
+POSITIONS = ("sinusoidal", "learned", "rotary", "relative", "bucketed")
 PRESETS: dict[str, dict[str, Any]] = {
     "tiny": {
         "encoder_layers": 4,
@@ -38,12 +39,24 @@ class TransformerConfig:
     dropout: float = option(0.1, "Rate on the embeddings and on each sublayer's output.", minimum=0, below=1)
     norm_first: bool = option(False, "Pre-norm, with a final norm on each stack. The paper is post-norm.")
     norm: str = option("layer", "The kind of normalization.", choices=("layer", "rms"))
-    positions: str = option(
-        "sinusoidal", "How the model learns of order.", choices=("sinusoidal", "learned", "rotary", "relative")
-    )
+    positions: str = option("sinusoidal", "How the model learns of order.", choices=POSITIONS)
     max_positions: int = option(1024, "How many positions are learned, if they are.", minimum=2)
-    activation: str = option("relu", "The feed-forward activation.", choices=("relu", "gelu", "silu"))
+    activation: str = option("relu", "The feed-forward activation.", choices=("relu", "gelu", "silu", "gelu_tanh"))
     gated: bool = option(False, "Use gated feed-forward networks.")
+    attention_dropout: float = option(0.0, "Rate on the attention weights.", minimum=0, below=1)
+
+    # Ways in which published models differ from the paper.
+    use_bias: bool = option(True, "Give the layers' projections biases.")
+    norm_epsilon: float = option(1e-6, "Added to the variance in each norm.", above=0)
+    scale_embeddings: bool = option(True, "Multiply the embeddings by the square root of d_model.")
+    tie_output: bool = option(True, "Let the target's embeddings serve as the output matrix.")
+    output_bias: bool = option(False, "Add a bias to the logits.")
+    sinusoids: str = option(
+        "interleaved", "How sinusoidal positions are laid out.", choices=("interleaved", "halves", "halves_inclusive")
+    )
+    first_position: int = option(0, "Where sinusoidal positions start.", minimum=0, below=2**24)
+    position_buckets: int = option(32, "Bucketed positions: the numbers learned for each head.", minimum=4)
+    max_distance: int = option(128, "Bucketed positions: keys further away share a bucket.", minimum=1, below=2**24)
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -53,6 +66,8 @@ class TransformerConfig:
             raise InputError(f"num_key_value_heads={self.num_key_value_heads} must divide num_heads={self.num_heads}.")
         if self.positions == "rotary" and (self.key_dim or self.d_model // self.num_heads) % 2:
             raise InputError("Rotary positions turn pairs of features. Make key_dim, or d_model / num_heads, even.")
+        if self.position_buckets >= 2 * self.max_distance:
+            raise InputError(f"position_buckets must be below twice max_distance={self.max_distance}. Change one.")
 
     @classmethod
     def tiny(cls, **overrides: Any) -> Self:

@@ -8,16 +8,43 @@ import keras
 from keras import ops
 
 from keras_transformer.config import TransformerConfig
-from keras_transformer.layers import Decoder, Encoder, KeyValues, Memory, PositionalEmbedding
-from keras_transformer.layers.common import Tensor, register
-from keras_transformer.layers.positions import ATTENTION_POSITIONS
-from keras_transformer.special_ids import PAD
-from keras_transformer.training.exact import ExactTraining, FactoredLogits
-
-LAYER_FIELDS = (
-    *("d_model", "num_heads", "d_ff", "key_dim", "value_dim", "num_key_value_heads"),
-    *("dropout", "norm_first", "norm", "activation", "gated"),
+from keras_transformer.layers import (
+    BucketedPositions,
+    Decoder,
+    DecoderLayer,
+    Encoder,
+    EncoderLayer,
+    KeyValues,
+    Memory,
+    PositionalEmbedding,
 )
+from keras_transformer.layers.block import OPTIONS as LAYER_OPTIONS
+from keras_transformer.layers.names import named_layers
+from keras_transformer.layers.positions import ATTENTION_POSITIONS
+from keras_transformer.layers.saving import changes_to_parts, register, repeat_changes
+from keras_transformer.layers.subclasses import is_stock, overrides
+from keras_transformer.layers.tensors import Tensor
+from keras_transformer.text.special_ids import PAD
+from keras_transformer.training.exact import ExactTraining
+
+
+@dataclasses.dataclass(frozen=True)
+class Network:
+    """The forward pass. Every path, from training to serving, is `project(decode(target, encode(source)))`."""
+
+    source_embedding: PositionalEmbedding
+    target_embedding: PositionalEmbedding
+    encoder: Encoder
+    decoder: Decoder
+
+    def encode(self, source: Tensor, training: bool | None = None, **options: Any) -> Tensor:
+        return self.encoder(self.source_embedding(source, training=training), training=training, **options)
+
+    def decode(self, target: Tensor, memory: Tensor, training: bool | None = None, **options: Any) -> Tensor:
+        return self.decoder(self.target_embedding(target, training=training), memory, training=training, **options)
+
+    def project(self, hidden: Tensor) -> Tensor:
+        return self.target_embedding(hidden, reverse=True)
 
 
 @register
@@ -26,56 +53,56 @@ class Transformer(ExactTraining, keras.Model):
 
     Args:
         config: A `TransformerConfig`.
+        encoder_layer: A subclass of `EncoderLayer` to use in its place.
+        decoder_layer: A subclass of `DecoderLayer` to use in its place.
         dtype: A dtype policy such as "mixed_bfloat16". By default Keras's global one.
     """
 
-    def __init__(self, config: TransformerConfig, *, dtype: Any = None, name: str = "transformer", **kwargs: Any):
+    def __init__(
+        self,
+        config: TransformerConfig,
+        *,
+        encoder_layer: type[EncoderLayer] | str | None = None,
+        decoder_layer: type[DecoderLayer] | str | None = None,
+        dtype: Any = None,
+        name: str = "transformer",
+        **kwargs: Any,
+    ) -> None:
         if not isinstance(config, TransformerConfig):
             raise TypeError(
                 f"Transformer takes a config such as TransformerConfig.base(vocab_size=...), not {config!r}."
             )
-        in_attention = config.positions in ATTENTION_POSITIONS
-
-        def embedding(vocab_size: int, name: str) -> PositionalEmbedding:
-            return PositionalEmbedding(
-                vocab_size,
-                config.d_model,
-                positions=None if in_attention else config.positions,
-                max_length=config.max_positions,
-                dropout=config.dropout,
-                dtype=dtype,
-                name=name,
-            )
-
-        source_embedding = target_embedding = embedding(config.vocab_size, "embedding")
-        if config.target_vocab_size is not None:
-            target_embedding = embedding(config.target_vocab_size, "target_embedding")
-        options = {field: getattr(config, field) for field in LAYER_FIELDS}
-        options.update(positions=config.positions if in_attention else None, dtype=dtype)
-        encoder = Encoder(config.encoder_layers, **options, name="encoder")
-        decoder = Decoder(config.decoder_layers, **options, name="decoder")
-
+        network = Network(
+            *_embeddings(config, dtype),
+            Encoder(config.encoder_layers, layer=encoder_layer, **_stack_options(config, dtype, "encoder")),
+            Decoder(config.decoder_layers, layer=decoder_layer, **_stack_options(config, dtype, "decoder")),
+        )
         source = keras.Input((None,), dtype="int32", name="source")
         target = keras.Input((None,), dtype="int32", name="target")
-        memory = encoder(source_embedding(source))
-        hidden = decoder(target_embedding(target), memory)
-        logits = target_embedding(hidden, reverse=True)
+        logits = network.project(network.decode(target, network.encode(source)))
         super().__init__(inputs=(source, target), outputs=logits, name=name, **kwargs)
 
-        self.config = config
-        self.source_embedding, self.target_embedding = source_embedding, target_embedding
-        self.encoder, self.decoder = encoder, decoder
-        self.dtype_policy = encoder.dtype_policy  # `compile` reads it to decide on loss scaling
+        self.config, self.network = config, network
+        self.source_embedding, self.target_embedding = network.source_embedding, network.target_embedding
+        self.encoder, self.decoder = network.encoder, network.decoder
+        self.dtype_policy = self.encoder.dtype_policy  # `compile` reads it to decide on loss scaling
+        if self.has_own_layers:  # parts that a subclass adds are built only by a real call
+            ids = ops.ones((1, 2), "int32")
+            network.decode(ids, network.encode(ids))
 
     @property
     def max_positions(self) -> int | None:
         """The longest sequence that the model can read, or None if any length will do."""
         return self.config.max_positions if self.config.positions == "learned" else None
 
+    @property
+    def has_own_layers(self) -> bool:
+        """Whether any layer inside is of a class that the user wrote."""
+        return not all(is_stock(layer) for layer in named_layers(self).values() if layer is not self)
+
     def encode(self, source: Tensor) -> list[Memory]:
         """Read source ids `[batch, length]` once, for every `decode_step` that follows."""
-        memory = self.encoder(self.source_embedding(source), training=False)
-        return self.decoder.project_memory(memory, ops.not_equal(source, PAD))
+        return self.decoder.project_memory(self.network.encode(source, training=False), ops.not_equal(source, PAD))
 
     def decode_step(
         self, tokens: Tensor, position: Tensor, cache: Sequence[KeyValues], memory: Sequence[Memory]
@@ -85,7 +112,7 @@ class Transformer(ExactTraining, keras.Model):
         The first cache is `model.decoder.empty_cache(rows)`.
         """
         hidden, cache = self.decode_hidden(tokens, position, cache, memory)
-        return ops.squeeze(self.target_embedding(hidden[:, None], reverse=True), 1), cache
+        return self.target_embedding.output_projection()(hidden), cache
 
     def decode_hidden(
         self, tokens: Tensor, position: Tensor, cache: Sequence[KeyValues], memory: Sequence[Memory]
@@ -96,23 +123,55 @@ class Transformer(ExactTraining, keras.Model):
 
     def attention_weights(self, source: Tensor, target: Tensor) -> dict[str, list[Tensor]]:
         """Under "encoder", "decoder" and "cross", each layer's weights `[batch, heads, queries, keys]`."""
-        memory, encoder = self.encoder(self.source_embedding(source), return_attention_scores=True)
-        _, decoder = self.decoder(self.target_embedding(target), memory, return_attention_scores=True)
+        memory, encoder = self.network.encode(source, return_attention_scores=True)
+        _, decoder = self.network.decode(target, memory, return_attention_scores=True)
         return {"encoder": encoder, "decoder": [w["self"] for w in decoder], "cross": [w["cross"] for w in decoder]}
 
-    def _factored_logits(self) -> FactoredLogits | None:
-        def factors(x: Any, training: bool) -> tuple[Tensor, Tensor]:
-            source, target = keras.tree.flatten(x)
-            memory = self.encoder(self.source_embedding(source, training=training), training=training)
-            hidden = self.decoder(self.target_embedding(target, training=training), memory, training=training)
-            return hidden, self.target_embedding.table
-
-        return factors if type(self).call is Transformer.call else None
+    def _network_behind_call(self) -> Network | None:
+        return None if overrides(self, Transformer, "call") else self.network
 
     def get_config(self) -> dict[str, Any]:
-        config = dataclasses.asdict(self.config)
-        return {"config": config, "dtype": self.dtype_policy.name, "name": self.name, "trainable": self.trainable}
+        config = {"config": dataclasses.asdict(self.config), "dtype": self.dtype_policy.name}
+        config.update(name=self.name, trainable=self.trainable)
+        for key, stack in (("encoder_layer", self.encoder), ("decoder_layer", self.decoder)):
+            if not is_stock(stack.layers[0]):
+                config[key] = keras.saving.get_registered_name(type(stack.layers[0]))
+        changes = changes_to_parts(self)
+        return {**config, "changes": changes} if changes else config
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
-        return cls(**{**config, "config": TransformerConfig(**config["config"])})
+        arguments = {**config, "config": TransformerConfig(**config["config"])}
+        changes = arguments.pop("changes", {})
+        with keras.saving.custom_object_scope(custom_objects or {}):
+            model = cls(**arguments)
+        repeat_changes(model, changes)
+        return model
+
+
+def _embeddings(config: TransformerConfig, dtype: Any) -> tuple[PositionalEmbedding, PositionalEmbedding]:
+    """The source's and the target's, which are one layer if they share a vocabulary (section 3.4)."""
+    options = {
+        "positions": config.positions if config.positions in ("sinusoidal", "learned") else None,
+        "max_length": config.max_positions,
+        "sinusoids": config.sinusoids,
+        "first_position": config.first_position,
+        "scale": config.scale_embeddings,
+        "dropout": config.dropout,
+        "dtype": dtype,
+    }
+    output = {**options, "tie_output": config.tie_output, "output_bias": config.output_bias}
+    if config.target_vocab_size is None:
+        shared = PositionalEmbedding(config.vocab_size, config.d_model, **output, name="embedding")
+        return shared, shared
+    source = PositionalEmbedding(config.vocab_size, config.d_model, **options, name="embedding")
+    return source, PositionalEmbedding(config.target_vocab_size, config.d_model, **output, name="target_embedding")
+
+
+def _stack_options(config: TransformerConfig, dtype: Any, name: str) -> dict[str, Any]:
+    positions: Any = config.positions if config.positions in ATTENTION_POSITIONS else None
+    if config.positions == "bucketed":
+        sizes = config.position_buckets, config.max_distance
+        positions = BucketedPositions(*sizes, causal=name == "decoder", dtype=dtype, name="positions")
+    options = {option: getattr(config, option) for option in LAYER_OPTIONS}
+    return {**options, "positions": positions, "dtype": dtype, "name": name}

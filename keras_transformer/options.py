@@ -2,7 +2,7 @@
 
 import dataclasses
 import difflib
-import math
+import sys
 import types
 import typing
 from collections.abc import Collection, Mapping
@@ -52,15 +52,16 @@ def check_fields(options: Any) -> None:
         accepted, words = _KINDS[kind]
         if not isinstance(value, accepted) or (isinstance(value, bool) and kind is not bool):
             raise InputError(f"{field.name} must be {words}, but is {value!r}.")
-        if (choices := field.metadata["choices"]) and value not in choices:
-            raise InputError(f"{field.name} must be one of {', '.join(choices)}, but is {value!r}.")
+        for item in value if kind is tuple else [value]:
+            if (choices := field.metadata["choices"]) and item not in choices:
+                raise InputError(f"{field.name} must be one of {', '.join(choices)}, but is {item!r}.")
         if kind in (int, float):
             _check_range(field.name, value, field.metadata["limits"])
             object.__setattr__(options, field.name, kind(value))  # JSON cannot hold NumPy's numbers
 
 
 def _check_range(name: str, value: Any, limits: Mapping[str, float]) -> None:
-    if not math.isfinite(value):
+    if not abs(value) <= sys.float_info.max:
         raise InputError(f"{name} must be finite, but is {value}.")
     for words, limit in limits.items():
         holds = {"at least": value >= limit, "above": value > limit, "below": value < limit, "at most": value <= limit}

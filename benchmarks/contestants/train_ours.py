@@ -1,9 +1,12 @@
 from turns import TASK
 
-from keras_transformer_launcher import tune_training
-
 if TASK.get("tuned"):
-    tune_training()
+    import keras_transformer_launcher  # noqa: F401 (the package then puts off loading TensorFlow)
+
+    # isort: split
+    from keras_transformer.training.cpu.process import tune_for_training
+
+    tune_for_training()
 
 import keras
 from keras_fit import race

@@ -6,19 +6,18 @@ worker sees the same stream.
 
 import hashlib
 import logging
-from collections.abc import Callable
-from itertools import count
 
 import numpy as np
 import tensorflow as tf
 
 from keras_transformer.data.buckets import Bucket, plan_buckets
 from keras_transformer.data.corpus import Corpus
+from keras_transformer.data.position import BatchDataset
 from keras_transformer.data.shuffle import permute
 from keras_transformer.data.store import PairStore
-from keras_transformer.data.tokenizer import Tokenizer
 from keras_transformer.errors import InputError
-from keras_transformer.special_ids import END, PAD, START, UNKNOWN
+from keras_transformer.text.special_ids import END, PAD, START, UNKNOWN
+from keras_transformer.text.tokenizer import Tokenizer
 
 logger = logging.getLogger(__name__)
 
@@ -66,29 +65,42 @@ def make_dataset(
     tokenizers = (tokenizer, target_tokenizer or tokenizer)
     store = PairStore(corpus, tokenizers, max_length, plan)
     row_multiple = (replicas or STATIC_ROW_MULTIPLE) if static_shapes else None
-    batches = Batches(store, batch_tokens, seed if shuffle else None, row_multiple, token_dropout)
-    batches.description["tokenizer"] = hashlib.sha256(b"".join(each.model for each in tokenizers)).hexdigest()
+    batches = Batches(store, tokenizers, batch_tokens, seed if shuffle else None, row_multiple, token_dropout)
     if store.empty or store.too_long:
         logger.warning(
             f"Dropped {store.empty:,} pairs with an empty side and {store.too_long:,} longer than "
             f"{max_length} pieces. {batches.pairs:,} are left."
         )
-    epochs = count()
-    dataset = batches.dataset(lambda: next(epochs) * len(batches), len(batches))
-    dataset.batches = batches  # what `fit(checkpoint_dir=...)` resumes from
-    return dataset
+    if store.unspelt:
+        logger.warning(
+            f"{store.unspelt:,} pairs hold characters that the vocabulary cannot spell. They train as unknown tokens."
+        )
+    return BatchDataset(batches)
 
 
 class Batches:
-    """An endless, seekable stream of batches. Its length is that of one epoch."""
+    """An endless, seekable stream of batches. Its length is that of one epoch.
+
+    `position` is the number of the batch that the next pass starts with. A pass moves it on by one epoch, and
+    `fit(checkpoint_dir=...)` sets it.
+    """
 
     def __init__(
-        self, store: PairStore, batch_tokens: int, seed: int | None, row_multiple: int | None, token_dropout: float
+        self,
+        store: PairStore,
+        tokenizers: tuple[Tokenizer, Tokenizer],
+        batch_tokens: int,
+        seed: int | None,
+        row_multiple: int | None,
+        token_dropout: float,
     ) -> None:
+        self.position = 0
+        self._prefixes = tokenizers[0].source_prefix, tokenizers[1].target_prefix
+        self._widths = np.array([bucket.widths for bucket in store.buckets]) + [len(each) for each in self._prefixes]
         self._token_dropout = token_dropout
         self._store, self._seed, self._static = store, seed, row_multiple is not None
         self._sizes = np.array([bucket.pairs for bucket in store.buckets])
-        rows, multiple = np.array([batch_tokens // max(bucket.widths) for bucket in store.buckets]), row_multiple or 1
+        rows, multiple = min(batch_tokens, 2**62) // self._widths.max(axis=1), row_multiple or 1
         self._rows = np.maximum(1, np.minimum(rows // multiple, -(-self._sizes // multiple))) * multiple
         self._counts = -(-self._sizes // self._rows)
         self._firsts = np.concatenate([[0], np.cumsum(self._counts)])
@@ -100,6 +112,7 @@ class Batches:
             "seed": seed,
             "static_shapes": row_multiple,
             "token_dropout": token_dropout,
+            "tokenizer": hashlib.sha256(b"".join(each.identity for each in tokenizers)).hexdigest(),
         }
 
     def __len__(self) -> int:
@@ -123,19 +136,29 @@ class Batches:
             generator = np.random.default_rng((self._seed or 0, int(position)))
             for ids in (source, target_in):
                 ids[(generator.random(ids.shape) < self._token_dropout) & (ids > END)] = UNKNOWN  # no special id
-        return source, target_in, target
+        before_source, before_target = self._prefixes
+        return (
+            _insert(source, 0, before_source),
+            _insert(target_in, 1, before_target),
+            _insert(target, 0, [PAD] * len(before_target)),  # the decoder is given its prefix, so that is no label
+        )
 
-    def dataset(self, start: Callable[[], int], length: int) -> tf.data.Dataset:
-        """`length` batches. `start` says from where, and is asked when a pass draws its first batch."""
+    def pipeline(self) -> tf.data.Dataset:
+        """One epoch. A pass reads `position` when it draws its first batch."""
+
+        def begin_pass() -> np.int64:
+            first, self.position = self.position, self.position + len(self)
+            return np.int64(first)
 
         def positions(_: tf.Tensor) -> tf.data.Dataset:
-            first = tf.ensure_shape(tf.numpy_function(lambda: np.int64(start()), [], tf.int64), [])
-            return tf.data.Dataset.range(first, first + length)
+            first = tf.ensure_shape(tf.numpy_function(begin_pass, [], tf.int64), [])
+            return tf.data.Dataset.range(first, first + len(self))
 
         def batch(position: tf.Tensor) -> tuple[tuple[tf.Tensor, tf.Tensor], tf.Tensor]:
-            arrays = tf.numpy_function(self.at, [position], [tf.int32] * 3)
-            source, target_in, target_out = (tf.ensure_shape(ids, [None, None]) for ids in arrays)
-            return (source, target_in), target_out
+            source, target_in, target_out = tf.numpy_function(self.at, [position], [tf.int32] * 3)
+            rows, source_width, target_width = map(self._static_size, (self._rows, *self._widths.T))
+            target_in, target_out = (tf.ensure_shape(ids, [rows, target_width]) for ids in (target_in, target_out))
+            return (tf.ensure_shape(source, [rows, source_width]), target_in), target_out
 
         options = tf.data.Options()
         # Workers each take their rows of the same batch. There are no files to share out.
@@ -143,7 +166,18 @@ class Batches:
         # There is nothing to tune, and the tuner's thread can miss an epoch's end and hold it up for a minute.
         options.autotune.enabled = False
         dataset = tf.data.Dataset.range(1).flat_map(positions).map(batch)
-        return dataset.apply(tf.data.experimental.assert_cardinality(length)).prefetch(2).with_options(options)
+        return dataset.apply(tf.data.experimental.assert_cardinality(len(self))).prefetch(2).with_options(options)
+
+    def _static_size(self, in_each_bucket: np.ndarray) -> int | None:
+        return int(in_each_bucket[0]) if self._static and len(set(in_each_bucket)) == 1 else None
 
     def _shuffled(self, indexes: np.ndarray, size: int, epoch: int, stream: int) -> np.ndarray:
         return indexes if self._seed is None else permute(indexes, size, (self._seed, epoch, stream))
+
+
+def _insert(ids: np.ndarray, column: int, inserted: list[int]) -> np.ndarray:
+    """Rows of padding stay so."""
+    if not inserted:
+        return ids
+    block = np.where(ids[:, :1] == PAD, PAD, inserted).astype(np.int32)
+    return np.concatenate([ids[:, :column], block, ids[:, column:]], axis=1)

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import zip_longest
 from typing import Self, TypeAlias
 
-from keras_transformer.data.lines import clean, read_lines
-from keras_transformer.data.tables import read_table
 from keras_transformer.data.tfds import tfds_reader
 from keras_transformer.errors import InputError
-from keras_transformer.files import PathLike
+from keras_transformer.files import PathLike, local_path
+from keras_transformer.formats.lines import clean, read_lines
+from keras_transformer.formats.tables import read_table
 
 Pair: TypeAlias = tuple[str, str]
 
@@ -40,7 +40,7 @@ class Corpus:
                 yield from _read_parallel(*paths, encoding)
 
         for path in (*sources, *targets):
-            if os.path.exists(path) and not os.path.isfile(path):
+            if local_path(path).exists() and not os.path.isfile(path):
                 raise InputError(f"{path} is a folder or a pipe, but a corpus is read more than once. Give a file.")
         for _ in read():  # a misaligned or undecodable file should fail here, and not an hour later
             pass

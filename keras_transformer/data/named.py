@@ -9,7 +9,7 @@ from pathlib import Path
 
 from keras_transformer.data.corpus import Corpus
 from keras_transformer.errors import InputError
-from keras_transformer.files import write_bytes
+from keras_transformer.files import local_path, write_bytes
 from keras_transformer.options import check_names
 
 logger = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ def named_corpus(name: str, split: str, data_dir: str | None = None) -> Corpus:
         raise InputError(f"The data set {name!r} is not known. Give multi30k:en-de (with en, de or fr), or tfds:NAME.")
     check_names([split], MULTI30K_SPLITS, "Multi30k's splits")
     names = [f"{MULTI30K_SPLITS[split]}.{language}.gz" for language in languages]
-    source, target = (_downloaded(name) if data_dir is None else _local(Path(data_dir), name) for name in names)
+    source, target = (_downloaded(name) if data_dir is None else _local(local_path(data_dir), name) for name in names)
     return Corpus.from_files(source, target)
 
 

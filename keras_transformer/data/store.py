@@ -1,21 +1,24 @@
 """A tokenized corpus on disk, laid out by bucket so that any pair can be read directly."""
 
 import hashlib
+import io
 import os
 import tempfile
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import IO
 
 import numpy as np
+import tensorflow as tf
 
 from keras_transformer.data.buckets import Bucket
 from keras_transformer.data.corpus import Corpus
-from keras_transformer.data.tokenizer import Tokenizer
 from keras_transformer.errors import InputError
-from keras_transformer.special_ids import END
+from keras_transformer.text.special_ids import END, UNKNOWN
+from keras_transformer.text.tokenizer import Tokenizer
 
 CHUNK_PAIRS = 4096
 MAX_PIECE_CHARACTERS = 16  # SentencePiece's limit
@@ -31,16 +34,16 @@ class PairStore:
         max_length: int,
         plan: Callable[[np.ndarray], list[Bucket]],
     ) -> None:
-        self.empty = self.too_long = 0
+        self.empty = self.too_long = self.unspelt = 0
         self._dtype = np.min_scalar_type(max(tokenizer.vocab_size for tokenizer in tokenizers))
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it has no name, so a killed run leaves nothing)
         weakref.finalize(self, self._file.close)
         digest, histogram, chunks = hashlib.sha256(), Counter[tuple[int, int]](), 0
-        with tempfile.TemporaryFile() as spool:
+        with _naming_the_disk(), tempfile.TemporaryFile() as spool:
             for arrays in self._tokenize(corpus, tokenizers, max_length):
                 histogram.update(map(tuple, arrays[0].tolist()))
                 for array in arrays:
-                    np.save(spool, array)
+                    _append(spool, array)
                     digest.update(array.tobytes())
                 chunks += 1
             if not histogram:
@@ -80,6 +83,8 @@ class PairStore:
             self.empty += int(empty.sum())
             self.too_long += int((too_long & ~empty).sum())
             kept = ~(empty | too_long)
+            unknown = (tf.reduce_any(side == UNKNOWN, axis=1).numpy() for side in sides)
+            self.unspelt += int((np.logical_or(*unknown) & kept).sum())
             ids = (side.values.numpy()[np.repeat(kept, lengths[:, index])] for index, side in enumerate(sides))
             yield lengths[kept] + 1, *(values.astype(self._dtype) for values in ids)
 
@@ -98,6 +103,22 @@ class PairStore:
                 self._file.seek(ends[bucket])
                 ends[bucket] += self._file.write(rows.tobytes())
         self._file.flush()
+
+
+def _append(file: IO[bytes], array: np.ndarray) -> None:
+    """Given a real file, NumPy writes past Python, and its error does not say that the disk is full."""
+    buffer = io.BytesIO()
+    np.save(buffer, array)
+    file.write(buffer.getbuffer())
+
+
+@contextmanager
+def _naming_the_disk() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        error.filename = error.filename or f"{tempfile.gettempdir()} (TMPDIR, which holds the tokenized corpus)"
+        raise
 
 
 def _pad(ids: np.ndarray, lengths: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ def tfds_reader(
     """Prepare the set, and return a function that reads its pairs."""
     import requests
     import tensorflow_datasets as tfds  # slow to import, and most runs do not need it
+    from tensorflow_datasets.core.download import download_manager, extractor
 
     try:
         builder = tfds.builder(name, data_dir=data_dir)
@@ -32,6 +33,15 @@ def tfds_reader(
             f"Cannot download {name} ({type(error).__name__}). Check the network, or name a folder "
             "where it is already prepared with --data-dir."
         ) from None
+    except (download_manager.NonMatchingChecksumError, extractor.ExtractError):
+        raise InputError(
+            f"A download of {name} is damaged or has changed at its source: its checksum or its archive is wrong. "
+            "Delete it from the downloads folder and try again, or upgrade tensorflow-datasets."
+        ) from None
+    except AssertionError as error:  # its way to say that files are missing
+        if not builder.MANUAL_DOWNLOAD_INSTRUCTIONS:
+            raise
+        raise InputError(f"{name} must be downloaded by hand. {' '.join(str(error).split()):.600}") from None
     try:
         dataset = builder.as_dataset(split=split, as_supervised=True, shuffle_files=False)
     except ValueError:

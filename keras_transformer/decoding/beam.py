@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from keras_transformer.decoding.step import IMPOSSIBLE, Decoded, Step, loop, pad_last, run_step, take
 from keras_transformer.decoding.top_k import top_k
-from keras_transformer.special_ids import END, START
+from keras_transformer.text.special_ids import END, START
 
 
 class Beams(NamedTuple):
@@ -22,6 +22,17 @@ class Pool(NamedTuple):
 
     ranks: tf.Tensor  # [batch, n_best]: score / length penalty
     hypotheses: Decoded
+
+
+class Search(NamedTuple):
+    """All that one step hands to the next."""
+
+    position: tf.Tensor
+    active: tf.Tensor  # [sentences]: the rows of the batch that are still being searched
+    tokens: tf.Tensor  # [sentences * beams]: the last token of each beam
+    live: Beams
+    pool: Pool
+    state: Any  # the step function's own
 
 
 def beam_search(
@@ -51,14 +62,15 @@ def beam_search(
     batch, longest = tf.size(limits), tf.maximum(tf.reduce_max(limits), 0)
 
     def rank(scores: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
-        return scores / ((5 + tf.cast(length, tf.float32)) / 6) ** length_penalty
+        return scores / tf.minimum(((5 + tf.cast(length, tf.float32)) / 6) ** length_penalty, tf.float32.max)
 
-    def advance(position: tf.Tensor, active: tf.Tensor, tokens: tf.Tensor, live: Beams, pool: Pool, state: Any) -> Any:
+    def advance(search: Search) -> Search:
+        active, live = search.active, search.live
         sentences, width = tf.unstack(tf.shape(live.scores))
-        length, limit = position + 1, tf.gather(limits, active)
+        length, limit = search.position + 1, tf.gather(limits, active)
 
         # Of 2K candidates at most K end here, one for each beam. So K can always go on.
-        scores, state = run_step(step, tokens, position, state)
+        scores, state = run_step(step, search.tokens, search.position, search.state)
         logits, next_ids = top_k(scores.logits, 2 * beam_size)  # [sentences * width, k]
         candidates, parents = _extend(live, next_ids, logits - scores.log_total, 2 * beam_size)
 
@@ -71,7 +83,7 @@ def beam_search(
             tf.fill(tf.shape(ended), length),
             ended,
         )
-        pool = _admit(pool, active, Pool(ranks, complete), n_best)
+        pool = _admit(search.pool, active, Pool(ranks, complete), n_best)
 
         live_scores, picks = _best(tf.where(ended, IMPOSSIBLE, candidates.scores), beam_size)
         # A score only falls, so a beam's rank is at most today's score under the largest penalty.
@@ -81,13 +93,14 @@ def beam_search(
         live = Beams(*(tf.gather(part, staying) for part in live))
         rows = tf.reshape(tf.gather(_pick(parents, picks), staying) + staying[:, None] * width, [-1])
         state = take(state, rows, staying, sentences_changed=tf.size(staying) < sentences)
-        return length, tf.gather(active, staying), tf.reshape(live.ids[:, :, -1], [-1]), live, pool, state
+        return Search(length, tf.gather(active, staying), tf.reshape(live.ids[:, :, -1], [-1]), live, pool, state)
 
     # The search starts with one beam for each sentence, and widens at the first step.
     live = Beams(tf.zeros([batch, 1, 0], tf.int32), tf.zeros([batch, 1, 0]), tf.zeros([batch, 1]))
-    first = (0, tf.range(batch), tf.broadcast_to(start, [batch]), live, _empty_pool(batch, n_best, longest), state)
-    pool = loop(lambda _, active, *__: tf.size(active) > 0, advance, first)[4]
-    return pool.hypotheses
+    first = Search(
+        0, tf.range(batch), tf.broadcast_to(start, [batch]), live, _empty_pool(batch, n_best, longest), state
+    )
+    return loop(lambda search: tf.size(search.active) > 0, advance, first).pool.hypotheses
 
 
 def _extend(live: Beams, next_ids: tf.Tensor, log_probs: tf.Tensor, count: int) -> tuple[Beams, tf.Tensor]:

@@ -1,13 +1,25 @@
 """Decoding along one path: the likeliest token at each step, or a random one."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from keras_transformer.decoding.step import IMPOSSIBLE, Decoded, Step, loop, run_step, take
 from keras_transformer.decoding.top_k import top_k as highest
-from keras_transformer.special_ids import END, START
+from keras_transformer.text.special_ids import END, START
+
+TINY = 1e-30  # float32 takes much less for 0
+
+
+class Path(NamedTuple):
+    """All that one step hands to the next."""
+
+    position: tf.Tensor
+    active: tf.Tensor  # [rows]: those of the batch that have not ended
+    tokens: tf.Tensor  # [rows]: the last token of each
+    written: tuple[tf.Tensor, ...]  # [batch, longest] each: ids, their log-probabilities, and 1 where there is one
+    state: Any  # the step function's own
 
 
 def greedy(step: Step, state: Any, limits: tf.Tensor, *, start: tf.Tensor | int = START, end: int = END) -> Decoded:
@@ -21,7 +33,7 @@ def sample(
     state: Any,
     limits: tf.Tensor,
     *,
-    seed: int,
+    seed: tf.Tensor | int,
     samples: int = 1,
     temperature: float = 1.0,
     top_k: int | None = None,
@@ -42,8 +54,9 @@ def sample(
         raise ValueError(f"temperature must be above 0, but is {temperature}. For the likeliest token, use greedy.")
     limits = tf.convert_to_tensor(limits, tf.int32)
     batch, longest = tf.size(limits), tf.maximum(tf.reduce_max(limits), 0)
+    seed = tf.cast(seed, tf.int64) if tf.is_tensor(seed) else tf.constant(seed, tf.int64)
     uniforms = tf.map_fn(
-        lambda stream: tf.random.stateless_uniform([longest, samples], tf.stack([tf.constant(seed, tf.int64), stream])),
+        lambda stream: tf.random.stateless_uniform([longest, samples], tf.stack([seed, stream])),
         tf.cast(tf.range(batch) if streams is None else streams, tf.int64),
         fn_output_signature=tf.float32,
     )
@@ -53,9 +66,11 @@ def sample(
         ids = None
         if top_k is not None or top_p is not None:
             logits, ids = highest(logits, top_k or 2**30)
-        probabilities = tf.nn.softmax(logits / temperature)
+        if temperature < 1e-3:  # or the logits themselves could overflow
+            logits -= tf.reduce_max(logits, axis=1, keepdims=True)
+        probabilities = tf.nn.softmax(logits / min(max(temperature, TINY), 1 / TINY))
         if top_p is not None:
-            probabilities *= tf.cast(tf.cumsum(probabilities, axis=1, exclusive=True) < top_p, tf.float32)
+            probabilities *= tf.cast(tf.cumsum(probabilities, axis=1, exclusive=True) < max(top_p, TINY), tf.float32)
         # The first token whose running sum reaches a point in (0, total], so never one of probability 0.
         sums = tf.cumsum(probabilities, axis=1)
         points = (1 - tf.gather(uniforms[:, position], rows))[:, None] * sums[:, -1:]
@@ -74,21 +89,22 @@ def _follow(
     limits = tf.convert_to_tensor(limits, tf.int32)
     batch, longest = tf.size(limits), tf.maximum(tf.reduce_max(limits), 0)
 
-    def advance(position: tf.Tensor, active: tf.Tensor, tokens: tf.Tensor, written: Any, state: Any) -> Any:
-        scores, state = run_step(step, tokens, position, state)
+    def advance(path: Path) -> Path:
+        position, active = path.position, path.active
+        scores, state = run_step(step, path.tokens, position, path.state)
         tokens = choose(scores.logits, active, position)
         log_probs = tf.gather(scores.logits, tokens, batch_dims=1) - scores.log_total[:, 0]
         places = tf.stack([active, tf.fill(tf.shape(active), position)], axis=1)
-        news = (tokens, log_probs, tf.ones_like(tokens))
-        written = tuple(tf.tensor_scatter_nd_update(old, places, new) for old, new in zip(written, news, strict=True))
+        news = zip(path.written, (tokens, log_probs, tf.ones_like(tokens)), strict=True)
+        written = tuple(tf.tensor_scatter_nd_update(old, places, new) for old, new in news)
 
         goes_on = (tokens != end) & (position + 1 < tf.gather(limits, active)) & (log_probs > IMPOSSIBLE)
         staying = tf.where(goes_on)[:, 0]
         state = tf.cond(tf.reduce_all(goes_on), lambda: state, lambda: take(state, staying, staying))
-        return position + 1, tf.gather(active, staying), tf.gather(tokens, staying), written, state
+        return Path(position + 1, tf.gather(active, staying), tf.gather(tokens, staying), written, state)
 
     blank = tuple(tf.zeros([batch, longest], dtype) for dtype in (tf.int32, tf.float32, tf.int32))
-    first = (0, tf.range(batch), tf.broadcast_to(start, [batch]), blank, state)
-    ids, log_probs, used = loop(lambda _, active, *__: tf.size(active) > 0, advance, first)[3]
+    first = Path(0, tf.range(batch), tf.broadcast_to(start, [batch]), blank, state)
+    ids, log_probs, used = loop(lambda path: tf.size(path.active) > 0, advance, first).written
     finished = tf.reduce_any((ids == end) & (used == 1), axis=1)
     return Decoded(ids, log_probs, tf.reduce_sum(log_probs, axis=1), tf.reduce_sum(used, axis=1), finished)

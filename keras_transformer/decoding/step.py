@@ -76,7 +76,7 @@ def take(state: Any, rows: tf.Tensor, sentences: tf.Tensor, sentences_changed: t
     return keras.tree.traverse(visit, state)
 
 
-def loop(condition: Callable[..., tf.Tensor], body: Callable[..., Any], variables: Any) -> Any:
+def loop(condition: Callable[[Any], tf.Tensor], body: Callable[[Any], Any], variables: Any) -> Any:
     """`tf.while_loop`, where every axis may change but a last one that starts longer than 1, such as a width."""
 
     def invariant(leaf: tf.Tensor) -> tf.TensorShape:
@@ -94,8 +94,8 @@ def loop(condition: Callable[..., tf.Tensor], body: Callable[..., Any], variable
 
     first = tensors(variables)
     last = tf.while_loop(
-        lambda *leaves: condition(*nested(leaves)),
-        lambda *leaves: tensors(body(*nested(leaves))),
+        lambda *leaves: condition(nested(leaves)),
+        lambda *leaves: tensors(body(nested(leaves))),
         first,
         shape_invariants=[invariant(leaf) for leaf in first],
     )

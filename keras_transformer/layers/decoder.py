@@ -1,22 +1,28 @@
 """The decoder (section 3.1), over a whole sequence or one position at a time."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import keras
 from keras import ops
 
-from keras_transformer.layers.attention import KeyValues
+from keras_transformer.layers.attention import KeyValues, MultiHeadAttention
 from keras_transformer.layers.block import Block, Stack
-from keras_transformer.layers.common import Shape, Tensor, first_given, register, reshape
-from keras_transformer.layers.masks import all_of, causal_mask, padding_mask
+from keras_transformer.layers.masks import causal_mask, first_given, padding_mask
+from keras_transformer.layers.saving import register
+from keras_transformer.layers.tensors import Shape, Tensor, reshape
 
 
 class Memory(NamedTuple):
     """The encoder's output as one decoder layer reads it: projected once, and then used at every step."""
 
-    seen: KeyValues
+    key_values: KeyValues
     mask: Tensor | None  # [batch, 1, source length]
+
+    @property
+    def seen(self) -> KeyValues:
+        """Another name for `key_values`."""
+        return self.key_values
 
 
 @register
@@ -26,18 +32,23 @@ class DecoderLayer(Block):
     It takes the arguments of `EncoderLayer`. Call it as `layer(x, memory)`, or as `layer(x)` for a
     decoder-only model. Padding masks arrive the Keras way, or as `mask=` and `memory_mask=`. With
     `return_attention_scores=True` it also returns a dict of weights under "self" and "cross".
+
+    A subclass may set `self_attention_class` and `cross_attention_class`. One that overrides `call` must override
+    `step` to match, or else translators decode it without a cache.
     """
 
+    cross_attention_class: ClassVar[type[MultiHeadAttention]] = MultiHeadAttention
     cross_attention: Any
 
     def build(self, x_shape: Shape, memory_shape: Shape | None = None) -> None:
         self._build_parts(x_shape)
         self.cross_attention = None
         if memory_shape is not None:
-            self.cross_attention = self._new_attention("cross_attention")
+            self.cross_attention = self._new_attention(self.cross_attention_class, "cross_attention")
             self.cross_attention.build(x_shape, memory_shape)
             self.cross_residual = self._new_residual("cross_residual")
             self.cross_residual.build(x_shape)
+            self._pass_on_freezing()
 
     def call(
         self,
@@ -49,11 +60,32 @@ class DecoderLayer(Block):
         return_attention_scores: bool = False,
         training: bool | None = None,
     ) -> Tensor:
-        length = ops.shape(x)[1]
-        visible = all_of(causal_mask(length, length), padding_mask(first_given(mask, x_mask)))
-        projected = None if memory is None else self.project_memory(memory, memory_mask)
-        x, _, weights = self._run(x, None, visible, projected, training)
+        self._check_memory(memory)
+        weights, options = {}, {"return_attention_scores": True, "training": training}
+        causal = {"value_mask": first_given(mask, x_mask), "use_causal_mask": True, **options}
+        source = {"value": memory, "value_mask": memory_mask, **options}
+
+        x, weights["self"] = self.self_residual.around(x, lambda x: self.self_attention(x, x, **causal), training)
+        if memory is not None:
+            x, weights["cross"] = self.cross_residual.around(x, lambda x: self.cross_attention(x, **source), training)
+        x = self.feed_forward_residual.around(x, self.feed_forward, training)
+
         return (x, weights) if return_attention_scores else x
+
+    def step(self, x: Tensor, cache: KeyValues, memory: Memory | None = None) -> tuple[Tensor, KeyValues]:
+        """The output for new positions `[rows, new, d_model]`, none of them padding, and the longer cache.
+
+        `x` may have k rows for each row of `memory`, as a sentence's k beams do.
+        """
+        self._check_memory(memory)
+        x = ops.cast(x, self.compute_dtype)
+
+        x, cache = self.self_residual.around(x, lambda x: self._attend_to_past(x, cache))
+        if memory is not None:
+            x = self.cross_residual.around(x, lambda x: self._attend_to_memory(x, memory))
+        x = self.feed_forward_residual.around(x, self.feed_forward)
+
+        return x, cache
 
     def project_memory(self, memory: Tensor, mask: Tensor | None = None) -> Memory:
         """Prepare the encoder's output, and its padding mask, for `step`."""
@@ -63,18 +95,6 @@ class DecoderLayer(Block):
     def empty_cache(self, batch_size: Tensor) -> KeyValues:
         """The cache for the first `step`."""
         return self.self_attention.empty_cache(batch_size)
-
-    def step(self, x: Tensor, cache: KeyValues, memory: Memory | None = None) -> tuple[Tensor, KeyValues]:
-        """The output for new positions `[rows, new, d_model]`, none of them padding, and the longer cache.
-
-        `x` may have k rows for each row of `memory`, as a sentence's k beams do.
-        """
-        visible = None
-        if x.shape[1] != 1:  # a single new position sees everything
-            new, past = ops.shape(x)[1], ops.shape(cache.keys)[2]
-            visible = causal_mask(new, past + new, start=past)
-        x, cache, _ = self._run(ops.cast(x, self.compute_dtype), cache, visible, memory, training=False)
-        return x, cache
 
     def compute_output_spec(
         self, x: Tensor, memory: Tensor | None = None, *_: Any, return_attention_scores: bool = False, **__: Any
@@ -86,22 +106,18 @@ class DecoderLayer(Block):
             weights["cross"] = self.cross_attention.weights_spec(x, memory)
         return (output, weights) if return_attention_scores else output
 
-    def _run(
-        self, x: Tensor, past: KeyValues | None, visible: Tensor | None, memory: Memory | None, training: bool | None
-    ) -> tuple[Tensor, KeyValues, dict[str, Tensor]]:
-        self._check_memory(memory)
-        weights = {}
-        branch = self.self_residual.branch(x, training)
-        seen = self.self_attention.project(branch, past=past)
-        update, weights["self"] = self.self_attention.attend(branch, seen, visible, training)
-        x = self.self_residual.join(x, update, training)
-        if memory is not None:
-            branch = self.cross_residual.branch(x, training)
-            if past is not None:  # beams become further queries, so that they share one copy of the memory
-                branch = ops.reshape(branch, (ops.shape(memory.seen.keys)[0], -1, self.d_model))
-            update, weights["cross"] = self.cross_attention.attend(branch, memory.seen, memory.mask, training)
-            x = self.cross_residual.join(x, reshape(update, ops.shape(x)), training)
-        return self._apply_feed_forward(x, training), seen, weights
+    def _attend_to_past(self, x: Tensor, cache: KeyValues) -> tuple[Tensor, KeyValues]:
+        visible = None
+        if x.shape[1] != 1:  # a single new position sees everything
+            new, past = ops.shape(x)[1], ops.shape(cache.keys)[2]
+            visible = causal_mask(new, past + new, start=past)
+        cache = self.self_attention.project(x, past=cache)
+        return self.self_attention.attend(x, cache, visible, False)[0], cache
+
+    def _attend_to_memory(self, x: Tensor, memory: Memory) -> Tensor:
+        # A sentence's beams become further queries, so that they share one copy of its memory.
+        queries = ops.reshape(x, (ops.shape(memory.key_values.keys)[0], -1, self.d_model))
+        return reshape(self.cross_attention.attend(queries, memory.key_values, memory.mask, False)[0], ops.shape(x))
 
     def _check_memory(self, memory: object) -> None:
         if (memory is None) != (self.cross_attention is None):
@@ -114,6 +130,9 @@ class Decoder(Stack):
     """`num_layers` of `DecoderLayer`, with the same options, call and methods.
 
     Attention weights, caches and projected memories are lists, with one entry for each layer.
+
+    Args:
+        layer: A subclass of `DecoderLayer` to stack in its place.
     """
 
     layer_class = DecoderLayer
@@ -131,14 +150,13 @@ class Decoder(Stack):
         return_attention_scores: bool = False,
         training: bool | None = None,
     ) -> Tensor:
-        mask, all_weights = first_given(mask, x_mask), []
-        for layer in self.layers:
-            x, weights = layer(
-                x, memory, mask=mask, memory_mask=memory_mask, return_attention_scores=True, training=training
-            )
-            all_weights.append(weights)
-        x = self._finish(x, training)
-        return (x, all_weights) if return_attention_scores else x
+        return self._through_layers(
+            *([x] if memory is None else [x, memory]),
+            mask=first_given(mask, x_mask),
+            memory_mask=memory_mask,
+            return_attention_scores=return_attention_scores,
+            training=training,
+        )
 
     def project_memory(self, memory: Tensor, mask: Tensor | None = None) -> list[Memory]:
         """Prepare the encoder's output, and its padding mask, for `step`."""
@@ -154,8 +172,8 @@ class Decoder(Stack):
         """The output for new positions `[rows, new, d_model]`, and the longer cache."""
         longer = []
         for index, layer in enumerate(self.layers):
-            x, seen = layer.step(x, cache[index], None if memory is None else memory[index])
-            longer.append(seen)
+            x, key_values = layer.step(x, cache[index], None if memory is None else memory[index])
+            longer.append(key_values)
         return self._finish(x), longer
 
     def compute_output_spec(

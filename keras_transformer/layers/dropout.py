@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_transformer.layers.common import Tensor
+from keras_transformer.layers.tensors import Tensor
 
 
 class Dropout(keras.layers.Dropout):
@@ -22,7 +22,7 @@ class Dropout(keras.layers.Dropout):
 
     def call(self, x: Tensor, training: bool | None = False) -> Tensor:
         width = x.shape[-1]
-        if not training or not self.rate or width is None or width % 4:
+        if not training or not self.rate or width is None or width % 4 or not hasattr(ops, "view"):  # older Keras
             return super().call(x, training=training)
         vectors, seed = ops.shape(x)[:-1], self.seed_generator
         words = keras.random.randint((*vectors, width // 4), -(2**31), 2**31 - 1, dtype="int32", seed=seed)

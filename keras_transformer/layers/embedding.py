@@ -1,17 +1,33 @@
 """Token ids to vectors, and vectors back to logits (section 3.4)."""
 
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import keras
 from keras import ops
 
-from keras_transformer.layers.common import Shape, Tensor, check_choice, check_sizes, register
+from keras_transformer.layers.checks import check_choice, check_sizes
 from keras_transformer.layers.dropout import Dropout
 from keras_transformer.layers.positions import PositionalEncoding
+from keras_transformer.layers.saving import Composite, register
+from keras_transformer.layers.tensors import Shape, Tensor
+
+
+class OutputProjection(NamedTuple):
+    """The linear map before the softmax. Training, scoring, decoding and the exports all take it from here."""
+
+    table: Tensor  # [vocab, d_model]
+    matrix: Tensor  # its transpose, which a search makes only once: thin products with the table are far slower
+    bias: Tensor | None  # [vocab]
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        """`[rows, d_model]` to logits `[rows, vocab]`."""
+        logits = ops.matmul(rows, self.matrix)
+        return logits if self.bias is None else ops.add(logits, self.bias)
 
 
 @register
-class PositionalEmbedding(keras.Layer):
+class PositionalEmbedding(Composite):
     """dropout(table[ids] * sqrt(d_model) + positions). Id 0 is padding, and starts the Keras mask.
 
     `layer(ids)` maps `[batch, length]` to `[batch, length, d_model]`; pass `start=n` when n positions
@@ -23,6 +39,11 @@ class PositionalEmbedding(keras.Layer):
         positions: "sinusoidal", "learned", or None where attention supplies them.
         max_length: How many positions are learned.
         dropout: Rate applied to the sum.
+        scale: False leaves out the factor sqrt(d_model).
+        tie_output: False gives `reverse=True` a table of its own.
+        output_bias: Add a bias to the logits.
+        sinusoids: As in `PositionalEncoding`.
+        first_position: As in `PositionalEncoding`.
     """
 
     def __init__(
@@ -33,36 +54,59 @@ class PositionalEmbedding(keras.Layer):
         positions: str | None = "sinusoidal",
         max_length: int = 1024,
         dropout: float = 0.1,
+        scale: bool = True,
+        tie_output: bool = True,
+        output_bias: bool = False,
+        sinusoids: str = "interleaved",
+        first_position: int = 0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**{**kwargs, "autocast": False})  # float16 would round ids that come as floats
         check_sizes(vocab_size=vocab_size, d_model=d_model)
         check_choice("positions", positions, ("sinusoidal", "learned", None))
         self.vocab_size, self.d_model, self.positions, self.max_length = vocab_size, d_model, positions, max_length
+        self.scale, self.tie_output, self.output_bias = scale, tie_output, output_bias
+        self.sinusoids, self.first_position = sinusoids, first_position
         self.dropout = Dropout(dropout, dtype=self.dtype_policy, name="dropout")
         self.encoding = None
         if positions is not None:
             self.encoding = PositionalEncoding(
-                learned=positions == "learned", max_length=max_length, dtype=self.dtype_policy, name="positions"
+                learned=positions == "learned",
+                max_length=max_length,
+                sinusoids=sinusoids,
+                first_position=first_position,
+                dtype=self.dtype_policy,
+                name="positions",
             )
 
     def build(self, shape: Shape | None = None) -> None:
-        initializer = keras.initializers.RandomNormal(stddev=self.d_model**-0.5)
-        self.table = self.add_weight((self.vocab_size, self.d_model), initializer, name="table")
+        normal = partial(keras.initializers.RandomNormal, stddev=self.d_model**-0.5)
+        self.table = self.add_weight((self.vocab_size, self.d_model), normal(), name="table")
+        if not self.tie_output:
+            self.output_table = self.add_weight(self.table.shape, normal(), name="output_table")
+        if self.output_bias:
+            self.bias = self.add_weight((self.vocab_size,), "zeros", name="output_bias")
         if self.encoding is not None:
             self.encoding.build((None, None, self.d_model))
+        self._pass_on_freezing()
 
     def call(self, inputs: Tensor, start: Tensor = 0, reverse: bool = False, training: bool | None = None) -> Tensor:
         self._check_rank(inputs, reverse)
         if reverse:
             rows = ops.reshape(ops.cast(inputs, self.compute_dtype), (-1, self.d_model))
-            logits = ops.matmul(rows, ops.transpose(ops.cast(self.table, self.compute_dtype)))
-            return ops.reshape(logits, (*ops.shape(inputs)[:2], self.vocab_size))
-        x = ops.take(self.table, ops.cast(inputs, "int32"), axis=0) * self.d_model**0.5
-        x = ops.cast(x, self.compute_dtype)
+            return ops.reshape(self.output_projection()(rows), (*ops.shape(inputs)[:2], self.vocab_size))
+        x = ops.take(self.table, ops.cast(inputs, "int32"), axis=0)
+        x = ops.cast(x * self.d_model**0.5 if self.scale else x, self.compute_dtype)
         if self.encoding is not None:
             x = self.encoding(x, start=start)
         return self.dropout(x, training=training)
+
+    def output_weights(self) -> tuple[keras.Variable, keras.Variable | None]:
+        return self.table if self.tie_output else self.output_table, self.bias if self.output_bias else None
+
+    def output_projection(self) -> OutputProjection:
+        table, bias = (None if each is None else ops.cast(each, self.compute_dtype) for each in self.output_weights())
+        return OutputProjection(table, ops.transpose(table), bias)
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None = None) -> Tensor | None:
         return ops.not_equal(inputs, 0) if len(inputs.shape) == 2 else previous_mask
@@ -72,7 +116,7 @@ class PositionalEmbedding(keras.Layer):
         return keras.KerasTensor((*inputs.shape[:2], self.vocab_size if reverse else self.d_model), self.compute_dtype)
 
     def get_config(self) -> dict[str, Any]:
-        names = ("vocab_size", "d_model", "positions", "max_length")
+        names = "vocab_size d_model positions max_length scale tie_output output_bias sinusoids first_position".split()
         return {**super().get_config(), **{name: getattr(self, name) for name in names}, "dropout": self.dropout.rate}
 
     def _check_rank(self, inputs: Tensor, reverse: bool) -> None:

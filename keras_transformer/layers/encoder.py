@@ -5,8 +5,9 @@ from typing import Any
 import keras
 
 from keras_transformer.layers.block import Block, Stack
-from keras_transformer.layers.common import Shape, Tensor, first_given, register
-from keras_transformer.layers.masks import all_of, padding_mask
+from keras_transformer.layers.masks import first_given
+from keras_transformer.layers.saving import register
+from keras_transformer.layers.tensors import Shape, Tensor
 
 
 @register
@@ -14,22 +15,28 @@ class EncoderLayer(Block):
     """Self-attention, then a feed-forward network, over `[batch, length, d_model]`.
 
     Call it as `layer(x)`. A padding mask arrives the Keras way, or as `mask=`, `[batch, length]`.
-    `attention_mask=`, `[batch, length, length]`, hides more. With `return_attention_scores=True` it
-    also returns the weights, `[batch, heads, length, length]`.
+    `attention_mask=`, `[batch, length, length]`, hides more, and so does `use_causal_mask=True`. With
+    `return_attention_scores=True` it also returns the weights, `[batch, heads, length, length]`.
+
+    A subclass may set `self_attention_class` to its own subclass of `MultiHeadAttention`.
 
     Args:
         d_model: Width of the input and the output.
         num_heads: Number of attention heads.
         d_ff: Width of the feed-forward network's hidden layer.
         dropout: Rate applied to each sublayer's output.
+        attention_dropout: Rate applied to the attention weights.
         norm_first: Normalize before each sublayer (pre-norm). The paper normalizes after it.
         key_dim: d_k. By default `d_model / num_heads`.
         value_dim: d_v. By default d_k.
         num_key_value_heads: Fewer than `num_heads` gives grouped-query attention.
-        positions: "rotary" or "relative" puts positions into self-attention.
+        positions: "rotary" or "relative" puts positions into self-attention. So does a layer such as
+            `BucketedPositions()`, which the layers of a stack then share.
         norm: "layer" or "rms".
+        norm_epsilon: Added to the variance.
         activation: The feed-forward network's activation.
         gated: Use a gated feed-forward network.
+        use_bias: False leaves the biases out of every projection.
     """
 
     def build(self, shape: Shape) -> None:
@@ -43,11 +50,14 @@ class EncoderLayer(Block):
         attention_mask: Tensor | None = None,
         return_attention_scores: bool = False,
         training: bool | None = None,
+        use_causal_mask: bool = False,
     ) -> Tensor:
-        visible = all_of(padding_mask(first_given(mask, x_mask)), attention_mask)
-        branch = self.self_residual.branch(x, training)
-        update, weights = self.self_attention.attend(branch, self.self_attention.project(branch), visible, training)
-        x = self._apply_feed_forward(self.self_residual.join(x, update, training), training)
+        options = {"attention_mask": attention_mask, "use_causal_mask": use_causal_mask, "training": training}
+        options.update(value_mask=first_given(mask, x_mask), return_attention_scores=True)
+
+        x, weights = self.self_residual.around(x, lambda x: self.self_attention(x, x, **options), training)
+        x = self.feed_forward_residual.around(x, self.feed_forward, training)
+
         return (x, weights) if return_attention_scores else x
 
     def compute_output_spec(self, x: Tensor, *_: Any, return_attention_scores: bool = False, **__: Any) -> Tensor:
@@ -60,6 +70,9 @@ class Encoder(Stack):
     """`num_layers` of `EncoderLayer`, with the same options and the same call.
 
     `return_attention_scores=True` also returns a list with each layer's weights.
+
+    Args:
+        layer: A subclass of `EncoderLayer` to stack in its place.
     """
 
     layer_class = EncoderLayer
@@ -75,15 +88,16 @@ class Encoder(Stack):
         attention_mask: Tensor | None = None,
         return_attention_scores: bool = False,
         training: bool | None = None,
+        use_causal_mask: bool = False,
     ) -> Tensor:
-        mask, all_weights = first_given(mask, x_mask), []
-        for layer in self.layers:
-            x, weights = layer(
-                x, mask=mask, attention_mask=attention_mask, return_attention_scores=True, training=training
-            )
-            all_weights.append(weights)
-        x = self._finish(x, training)
-        return (x, all_weights) if return_attention_scores else x
+        return self._through_layers(
+            x,
+            mask=first_given(mask, x_mask),
+            attention_mask=attention_mask,
+            use_causal_mask=use_causal_mask,
+            return_attention_scores=return_attention_scores,
+            training=training,
+        )
 
     def compute_output_spec(self, x: Tensor, *_: Any, return_attention_scores: bool = False, **__: Any) -> Tensor:
         outputs, weights = zip(

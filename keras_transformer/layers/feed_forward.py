@@ -4,30 +4,47 @@ from typing import Any
 
 import keras
 
-from keras_transformer.layers.common import Shape, Tensor, check_sizes, register, sequence_width
+from keras_transformer.layers.checks import check_sizes, sequence_width
 from keras_transformer.layers.projection import Projection
+from keras_transformer.layers.saving import Composite, register
+from keras_transformer.layers.tensors import Shape, Tensor
+
+
+def gelu_tanh(x: Tensor) -> Tensor:
+    return keras.activations.gelu(x, approximate=True)
 
 
 @register
-class FeedForward(keras.Layer):
-    """FFN(x) = activation(x W1 + b1) W2 + b2.
+class FeedForward(Composite):
+    """FFN(x) = activation(x W1 + b1) W2 + b2, which is equation 2 when the activation is max(0, ·).
 
     Args:
         d_model: Width of the input and the output.
         d_ff: Width of the hidden layer.
-        activation: Any Keras activation, such as "relu", "gelu" or "silu".
+        activation: Any Keras activation, such as "relu", "gelu" or "silu", or "gelu_tanh" for its approximation.
         gated: Multiply the hidden layer by a second projection of x (Shazeer 2020).
             With "gelu" that is GEGLU, and with "silu" it is SwiGLU.
+        use_bias: False leaves out b1 and b2.
     """
 
-    def __init__(self, d_model: int, d_ff: int, *, activation: str = "relu", gated: bool = False, **kwargs: Any):
+    def __init__(
+        self,
+        d_model: int,
+        d_ff: int,
+        *,
+        activation: str = "relu",
+        gated: bool = False,
+        use_bias: bool = True,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
         check_sizes(d_model=d_model, d_ff=d_ff)
         self.supports_masking = True
         self.d_model, self.d_ff = d_model, d_ff
-        self.expand = Projection(d_ff, activation=activation, dtype=self.dtype_policy, name="expand")
-        self.gate = Projection(d_ff, dtype=self.dtype_policy, name="gate") if gated else None
-        self.contract = Projection(d_model, dtype=self.dtype_policy, name="contract")
+        shared = {"use_bias": use_bias, "dtype": self.dtype_policy}
+        self.expand = Projection(d_ff, gelu_tanh if activation == "gelu_tanh" else activation, **shared, name="expand")
+        self.gate = Projection(d_ff, **shared, name="gate") if gated else None
+        self.contract = Projection(d_model, **shared, name="contract")
 
     def build(self, shape: Shape) -> None:
         sequence_width(self, shape, self.d_model)
@@ -35,6 +52,7 @@ class FeedForward(keras.Layer):
         if self.gate is not None:
             self.gate.build(shape)
         self.contract.build((*shape[:-1], self.d_ff))
+        self._pass_on_freezing()
 
     def call(self, x: Tensor) -> Tensor:
         hidden = self.expand(x)
@@ -46,10 +64,12 @@ class FeedForward(keras.Layer):
         return shape
 
     def get_config(self) -> dict[str, Any]:
+        activation = self.expand.activation
         return {
             **super().get_config(),
             "d_model": self.d_model,
             "d_ff": self.d_ff,
-            "activation": keras.activations.serialize(self.expand.activation),
+            "activation": "gelu_tanh" if activation is gelu_tanh else keras.activations.serialize(activation),
             "gated": self.gate is not None,
+            "use_bias": self.expand.use_bias,
         }

@@ -4,7 +4,7 @@ from functools import reduce
 
 from keras import ops
 
-from keras_transformer.layers.common import Tensor
+from keras_transformer.layers.tensors import Tensor
 
 
 def padding_mask(real: Tensor | None) -> Tensor | None:
@@ -22,3 +22,8 @@ def all_of(*masks: Tensor | None) -> Tensor | None:
     """What every given mask allows."""
     given = [ops.cast(mask, "bool") for mask in masks if mask is not None]
     return reduce(ops.logical_and, given) if given else None
+
+
+def first_given(*masks: Tensor | None) -> Tensor | None:
+    """Keras fills `mask` in a call with one tensor, and `<argument>_mask` in a call with several."""
+    return next((mask for mask in masks if mask is not None), None)

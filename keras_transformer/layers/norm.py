@@ -6,7 +6,8 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_transformer.layers.common import Shape, Tensor, register
+from keras_transformer.layers.saving import register
+from keras_transformer.layers.tensors import Shape, Tensor
 
 EPSILON = 1e-6
 
@@ -15,31 +16,43 @@ def _mean(x: Tensor) -> Tensor:
     return ops.mean(x, axis=-1, keepdims=True)
 
 
-def _standardize(x: Tensor) -> tuple[Tensor, Tensor]:
+def _standardize(x: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
     centered = x - _mean(x)
-    inverse_std = ops.rsqrt(_mean(ops.square(centered)) + EPSILON)
+    inverse_std = ops.rsqrt(_mean(ops.square(centered)) + epsilon)
     return centered * inverse_std, inverse_std
 
 
-@ops.custom_gradient
-def _standardize_with_short_gradient(x: Tensor) -> tuple[Tensor, Callable[..., Tensor]]:
+def _standardize_with_short_gradient(x: Tensor, epsilon: float) -> Tensor:
     """The closed-form gradient passes over the activations half as often as the automatic one."""
-    y, inverse_std = _standardize(x)
 
-    def gradient(*args: Tensor, upstream: Tensor | None = None) -> Tensor:
-        dy = args[0] if upstream is None else upstream  # PyTorch passes it by name
-        return (dy - _mean(dy) - y * _mean(dy * y)) * inverse_std
+    @ops.custom_gradient
+    def standardize(x: Tensor) -> tuple[Tensor, Callable[..., Tensor]]:
+        y, inverse_std = _standardize(x, epsilon)
 
-    return y, gradient
+        def gradient(*args: Tensor, upstream: Tensor | None = None) -> Tensor:
+            dy = args[0] if upstream is None else upstream  # PyTorch passes it by name
+            return (dy - _mean(dy) - y * _mean(dy * y)) * inverse_std
+
+        return y, gradient
+
+    return standardize(x)
+
+
+class Norm(keras.Layer):
+    """Over the last axis, computed in the weights' precision."""
+
+    def __init__(self, *, epsilon: float = EPSILON, **kwargs: Any) -> None:
+        super().__init__(**{**kwargs, "autocast": False})
+        self.supports_masking = True
+        self.epsilon = epsilon
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "epsilon": self.epsilon}
 
 
 @register
-class LayerNorm(keras.Layer):
-    """(x - mean) / std * scale + offset over the last axis, computed in the weights' precision."""
-
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**{**kwargs, "autocast": False})
-        self.supports_masking = True
+class LayerNorm(Norm):
+    """(x - mean) / std * scale + offset."""
 
     def build(self, shape: Shape) -> None:
         self.scale = self.add_weight(shape[-1:], "ones", name="scale")
@@ -47,24 +60,20 @@ class LayerNorm(keras.Layer):
 
     def call(self, x: Tensor, training: bool | None = None) -> Tensor:
         x = ops.cast(x, self.variable_dtype)
-        y = _standardize_with_short_gradient(x) if training else _standardize(x)[0]
+        y = _standardize_with_short_gradient(x, self.epsilon) if training else _standardize(x, self.epsilon)[0]
         return ops.cast(ops.add(y * self.scale, self.offset), self.compute_dtype)
 
 
 @register
-class RMSNorm(keras.Layer):
-    """x / rms(x) * scale over the last axis, computed in the weights' precision."""
-
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**{**kwargs, "autocast": False})
-        self.supports_masking = True
+class RMSNorm(Norm):
+    """x / rms(x) * scale."""
 
     def build(self, shape: Shape) -> None:
         self.scale = self.add_weight(shape[-1:], "ones", name="scale")
 
     def call(self, x: Tensor, training: bool | None = None) -> Tensor:
         x = ops.cast(x, self.variable_dtype)
-        return ops.cast(x * ops.rsqrt(_mean(ops.square(x)) + EPSILON) * self.scale, self.compute_dtype)
+        return ops.cast(x * ops.rsqrt(_mean(ops.square(x)) + self.epsilon) * self.scale, self.compute_dtype)
 
 
-NORMS: dict[str, type[keras.Layer]] = {"layer": LayerNorm, "rms": RMSNorm}
+NORMS: dict[str, type[Norm]] = {"layer": LayerNorm, "rms": RMSNorm}

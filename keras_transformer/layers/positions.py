@@ -1,27 +1,34 @@
-"""Ways to tell the model where a token stands (section 3.5, and two later ones)."""
+"""Ways to tell the model where a token stands (section 3.5, and some later ones)."""
 
+import math
 from typing import Any
 
 import keras
 import numpy as np
 from keras import ops
 
-from keras_transformer.layers.common import Shape, Tensor, check_sizes, register, reshape, sequence_width
+from keras_transformer.layers.checks import check_choice, check_sizes, sequence_width
+from keras_transformer.layers.saving import register
+from keras_transformer.layers.tensors import Shape, Tensor, reshape
+
+SINUSOIDS = ("interleaved", "halves", "halves_inclusive")
 
 
 def _positions(start: Tensor, length: Tensor) -> Tensor:
     return ops.arange(length, dtype="int32") + start
 
 
-def sinusoids(length: Tensor, width: int, start: Tensor = 0) -> Tensor:
+def sinusoids(length: Tensor, width: int, start: Tensor = 0, layout: str = "interleaved") -> Tensor:
     """`[length, width]`: sin(pos / 10000^(2i / width)) in column 2i, and its cosine in column 2i + 1.
 
     Always float32, because bfloat16 cannot tell position 256 from 257.
     """
-    columns = np.arange(width)
-    rates = ops.convert_to_tensor(10000.0 ** (-(columns - columns % 2) / width), "float32")
+    columns, half = np.arange(width), (width + 1) // 2
+    i, is_sine = (columns // 2, columns % 2 == 0) if layout == "interleaved" else (columns % half, columns < half)
+    exponents = i / max(half - 1, 1) if layout == "halves_inclusive" else 2 * i / width
+    rates = ops.convert_to_tensor(10000.0**-exponents, "float32")
     angles = ops.cast(_positions(start, length), "float32")[:, None] * rates
-    return ops.where(columns % 2 == 0, ops.sin(angles), ops.cos(angles))
+    return ops.where(is_sine, ops.sin(angles), ops.cos(angles))
 
 
 @register
@@ -33,13 +40,26 @@ class PositionalEncoding(keras.Layer):
     Args:
         learned: Learn the vectors. By default they are the paper's sinusoids, which fit any length.
         max_length: How many positions are learned.
+        sinusoids: "interleaved" is the paper's. "halves" puts all sines before all cosines. "halves_inclusive" also
+            stretches the wavelengths, so that the last is 10000 · 2π exactly.
+        first_position: The position of the sinusoids' first vector.
     """
 
-    def __init__(self, *, learned: bool = False, max_length: int = 1024, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *,
+        learned: bool = False,
+        max_length: int = 1024,
+        sinusoids: str = "interleaved",
+        first_position: int = 0,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
         check_sizes(max_length=max_length)
+        check_choice("sinusoids", sinusoids, SINUSOIDS)
         self.supports_masking = True
         self.learned, self.max_length = learned, max_length
+        self.sinusoids, self.first_position = sinusoids, first_position
 
     def build(self, shape: Shape) -> None:
         self.width = sequence_width(self, shape)
@@ -50,7 +70,7 @@ class PositionalEncoding(keras.Layer):
     def call(self, x: Tensor, start: Tensor = 0, mask: Tensor | None = None) -> Tensor:
         length = ops.shape(x)[1]
         if not self.learned:
-            return x + ops.cast(sinusoids(length, self.width, start), x.dtype)
+            return x + ops.cast(self.fixed_vectors(length, start), x.dtype)
         end = start + length
         if isinstance(end, int) and end > self.max_length:
             raise ValueError(
@@ -60,11 +80,15 @@ class PositionalEncoding(keras.Layer):
         # A slice fails past the table's end, where a gather on a GPU would give zeros.
         return x + ops.slice(ops.convert_to_tensor(self.table), (start, 0), (length, self.width))
 
+    def fixed_vectors(self, length: Tensor, start: Tensor = 0) -> Tensor:
+        return sinusoids(length, self.width, start + self.first_position, self.sinusoids)
+
     def compute_output_shape(self, shape: Shape) -> Shape:
         return shape
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "learned": self.learned, "max_length": self.max_length}
+        names = ("learned", "max_length", "sinusoids", "first_position")
+        return {**super().get_config(), **{name: getattr(self, name) for name in names}}
 
 
 class AttentionPositions(keras.Layer):
@@ -118,15 +142,55 @@ class RelativePositions(AttentionPositions):
     def build(self, shape: Shape) -> None:
         # With equal numbers a new encoder would be blind to order.
         initializer = keras.initializers.RandomNormal(stddev=1.0)
-        self.table = self.add_weight((shape[1], 2 * self.max_distance + 1), initializer, autocast=False, name="table")
+        self.table = self.add_weight((shape[1], self._table_width()), initializer, autocast=False, name="table")
 
     def bias(self, queries: Tensor, keys: Tensor) -> Tensor:
         distance = _positions(0, keys)[None, :] - _positions(keys - queries, queries)[:, None]
-        columns = ops.clip(distance, -self.max_distance, self.max_distance) + self.max_distance
+        columns = self._columns(ops.clip(distance, -self.max_distance, self.max_distance) + self.max_distance)
         return ops.take(self.table, columns, axis=1)  # [heads, queries, keys]
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "max_distance": self.max_distance}
+
+    def _table_width(self) -> int:
+        return 2 * self.max_distance + 1
+
+    def _columns(self, distances: Tensor) -> Tensor:
+        """The table's column for each distance, counted from -max_distance."""
+        return distances
+
+
+@register
+class BucketedPositions(RelativePositions):
+    """`RelativePositions` where distances share a number more widely the longer they are (Raffel et al. 2020).
+
+    Args:
+        buckets: Numbers for each head. Half are for single distances, and half for ranges that grow geometrically.
+        max_distance: Where the last range starts to take in all that is further.
+        causal: Spend no buckets on later keys, as a decoder never sees them.
+    """
+
+    def __init__(self, buckets: int = 32, max_distance: int = 128, *, causal: bool = False, **kwargs: Any) -> None:
+        super().__init__(max_distance, **kwargs)
+        if not 4 <= buckets < 2 * max_distance:
+            raise ValueError(f"buckets must be at least 4 and below twice {max_distance=}, but is {buckets}.")
+        self.buckets, self.causal = buckets, causal
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "buckets": self.buckets, "causal": self.causal}
+
+    def _table_width(self) -> int:
+        return self.buckets
+
+    def _columns(self, distances: Tensor) -> Tensor:
+        signed = np.arange(-self.max_distance, self.max_distance + 1)
+        each_way = self.buckets if self.causal else self.buckets // 2
+        distance, single = np.maximum(-signed, 0) if self.causal else np.abs(signed), each_way // 2
+        # In float32, as published models were trained: rounding decides on which side of an edge a distance falls.
+        growth = np.log(np.maximum(distance, single).astype("float32") / single) / math.log(self.max_distance / single)
+        ranged = np.minimum(single + (growth * (each_way - single)).astype(int), each_way - 1)
+        bucket = np.where(distance < single, distance, ranged) + (0 if self.causal else each_way * (signed > 0))
+        return ops.take(ops.convert_to_tensor(bucket, "int32"), distances)
 
 
 ATTENTION_POSITIONS = {"rotary": RotaryPositions, "relative": RelativePositions}

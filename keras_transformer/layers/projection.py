@@ -1,9 +1,12 @@
 """A linear map applied at every position."""
 
+from typing import Any
+
 import keras
 from keras import ops
 
-from keras_transformer.layers.common import Tensor, register, reshape
+from keras_transformer.layers.saving import register
+from keras_transformer.layers.tensors import Tensor, reshape
 
 
 @register
@@ -14,5 +17,21 @@ class Projection(keras.layers.Dense):
     """
 
     def call(self, x: Tensor, training: bool | None = None) -> Tensor:
-        rows = super().call(ops.reshape(x, (-1, x.shape[-1])))
+        rows = ops.reshape(x, (-1, x.shape[-1]))
+        rows = self._with_adapters(rows) if self.lora_enabled else super().call(rows)
         return reshape(rows, (*ops.shape(x)[:-1], self.units))
+
+    def _with_adapters(self, rows: Tensor) -> Tensor:
+        """x W + (x A) B. Keras forms W + A B first, and so pays for a gradient as large as the frozen W."""
+        frozen = next(weight for weight in self.weights if weight.name == "kernel")
+        low_rank = ops.matmul(rows, self.lora_kernel_a) * (self.lora_alpha / self.lora_rank)
+        rows = ops.matmul(rows, frozen) + ops.matmul(low_rank, self.lora_kernel_b)
+        return self.activation(rows if self.bias is None else rows + self.bias)
+
+    def quantize(self, mode: str | None = None, type_check: bool = True, **options: Any) -> None:
+        super().quantize(mode, type_check=False, **options)  # Keras would skip a subclass of Dense
+
+    def load_own_variables(self, store: Any) -> None:
+        super().load_own_variables(store)
+        if self.lora_enabled:  # Keras has merged the adapters and set both to 0, where neither gets a gradient
+            self.lora_kernel_a.assign(keras.initializers.HeUniform()(self.lora_kernel_a.shape))

@@ -1,35 +1,33 @@
 """The connection around each sublayer (sections 3.1 and 5.4)."""
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
 
-from keras_transformer.layers.common import Shape, Tensor
 from keras_transformer.layers.dropout import Dropout
-from keras_transformer.layers.norm import NORMS
+from keras_transformer.layers.tensors import Shape, Tensor
 
 
 class Residual(keras.Layer):
-    """Owns where the norm goes. Use it as `residual.join(x, sublayer(residual.branch(x)))`.
+    """Owns where the norm goes.
 
     Post-norm, the paper's: norm(x + dropout(sublayer(x))).
     Pre-norm: x + dropout(sublayer(norm(x))).
     """
 
-    def __init__(self, *, dropout: float, norm: str, norm_first: bool, **kwargs: Any) -> None:
+    def __init__(self, norm: keras.Layer, *, dropout: float, norm_first: bool, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.norm_first = norm_first
-        self.norm = NORMS[norm](dtype=self.dtype_policy, name="norm")
+        self.norm, self.norm_first = norm, norm_first
         self.dropout = Dropout(dropout, dtype=self.dtype_policy, name="dropout")
 
     def build(self, shape: Shape) -> None:
         self.norm.build(shape)
 
-    def branch(self, x: Tensor, training: bool | None = None) -> Tensor:
-        """What the sublayer reads."""
-        return self.norm(x, training=training) if self.norm_first else x
-
-    def join(self, x: Tensor, update: Tensor, training: bool | None = None) -> Tensor:
-        """The input with the sublayer's output added."""
+    def around(self, x: Tensor, sublayer: Callable[[Tensor], Any], training: bool | None = False) -> Any:
+        """If the sublayer returns a pair, its second half, such as attention weights, is handed on as it is."""
+        result = sublayer(self.norm(x, training=training) if self.norm_first else x)
+        update, *extra = result if isinstance(result, tuple) else (result,)
         x = x + self.dropout(update, training=training)
-        return x if self.norm_first else self.norm(x, training=training)
+        x = x if self.norm_first else self.norm(x, training=training)
+        return (x, *extra) if extra else x

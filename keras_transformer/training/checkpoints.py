@@ -1,10 +1,12 @@
-"""A folder of checkpoints. Each is one `.npz` file: arrays named `group/index`, and JSON under `state`."""
+"""A folder of checkpoints. Each is one `.npz` file: arrays named `group/name`, and JSON under `state`."""
 
+import copy
 import fcntl
 import json
+import operator
 import re
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,16 +14,25 @@ from typing import Any
 import numpy as np
 
 from keras_transformer.errors import InputError
-from keras_transformer.files import PathLike, atomic_write
+from keras_transformer.files import PathLike, atomic_write, local_path
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 numbered the arrays of a group, in the order of the model's variables
 _NAME = re.compile(r"step-(\d+)(-interrupted)?\.npz")
 
 
 class Checkpoints:
+    """`fixed` holds what must not change during the run, beyond what `fit` sees for itself."""
+
     def __init__(self, folder: PathLike, keep: int = 2) -> None:
-        self.folder, self.keep = Path(folder), keep
+        self.folder, self.keep = local_path(folder), keep
+        self.fixed: Mapping[str, Any] = {}
         self._locked = False
+
+    def fixing(self, fixed: Mapping[str, Any]) -> "Checkpoints":
+        """The same folder under the same lock."""
+        other = copy.copy(self)
+        other.fixed = fixed
+        return other
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -52,12 +63,15 @@ class Checkpoints:
         """Those that a run left alone would have written too."""
         return [path for path in self.paths() if "interrupted" not in path.name]
 
-    def save(self, step: int, groups: Mapping[str, Sequence[Any]], state: Mapping[str, Any], scheduled: bool) -> None:
-        arrays = {f"{name}/{index}": array for name, group in groups.items() for index, array in enumerate(group)}
+    def save(
+        self, step: int, groups: Mapping[str, Mapping[str, Any]], state: Mapping[str, Any], scheduled: bool
+    ) -> None:
+        arrays = {f"{group}/{name}": array for group, named in groups.items() for name, array in named.items()}
         path = self.folder / f"step-{step:08}{'' if scheduled else '-interrupted'}.npz"
         with atomic_write(path) as file:
             np.savez(file, state=json.dumps({"format_version": FORMAT_VERSION, **state}), **arrays)
-        for old in set(self.paths()) - {path, *self.scheduled()[-self.keep :]}:
+        left_by_kills = self.folder.glob(".step-*.partial")
+        for old in {*self.paths(), *left_by_kills} - {path, *self.scheduled()[-self.keep :]}:
             old.unlink()
 
     def latest_state(self) -> dict[str, Any] | None:
@@ -65,24 +79,28 @@ class Checkpoints:
             return None
         with _opened(paths[-1]) as arrays:
             state = json.loads(str(arrays["state"]))
-        if state["format_version"] > FORMAT_VERSION:
-            raise InputError(
-                f"{paths[-1]} has the newer format {state['format_version']}. Upgrade keras-transformer-nmt."
-            )
+            version = operator.index(state["format_version"])
+        if version > FORMAT_VERSION:
+            raise InputError(f"{paths[-1]} has the newer format {version}. Upgrade keras-transformer-nmt.")
         return state
 
-    def read(self, path: Path, group: str) -> list[np.ndarray]:
+    def read(self, path: Path, group: str, names: Collection[str]) -> Iterator[tuple[str, np.ndarray]]:
+        """A group's arrays, one at a time. `names`, in the model's order, are what format 1's numbers stand for."""
         with _opened(path) as arrays:
-            return [arrays[f"{group}/{index}"] for index in range(sum(name.startswith(f"{group}/") for name in arrays))]
+            numbered = json.loads(str(arrays["state"]))["format_version"] == 1
+            renamed = {str(index): name for index, name in enumerate(names)} if numbered else {}
+            for key in arrays:
+                if key.startswith(f"{group}/"):
+                    name = key.removeprefix(f"{group}/")
+                    yield renamed.get(name, name), arrays[key]
 
-    def average_weights(self, count: int) -> list[np.ndarray]:
+    def average_weights(self, count: int, names: Collection[str]) -> dict[str, np.ndarray]:
         """The mean of the model's weights in the last `count` scheduled checkpoints (section 6.1)."""
-        paths = self.scheduled()[-count:]
-        sums = [weight.astype(np.float64) for weight in self.read(paths[0], "weights")]
-        for path in paths[1:]:
-            for total, weight in zip(sums, self.read(path, "weights"), strict=True):
-                total += weight
-        return [total / len(paths) for total in sums]
+        paths, sums = self.scheduled()[-count:], dict[str, Any]()
+        for path in paths:
+            for name, weight in self.read(path, "weights", names):
+                sums[name] = sums.get(name, 0) + weight.astype(np.float64)
+        return {name: np.asarray(total / len(paths), np.float32) for name, total in sums.items()}
 
 
 @contextmanager
@@ -90,5 +108,5 @@ def _opened(path: Path) -> Iterator[Any]:
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
             yield arrays
-    except (zipfile.BadZipFile, ValueError, KeyError, EOFError):
+    except (zipfile.BadZipFile, ValueError, KeyError, TypeError, EOFError):
         raise InputError(f"{path} is damaged. Delete it to go on from the checkpoint before.") from None

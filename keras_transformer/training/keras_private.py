@@ -1,12 +1,18 @@
-"""Every use of a private Keras name. `tests/test_keras_private.py` fails by name when one goes away."""
+"""The private Keras names that training uses. `test_keras_private.py` fails by name when one goes away."""
 
+from __future__ import annotations
+
+import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import keras
-import tensorflow as tf
+
+ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
+if ON_TENSORFLOW:
+    import tensorflow as tf
 
 
 class BuildsFromShapes:
@@ -17,7 +23,7 @@ class BuildsFromShapes:
         split and under MultiWorkerMirroredStrategy.
         """
         model: Any = self
-        if keras.backend.backend() != "tensorflow":
+        if not ON_TENSORFLOW:
             return super()._maybe_symbolic_build(iterator, data_batch)  # type: ignore[misc]
         if data_batch is None:
             specs = iterator.data_adapter.get_tf_dataset().element_spec
@@ -47,6 +53,11 @@ def moving_averages(optimizer: keras.Optimizer) -> list[keras.Variable]:
     return inner(optimizer)._model_variables_moving_average
 
 
+def has_current_muon() -> bool:
+    """Older releases' Muon has no decay for Adam's share, keeps other state, and scales its updates otherwise."""
+    return {"adam_weight_decay", "rms_rate"} <= inspect.signature(keras.optimizers.Muon).parameters.keys()
+
+
 @contextmanager
 def taking_reduced_gradients(optimizer: keras.Optimizer) -> Iterator[None]:
     """Within this, `optimizer.apply` does not sum over replicas, and an Adam step is one fused op a variable.
@@ -57,7 +68,7 @@ def taking_reduced_gradients(optimizer: keras.Optimizer) -> Iterator[None]:
     overrides: dict[str, Any] = {"_all_reduce_sum_gradients": lambda pairs: pairs}
     if type(optimizer) in (keras.optimizers.Adam, keras.optimizers.AdamW) and not optimizer.amsgrad:
         overrides["update_step"] = partial(_adam_step, optimizer)
-    elif type(optimizer) is keras.optimizers.Muon:  # it leaves embeddings and vectors to Adam
+    elif type(optimizer) is keras.optimizers.Muon and has_current_muon():  # it leaves embeddings and vectors to Adam
         overrides["_adamw_update_step"] = partial(_fused_adam, optimizer, optimizer.adam_beta_1, optimizer.adam_beta_2)
     vars(optimizer).update(overrides)
     try:

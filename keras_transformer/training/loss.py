@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import keras
 from keras import ops
 
-from keras_transformer.layers.common import Tensor, register
-from keras_transformer.special_ids import PAD
+from keras_transformer.layers.saving import register
+from keras_transformer.layers.tensors import Tensor
+from keras_transformer.text.special_ids import PAD
 
 
 class TokenScores(NamedTuple):

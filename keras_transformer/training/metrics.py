@@ -5,7 +5,8 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_transformer.layers.common import Tensor, register
+from keras_transformer.layers.saving import register
+from keras_transformer.layers.tensors import Tensor
 from keras_transformer.training.loss import TokenScores, score_tokens, token_weights
 
 

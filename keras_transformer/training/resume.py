@@ -17,11 +17,16 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_transformer.data.position import batches_behind
 from keras_transformer.errors import InputError
-from keras_transformer.layers.common import check_sizes
+from keras_transformer.files import PathLike
+from keras_transformer.layers.checks import check_sizes
+from keras_transformer.layers.names import named_variables, named_weights, numbered
 from keras_transformer.training.checkpoints import Checkpoints
 from keras_transformer.training.keras_private import inner
 from keras_transformer.training.strategies import gatherer, is_chief
+from keras_transformer.training.updates import Updates
+from keras_transformer.training.weights import MismatchError, assign_by_name
 
 logger = logging.getLogger(__name__)
 
@@ -46,41 +51,41 @@ def refuse_changes(saved: Mapping[str, Any], current: Mapping[str, Any], folder:
 class Checkpointing(keras.callbacks.Callback):
     """Goes last among the callbacks. Those with `get_state` and `set_state` are saved too."""
 
-    def __init__(self, checkpoints: Checkpoints, every: int, setup: Any, others: Sequence[Any]) -> None:
+    def __init__(self, folder: PathLike | Checkpoints, every: int, updates: Updates, others: Sequence[Any]) -> None:
         super().__init__()
         check_sizes(checkpoint_every=every)
-        self.checkpoints, self.every, self.setup = checkpoints, every, setup
+        self.checkpoints = folder if isinstance(folder, Checkpoints) else Checkpoints(folder)
+        self.every, self.updates, self.signal = every, updates, 0
         self.stateful = {type(other).__name__: other for other in others if hasattr(other, "get_state")}
-        self.signal = 0
 
     @contextmanager
     def resuming(self, model: keras.Model, arguments: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         """Hold the folder and the signals, and give the arguments that make `fit` go on from the last checkpoint."""
-        batches = getattr(arguments.get("x"), "batches", None)
-        if batches is None:
-            raise InputError("checkpoint_dir must seek in the data. Pass the data set from make_dataset, unchanged.")
+        dataset: Any = arguments.get("x")
+        self.batches = batches_behind(dataset)
         if model.steps_per_execution != 1:
             raise InputError("checkpoint_dir counts single batches. Compile with steps_per_execution=1.")
-        self.epoch_batches = arguments.get("steps_per_epoch") or len(batches)
+        self.epoch_batches = arguments.get("steps_per_epoch") or int(dataset.cardinality())
+        if self.epoch_batches < 1:
+            raise InputError("The data set repeats without end. Give fit steps_per_epoch, or leave out repeat().")
+        if self.epoch_batches != dataset.cardinality():
+            dataset = dataset.repeat().take(self.epoch_batches)
         self.chief, self.gather = is_chief(model.distribute_strategy), gatherer(model.distribute_strategy)
-        self.settings = _describe(model, batches.description, self.epoch_batches, self.setup.accumulation_steps)
+        data = {**self.batches.description, **self.checkpoints.fixed}
+        self.settings = _describe(model, data, self.epoch_batches, self.updates.accumulation_steps)
         with ExitStack() as stack:
             if self.chief:
                 stack.enter_context(self.checkpoints.locked())
             self.saved = self.checkpoints.latest_state()
             self.position = arguments.get("initial_epoch", 0) * self.epoch_batches
             if self.saved is not None:
-                refuse_changes(self.saved["settings"], self.settings, self.checkpoints.folder)
                 self.position = self.saved["position"]
+                self._check_can_resume(model, self.saved)
             self._check_workers_agree()
             if threading.current_thread() is threading.main_thread():
                 for number in (signal.SIGINT, signal.SIGTERM):
                     stack.callback(signal.signal, number, signal.signal(number, self._on_signal) or signal.SIG_DFL)
-            yield {
-                "x": batches.dataset(lambda: self.epoch_start, self.epoch_batches),
-                "initial_epoch": self.position // self.epoch_batches,
-                "steps_per_epoch": None,
-            }
+            yield {"x": dataset, "initial_epoch": self.position // self.epoch_batches, "steps_per_epoch": None}
 
     def on_train_begin(self, logs: Any = None) -> None:
         if self.saved is not None:
@@ -88,11 +93,17 @@ class Checkpointing(keras.callbacks.Callback):
             for name, state in self.saved["callbacks"].items():
                 if name in self.stateful:
                     self.stateful[name].set_state(state)
-            logger.info(f"Going on from step {self._updates():,}.")
+            where = f"step {self._updates():,} in {self.checkpoints.folder}"
+            if self.position >= self.params["epochs"] * self.epoch_batches:
+                logger.warning(f"The run has already ended, at {where}. Its weights are loaded, and nothing trains.")
+            else:
+                logger.warning(f"Going on from {where}.")
+        self.updates.batches = self.position
+        self.updates.saving_to = self.updates.covered_by = self.checkpoints.folder.resolve()
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         done = self.position % self.epoch_batches
-        self.epoch_start, self.setup.batches_left = self.position, self.epoch_batches - done
+        self.batches.position, self.updates.batches_left = self.position, self.epoch_batches - done
         if done and self.saved and self.saved["metrics"] == [each.name for each in self.model.metrics_variables]:
             self._restore("metrics")
 
@@ -101,7 +112,7 @@ class Checkpointing(keras.callbacks.Callback):
         if not math.isfinite(float(logs["loss"])):
             raise self._diverged("loss is")
         done = self.position % self.epoch_batches
-        if done and done % self.setup.accumulation_steps == 0 and not self.model.stop_training:
+        if done and done % self.updates.accumulation_steps == 0 and not self.model.stop_training:
             self._pause(scheduled=self._updates() % self.every == 0)  # otherwise `on_epoch_end` comes next
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
@@ -121,38 +132,56 @@ class Checkpointing(keras.callbacks.Callback):
             raise KeyboardInterrupt
         self.signal = number
 
-    def _groups(self) -> dict[str, list[keras.Variable]]:
-        model = self.model
-        weights = {id(weight) for weight in [*model.weights, *model.metrics_variables]}
+    def _check_can_resume(self, model: keras.Model, saved: Mapping[str, Any]) -> None:
+        folder, updates = self.checkpoints.folder, self.updates
+        ahead = updates.batches > self.position or _iterations(model) > saved.get("iterations", self._updates())
+        if ahead and updates.covered_by != folder.resolve():  # what a crashed fit of this run did is done again
+            raise InputError(
+                f"This model has trained for longer than step {self._updates():,} in {folder}, and resuming would "
+                "undo that. Use a new checkpoint_dir to keep its weights, or a new model to go back."
+            )
+        if self.settings["learning_rate"] == saved.get("current_rate"):  # a callback has moved it since the start
+            self.settings["learning_rate"] = saved["settings"]["learning_rate"]
+        refuse_changes(saved["settings"], self.settings, folder)
+
+    def _groups(self) -> dict[str, dict[str, keras.Variable]]:
+        model, weights, metrics = self.model, named_weights(self.model), self.model.metrics_variables
+        others = {id(variable) for variable in [*weights.values(), *metrics]}
         return {
-            "weights": model.weights,
-            "seeds": [variable for variable in model.variables if id(variable) not in weights],
-            "optimizer": model.optimizer.variables,
-            "metrics": model.metrics_variables,
+            "weights": weights,
+            "seeds": named_variables(model, [variable for variable in model.variables if id(variable) not in others]),
+            "optimizer": _named_slots(model.optimizer, weights),
+            "metrics": dict(zip(numbered(variable.name for variable in metrics), metrics, strict=True)),
         }
 
     def _save(self, scheduled: bool) -> None:
         # Every worker reads, because a metric's value is a sum over all of them.
-        groups = {name: [variable.numpy() for variable in group] for name, group in self._groups().items()}
-        if not all(np.isfinite(array).all() for array in groups["weights"] + groups["optimizer"]):
+        groups = {
+            group: {name: variable.numpy() for name, variable in variables.items()}
+            for group, variables in self._groups().items()
+        }
+        if not all(np.isfinite(array).all() for group in ("weights", "optimizer") for array in groups[group].values()):
             raise self._diverged("weights are")
         if self.chief:
             state = {
                 "position": self.position,
+                "iterations": _iterations(self.model),
+                "current_rate": float(self.model.optimizer.learning_rate),
                 "settings": self.settings,
                 "metrics": [variable.name for variable in self.model.metrics_variables],
                 "callbacks": {name: callback.get_state() for name, callback in self.stateful.items()},
             }
             self.checkpoints.save(self._updates(), groups, state, scheduled)
 
-    def _restore(self, *names: str) -> None:
-        path = self.checkpoints.paths()[-1]
-        for name in names:
-            variables, arrays = self._groups()[name], self.checkpoints.read(path, name)
-            if [tuple(variable.shape) for variable in variables] != [array.shape for array in arrays]:
-                raise InputError(f"The {name} in {path} belong to another model. Build the same, or use a new folder.")
-            for variable, array in zip(variables, arrays, strict=True):
-                variable.assign(array)
+    def _restore(self, *groups: str) -> None:
+        path, variables = self.checkpoints.paths()[-1], self._groups()
+        for group in groups:
+            try:
+                assign_by_name(variables[group], self.checkpoints.read(path, group, variables[group]))
+            except MismatchError as error:
+                raise InputError(
+                    f"{path} belongs to another model or optimizer: {error}. Build the same, or use a new folder."
+                ) from None
 
     def _check_workers_agree(self) -> None:
         if len(set(self.gather(zlib.crc32(json.dumps(self.settings).encode())))) > 1:
@@ -163,13 +192,32 @@ class Checkpointing(keras.callbacks.Callback):
             )
 
     def _updates(self) -> int:
-        return updates_in(self.position, self.epoch_batches, self.setup.accumulation_steps)
+        return updates_in(self.position, self.epoch_batches, self.updates.accumulation_steps)
 
     def _diverged(self, what: str) -> FloatingPointError:
-        return FloatingPointError(
-            f"The {what} not finite at step {self._updates():,}, so training stopped and saved nothing more. "
-            "Start again with a lower learning rate, a longer warm-up or gradient clipping."
-        )
+        return divergence(f"The {what} not finite at step {self._updates():,}")
+
+
+def divergence(finding: str) -> FloatingPointError:
+    return FloatingPointError(
+        f"{finding}, so training stopped and saved nothing more. Start again in a new folder, with a lower "
+        "learning rate, a longer warm-up or gradient clipping."
+    )
+
+
+def _iterations(model: keras.Model) -> int:
+    return int(inner(model.optimizer).iterations.numpy())
+
+
+def _named_slots(optimizer: keras.Optimizer, weights: Mapping[str, keras.Variable]) -> dict[str, keras.Variable]:
+    """Such as "embedding/table/momentum". Keras names each after its weight's path, which varies between runs."""
+    owners = {weight.path.replace("/", "_"): name for name, weight in weights.items()}
+
+    def name(slot: str) -> str:
+        cuts = (at for at in reversed(range(len(slot))) if slot[at] == "_" and slot[:at] in owners)
+        return next((f"{owners[slot[:at]]}/{slot[at + 1 :]}" for at in cuts), slot)
+
+    return dict(zip(numbered(name(each.name) for each in optimizer.variables), optimizer.variables, strict=True))
 
 
 def _describe(

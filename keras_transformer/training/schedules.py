@@ -5,7 +5,9 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_transformer.layers.common import Tensor, check_sizes, register
+from keras_transformer.layers.checks import check_sizes
+from keras_transformer.layers.saving import register
+from keras_transformer.layers.tensors import Tensor
 
 
 @register

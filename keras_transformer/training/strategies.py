@@ -8,8 +8,7 @@ import tensorflow as tf
 
 from keras_transformer.errors import InputError
 from keras_transformer.options import check_names
-
-STRATEGIES = ("auto", "single", "mirrored", "multi_worker", "tpu")
+from keras_transformer.training import STRATEGIES
 
 
 def make_strategy(name: str) -> tf.distribute.Strategy:
@@ -24,27 +23,36 @@ def make_strategy(name: str) -> tf.distribute.Strategy:
         raise InputError('TF_CONFIG is not a JSON object. It should hold "cluster" and "task".') from None
     if name == "auto":
         several_gpus = len(tf.config.get_visible_devices("GPU")) > 1
-        name = (
-            "multi_worker"
-            if cluster
-            else "tpu"
-            if "TPU_NAME" in os.environ
-            else "mirrored"
-            if several_gpus
-            else "single"
-        )
+        signs = {"multi_worker": cluster, "tpu": "TPU_NAME" in os.environ, "mirrored": several_gpus, "single": True}
+        name = next(name for name, sign in signs.items() if sign)
     if name == "multi_worker":
         if not cluster:
             raise InputError("The multi_worker strategy reads its cluster from TF_CONFIG. Set that on every worker.")
         return tf.distribute.MultiWorkerMirroredStrategy()
     if name == "tpu":
-        try:
-            resolver = tf.distribute.cluster_resolver.TPUClusterResolver(os.environ.get("TPU_NAME", "local"))
-            tf.tpu.experimental.initialize_tpu_system(resolver)
-        except (ValueError, RuntimeError, ImportError, tf.errors.OpError):
-            raise InputError("No TPU was found. Run on a TPU VM, or choose another --strategy.") from None
-        return tf.distribute.TPUStrategy(resolver)
+        return _tpu_strategy()
     return tf.distribute.MirroredStrategy() if name == "mirrored" else tf.distribute.get_strategy()
+
+
+def _tpu_strategy() -> tf.distribute.Strategy:
+    name = os.environ.get("TPU_NAME", "local")
+    try:
+        resolver = tf.distribute.cluster_resolver.TPUClusterResolver(name)
+        if name != "local":
+            tf.config.experimental_connect_to_cluster(resolver)
+        tf.tpu.experimental.initialize_tpu_system(resolver)
+    except (ValueError, RuntimeError, ImportError, tf.errors.OpError):
+        raise InputError(f"The TPU {name!r} was not found. Run on a TPU VM, or choose another --strategy.") from None
+    return tf.distribute.TPUStrategy(resolver)
+
+
+def on_tpu(strategy: tf.distribute.Strategy) -> bool:
+    return isinstance(strategy, tf.distribute.TPUStrategy)
+
+
+def on_remote_tpu(strategy: tf.distribute.Strategy) -> bool:
+    """Its input pipeline runs on the TPU's own hosts, which have no Python to read our batches with."""
+    return on_tpu(strategy) and "/job:localhost/" not in strategy.extended.worker_devices[0]
 
 
 def spans_workers(strategy: tf.distribute.Strategy) -> bool:

@@ -1,11 +1,16 @@
 import ctypes
+import mmap
 import platform
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
+from helpers import batch, small_model
 
-from keras_transformer.training import allocator
+import keras_transformer as kt
+from keras_transformer.training.cpu import allocator
 
 pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the allocator is not glibc's")
 
@@ -29,15 +34,13 @@ def test_large_blocks_come_from_the_heap_unless_the_user_has_chosen(user_set, li
     if user_set:
         monkeypatch.setenv("MALLOC_MMAP_THRESHOLD_", "131072")
     libc.mallopt(allocator.M_MMAP_THRESHOLD, 2**17)  # as from_generator leaves it
-    allocator.keep_freed_memory()
-    before = libc.mallinfo().mapped_blocks
-    blocks = [np.empty(2**24, "uint8") for _ in range(128)]  # more than the heap has free, and never touched
+    with allocator.keeping_freed_memory():
+        before = libc.mallinfo().mapped_blocks
+        blocks = [np.empty(2**24, "uint8") for _ in range(128)]  # more than the heap has free, and never touched
     assert (libc.mallinfo().mapped_blocks - before > len(blocks) // 4) == user_set
 
 
 def test_a_worker_threads_heaps_stay_when_they_empty(libc):
-    allocator.keep_freed_memory()
-
     def bytes_given_back():
         blocks = [np.empty(2**24, "uint8") for _ in range(24)]
         held = libc.mallinfo().heap[0]
@@ -45,5 +48,24 @@ def test_a_worker_threads_heaps_stay_when_they_empty(libc):
             blocks.pop()
         return (held - libc.mallinfo().heap[0] + 2**31) % 2**32 - 2**31  # the counter is a C int
 
-    with ThreadPoolExecutor(1) as pool:
+    with allocator.keeping_freed_memory(), ThreadPoolExecutor(1) as pool:
         assert pool.submit(bytes_given_back).result() < 2**26
+
+
+def resident_mb():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE / 2**20
+
+
+def test_fit_keeps_freed_memory_through_validation_and_gives_it_back_at_the_end(libc):
+    held = []
+
+    def use_and_free(*_):
+        blocks = [np.ones(2**24, "uint8") for _ in range(24)]
+        blocks.clear()
+        held.append(resident_mb())
+
+    model = small_model()
+    model.compile("sgd", kt.MaskedCrossentropy(), run_eagerly=True)
+    after_validation = keras.callbacks.LambdaCallback(on_epoch_end=use_and_free)
+    model.fit(*batch([2]), validation_data=batch([2]), callbacks=[after_validation], verbose=0)
+    assert resident_mb() < held[0] - 300

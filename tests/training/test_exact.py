@@ -4,11 +4,12 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import batch, small_model, two_devices, update_error
+from helpers import batch, randomize, small_model, two_devices, update_error
 
 import keras_transformer as kt
 from keras_transformer.layers.dropout import Dropout
-from keras_transformer.training import cpu_step
+from keras_transformer.training.cpu import fast_step
+from keras_transformer.training.cpu.chunked_loss import Factors
 
 BATCH = batch([9, 8, 1, 2, 1, 3, 1])  # odd, and the first half has most of the tokens
 
@@ -60,7 +61,7 @@ def test_one_device_equals_stock_keras(reference):
     assert_same(reference, train(dataset((0, 7)), sgd(), epochs=2))
 
 
-@pytest.mark.parametrize("options", [{}, {"loss_weights": [1.0]}], ids=["cpu_step", "whole_logits"])
+@pytest.mark.parametrize("options", [{}, {"loss_weights": [1.0]}], ids=["fast_step", "plain_step"])
 def test_two_devices_equal_one(reference, options):
     assert_same(reference, train(dataset((0, 7)), sgd(), strategy=two_devices(), epochs=2, **options))
 
@@ -76,7 +77,7 @@ def test_accumulated_batches_equal_one_batch(reference):
     assert int(result[3].optimizer.iterations) == 2
 
 
-@pytest.mark.parametrize("options", [{}, {"loss_weights": [1.0]}], ids=["cpu_step", "whole_logits"])
+@pytest.mark.parametrize("options", [{}, {"loss_weights": [1.0]}], ids=["fast_step", "plain_step"])
 def test_an_epochs_last_batches_are_applied_even_if_a_replica_got_no_rows(reference, options):
     data = dataset((0, 1), (1, 7))
     assert_same(reference, train(data, sgd(), strategy=two_devices(), accumulation_steps=5, epochs=2, **options))
@@ -132,7 +133,7 @@ def test_muon_on_two_devices_equals_its_plain_update_on_one():
 
 
 def test_a_batch_of_many_slices_takes_the_same_update(reference, monkeypatch):
-    monkeypatch.setattr(cpu_step, "SLICE_TOKENS", 4)  # 7 slices of one row, so the last round has one lane
+    monkeypatch.setattr(fast_step, "SLICE_TOKENS", 4)  # 7 slices of one row, so the last round has one lane
     assert_same(reference, train(dataset((0, 7)), sgd(), epochs=2))
 
 
@@ -142,10 +143,15 @@ def freeze_table(model):
 
 @pytest.mark.parametrize(
     "options",
-    [{"sizes": {"d_model": 256, "d_ff": 512}}, {"sizes": {"target_vocab_size": 20}}, {"prepare": freeze_table}],
-    ids=["wide", "two_tables", "frozen_table"],
+    [
+        {"sizes": {"d_model": 256, "d_ff": 512}},
+        {"sizes": {"target_vocab_size": 20, "output_bias": True}, "prepare": randomize},
+        {"sizes": {"tie_output": False}},
+        {"prepare": freeze_table},
+    ],
+    ids=["wide", "two_tables_and_a_bias", "untied", "frozen_table"],
 )
-def test_the_cpu_step_equals_stock_keras(options):
+def test_the_fast_step_equals_stock_keras(options):
     assert_same(train(dataset((0, 7)), sgd(), stock=True, **options), train(dataset((0, 7)), sgd(), **options))
 
 
@@ -154,12 +160,14 @@ def test_every_slice_of_every_step_draws_its_own_dropout_masks():
     weights = keras.Variable(np.zeros((2, 64), "float32"))
 
     def factors(rows):  # a row's gradient is 0 where its mask is
-        return dropout(tf.gather(weights.value, rows), training=True), table
+        return Factors(dropout(tf.gather(weights.value, rows), training=True), table)
 
     @tf.function
     def masks():
         rows, labels = tf.constant([[0], [1]]), tf.ones((2, 1), tf.int32)
-        return cpu_step.cpu_step(factors, rows, labels, [weights], dropout.variables, 0.0, tf.identity)[0][0] != 0
+        return (
+            fast_step.sum_over_slices(factors, rows, labels, [weights], dropout.variables, 0.0, tf.identity)[0][0] != 0
+        )
 
     assert len({mask.numpy().tobytes() for _ in range(3) for mask in masks()}) == 6
 

@@ -5,7 +5,7 @@ import tensorflow as tf
 from helpers import padded
 
 import keras_transformer as kt
-from keras_transformer.training.chunked_loss import score_in_chunks
+from keras_transformer.training.cpu.chunked_loss import Factors, score_in_chunks
 
 LABELS = padded([5, 1, 3])
 LOGITS = np.random.default_rng(0).normal(size=(3, 5, 20)).astype("float32")
@@ -60,15 +60,17 @@ def test_the_linear_schedule_wastes_no_update():
 
 @pytest.mark.parametrize("rows", [0, 7, 600])
 def test_the_chunked_loss_has_the_plain_value_and_gradients(rows):
-    hidden, table = tf.random.normal((rows, 8)) * 5, tf.random.normal((30, 8))
+    factors = Factors(tf.random.normal((rows, 8)) * 5, tf.random.normal((30, 8)), tf.random.normal((30,)))
     labels = tf.random.uniform((rows,), 1, 30, tf.int32)
-    scores, gradients = score_in_chunks(hidden, table, labels, 0.1)
+    scores, gradients = score_in_chunks(factors, labels, 0.1, Factors(True, True, True))
     with tf.GradientTape() as tape:
-        tape.watch([hidden, table])
-        logits = hidden @ tf.transpose(table)
+        tape.watch(factors)
+        logits = factors.hidden @ tf.transpose(factors.table) + factors.bias
         plain = tf.reduce_sum(-(0.9 * tf.one_hot(labels, 30) + 0.1 / 30) * tf.nn.log_softmax(logits))
     assert float(tf.reduce_sum(scores.crossentropy(0.1))) == pytest.approx(float(plain), rel=1e-5)
     np.testing.assert_array_equal(scores.correct, np.argmax(logits, axis=1) == labels)
-    for ours, expected in zip(gradients, tape.gradient(plain, [hidden, table]), strict=True):
+    for ours, expected in zip(gradients, tape.gradient(plain, factors), strict=True):
         np.testing.assert_allclose(ours, expected, atol=1e-3)
-    np.testing.assert_allclose(score_in_chunks(hidden, table, labels, 0.1, gradients=False)[0], scores, rtol=1e-6)
+    alone, nothing = score_in_chunks(factors, labels, 0.1, Factors(False, False, False))
+    np.testing.assert_allclose(alone, scores, rtol=1e-6)
+    assert nothing == (None, None, None)

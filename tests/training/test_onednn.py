@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from keras_transformer.training import onednn
+from keras_transformer.training.cpu import onednn
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="oneDNN is used on x86 only")
 

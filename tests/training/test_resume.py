@@ -135,6 +135,6 @@ def test_data_that_cannot_seek_is_refused(tmp_path):
 def test_averaging_takes_the_last_scheduled_checkpoints(tmp_path):
     checkpoints = Checkpoints(tmp_path, keep=3)
     for step, scheduled in ((1, True), (2, True), (4, True), (5, False), (9, True), (10, False)):
-        checkpoints.save(step, {"weights": [np.full(2, float(step))]}, {}, scheduled)
-    assert checkpoints.average_weights(3)[0].tolist() == [5, 5]
+        checkpoints.save(step, {"weights": {"w": np.full(2, float(step))}}, {}, scheduled)
+    assert checkpoints.average_weights(3, ["w"])["w"].tolist() == [5, 5]
     assert len(checkpoints.paths()) == 4

@@ -1,0 +1,36 @@
+from . import decoding as decoding
+from . import layers as layers
+from . import plots as plots
+from .config import TransformerConfig as TransformerConfig
+from .data.batching import make_dataset as make_dataset
+from .data.corpus import Corpus as Corpus
+from .data.framing import make_batch as make_batch
+from .data.named import named_corpus as named_corpus
+from .data.synthetic import number_words as number_words
+from .errors import InputError as InputError
+from .experiment.train import train as train
+from .layers import Decoder as Decoder
+from .layers import DecoderLayer as DecoderLayer
+from .layers import Encoder as Encoder
+from .layers import EncoderLayer as EncoderLayer
+from .layers import FeedForward as FeedForward
+from .layers import MultiHeadAttention as MultiHeadAttention
+from .layers import PositionalEmbedding as PositionalEmbedding
+from .layers import PositionalEncoding as PositionalEncoding
+from .model import Transformer as Transformer
+from .text.tokenizer import Tokenizer as Tokenizer
+from .training.exact import ExactTraining as ExactTraining
+from .training.loss import MaskedCrossentropy as MaskedCrossentropy
+from .training.metrics import MaskedAccuracy as MaskedAccuracy
+from .training.metrics import Perplexity as Perplexity
+from .training.schedules import LinearSchedule as LinearSchedule
+from .training.schedules import WarmupSchedule as WarmupSchedule
+from .training.strategies import make_strategy as make_strategy
+from .translation.evaluation import Evaluation as Evaluation
+from .translation.options import DecodingOptions as DecodingOptions
+from .translation.results import Attention as Attention
+from .translation.results import Hypothesis as Hypothesis
+from .translation.results import Origin as Origin
+from .translation.translator import Translator as Translator
+
+__version__: str

@@ -1,0 +1,27 @@
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+import keras_transformer as kt
+from keras_transformer.cli.flags import PATH, Command, decoding_flags, given
+from keras_transformer.files import draft_folder, require_empty
+
+
+@click.command("import", cls=Command)
+@click.argument("name", metavar="NAME_OR_FOLDER")
+@click.argument("out", type=PATH)
+@click.option("--source-language", help="A code such as en. A model of one direction needs neither language.")
+@click.option("--target-language", help="A code such as de.")
+@click.option("--prefix", help="For T5, the words to put before each text, in place of its own for the languages.")
+@click.option("--revision", help="A branch, tag or commit on Hugging Face.")
+@decoding_flags()
+def command(name: str, out: Path, **options: Any) -> None:
+    """Make a translator in OUT of a Marian (OPUS-MT), T5 or M2M100 (NLLB) model, and print its path."""
+    require_empty(out)
+    translator = kt.Translator.from_pretrained(name, **given(options))
+    with draft_folder(out.resolve().parent) as draft:
+        translator.save(draft)
+        draft.rename(out.resolve())
+    click.echo(os.fsencode(out))

@@ -1,0 +1,39 @@
+"""Setting up the command's own process, after its flags are read and before TensorFlow loads."""
+
+import logging
+import os
+import sys
+import tempfile
+
+from keras_transformer.training.cpu.process import tune_for_training
+
+
+def load_tensorflow(command: str) -> None:
+    """Quietly. To see its log, set TF_CPP_MIN_LOG_LEVEL=0."""
+    if "keras" in sys.modules:  # a program of the user's has called `main`, and the process is theirs
+        return
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    if command in ("train", "demo"):
+        tune_for_training()
+    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "0":
+        _import_in_silence()
+    if command != "train":  # which says so itself
+        from keras_transformer.training.devices import warn_of_unused_gpu
+
+        warn_of_unused_gpu()
+
+
+def _import_in_silence() -> None:
+    """TensorFlow's first lines ignore its variable, and go straight to the file descriptor."""
+    terminal = os.dup(2)
+    with tempfile.TemporaryFile() as noise:
+        os.dup2(noise.fileno(), 2)
+        try:
+            import tensorflow as tf
+
+            tf.config.list_physical_devices()
+        finally:
+            os.dup2(terminal, 2)
+            os.close(terminal)
+    for name in ("tensorflow", "absl"):
+        logging.getLogger(name).setLevel(logging.ERROR)

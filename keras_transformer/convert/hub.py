@@ -1,0 +1,117 @@
+"""A published model's files, from Hugging Face or a folder. They are only ever read as data."""
+
+import json
+import zipfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes  # noqa: F401 (teaches NumPy bfloat16)
+import numpy as np
+import safetensors
+
+from keras_transformer.errors import InputError
+from keras_transformer.files import PathLike, local_path
+
+SMALL_FILES = ["*.json", "*.model", "*.spm", "README.md"]
+WEIGHT_FILES = {"model.safetensors": "model*.safetensors", "pytorch_model.bin": "pytorch_model*.bin"}
+
+
+class Repository:
+    """The small files are fetched at once, and the weights only when they are asked for."""
+
+    def __init__(self, name_or_folder: PathLike, revision: str | None) -> None:
+        path = local_path(name_or_folder)
+        self.is_local, self.name, self.revision = path.is_dir(), str(name_or_folder), revision
+        if self.is_local and revision:
+            raise InputError(f"{path} is a folder, so it has no revisions. Leave the revision out.")
+        self.folder = path if self.is_local else self._download(SMALL_FILES)
+        self.revision = None if self.is_local else self.folder.name
+
+    def has(self, name: str) -> bool:
+        return (self.folder / name).is_file()
+
+    def read(self, name: str) -> bytes:
+        if not self.has(name):
+            raise InputError(f"{self.name} has no {name}. Give a model and its tokenizer as transformers saves them.")
+        return (self.folder / name).read_bytes()
+
+    def json(self, name: str, *, optional: bool = False) -> dict[str, Any]:
+        content = b"{}" if optional and not self.has(name) else self.read(name)
+        try:
+            return dict(json.loads(content))
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{name} of {self.name} is damaged ({error}). Fetch it again.") from None
+
+    def card(self) -> dict[str, Any]:
+        """The model card's metadata, or none if it has none that can be read."""
+        import yaml
+        from huggingface_hub import metadata_load
+
+        try:
+            return metadata_load(self.folder / "README.md") or {}
+        except (OSError, ValueError, yaml.YAMLError):
+            return {}
+
+    def tensors(self) -> dict[str, Callable[[], np.ndarray]]:
+        """For each weight, a function that reads it in float32."""
+        for single, pattern in WEIGHT_FILES.items():
+            if not self.is_local:
+                self._download([pattern])
+            index = self.json(f"{single}.index.json", optional=True).get("weight_map", {})
+            shards = [single] if self.has(single) else sorted({Path(shard).name for shard in index.values()})
+            if missing := [shard for shard in shards if not self.has(shard)]:
+                if single.endswith(".bin") or any(self.folder.glob(pattern)):
+                    raise InputError(f"{self.name} lacks {missing[0]}, which its index lists. Fetch it again.")
+            elif shards:
+                open_shard = _open_pickled if single.endswith(".bin") else _open_safetensors
+                return {name: read for shard in shards for name, read in open_shard(self.folder / shard).items()}
+        raise InputError(f"{self.name} has neither {' nor '.join(WEIGHT_FILES)}. Save it with transformers.")
+
+    def _download(self, patterns: list[str]) -> Path:
+        from huggingface_hub import errors, snapshot_download
+
+        try:
+            return Path(
+                snapshot_download(self.name, revision=self.revision, allow_patterns=patterns, ignore_patterns="*/*")
+            )
+        except errors.HFValidationError:
+            problem = "is neither a folder nor a Hugging Face name such as google-t5/t5-small"
+        except errors.RevisionNotFoundError:
+            problem = f"has no revision {self.revision!r} on Hugging Face. Check it"
+        except errors.RepositoryNotFoundError:
+            problem = "is no folder, and Hugging Face has no such model that you may read. Check the name, or log in"
+        except (errors.LocalEntryNotFoundError, errors.HfHubHTTPError, ConnectionError) as error:
+            cause = str(error.__cause__ or error).strip().partition("\n")[0]
+            problem = (
+                f"is not in the cache, and cannot be downloaded ({cause:.150}). Check the network and HF_HUB_OFFLINE, "
+                "or give a folder that holds it"
+            )
+        raise InputError(f"{self.name} {problem}.")
+
+
+def _open_safetensors(path: Path) -> dict[str, Callable[[], np.ndarray]]:
+    def read(name: str) -> np.ndarray:
+        with safetensors.safe_open(path, "numpy") as file:  # afresh, so that pages which were read leave the memory
+            return file.get_tensor(name).astype(np.float32, copy=False)
+
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            return {name: partial(read, name) for name in file.keys()}  # noqa: SIM118 (it is no mapping)
+    except safetensors.SafetensorError as error:
+        raise InputError(f"{path} is damaged ({error}). Fetch it again, with Git LFS if you cloned it.") from None
+
+
+def _open_pickled(path: Path) -> dict[str, Callable[[], np.ndarray]]:
+    try:
+        import torch
+    except ImportError:
+        raise InputError(f"The model has only {path.name}, which PyTorch must read. Run: pip install torch") from None
+    try:
+        tensors = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+        return {name: partial(lambda each: each.float().numpy(), tensor.detach()) for name, tensor in tensors.items()}
+    except Exception as error:  # a pickle can fail in any way
+        raise InputError(
+            f"{path} is damaged, or holds more than weights ({type(error).__name__}). Fetch it again."
+        ) from None

@@ -1,0 +1,75 @@
+"""The model and the optimizer that a run's plan describes."""
+
+import dataclasses
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from keras_transformer.errors import InputError
+from keras_transformer.experiment.preparation import Plan
+from keras_transformer.experiment.settings import Settings
+from keras_transformer.model import Transformer
+from keras_transformer.training.adapters import add_adapters, freeze
+from keras_transformer.training.loss import MaskedCrossentropy
+from keras_transformer.training.metrics import MaskedAccuracy, Perplexity
+from keras_transformer.training.schedules import LinearSchedule, WarmupSchedule
+from keras_transformer.training.weights import copy_weights
+from keras_transformer.translation.copies import blank_copy
+
+BETA_2, EPSILON = 0.98, 1e-9  # section 5.3
+
+
+def compiled_model(plan: Plan, layers: dict[str, Any], strategy: tf.distribute.Strategy) -> Transformer:
+    settings, parent = plan.settings, plan.inputs.parent
+    if parent and any(layers.values()):
+        raise InputError(f"The layers' classes cannot change in fine-tuning: they come from {settings.init_from}.")
+    keras.utils.set_random_seed(settings.seed)
+    with strategy.scope():
+        if parent:
+            model = blank_copy(parent.model, settings.precision, config=dataclasses.asdict(plan.config))
+            copy_weights(parent.model, model)
+        else:
+            model = Transformer(plan.config, **layers, dtype=settings.precision)
+        if settings.lora_rank:
+            add_adapters(model, settings.lora_rank)
+        freeze(model, settings.freeze)
+        if not model.trainable_weights:
+            raise InputError("Nothing is left to train. Freeze less.")
+        model.compile(
+            make_optimizer(settings, model, plan.total_steps),
+            MaskedCrossentropy(settings.label_smoothing),
+            metrics=[MaskedAccuracy("accuracy"), Perplexity()],
+            jit_compile=settings.xla,
+            accumulation_steps=settings.accumulation_steps,
+        )
+    return model
+
+
+def make_optimizer(settings: Settings, model: Transformer, total_steps: int) -> keras.Optimizer:
+    decay = settings.weight_decay or None
+    options: dict[str, Any] = {
+        "learning_rate": _schedule(settings, model.config.d_model, total_steps),
+        "epsilon": EPSILON,
+        "weight_decay": decay,
+        "global_clipnorm": settings.clip_norm,
+        "use_ema": settings.ema is not None,
+        "ema_momentum": settings.ema or 0.99,
+    }
+    if settings.optimizer == "adam":
+        optimizer = keras.optimizers.Adam(beta_2=BETA_2, **options)
+    else:  # Muon suits linear maps. Keras knows to leave embeddings to Adam, but not a table of positions.
+        options.update(adam_beta_2=BETA_2, adam_weight_decay=decay, exclude_layers=["table"])
+        optimizer = keras.optimizers.Muon(**options)
+    optimizer.exclude_from_weight_decay([weight for weight in model.weights if len(weight.shape) == 1])
+    return optimizer
+
+
+def _schedule(settings: Settings, d_model: int, total_steps: int) -> keras.optimizers.schedules.LearningRateSchedule:
+    assert settings.learning_rate and settings.warmup_steps  # the preset has filled them in
+    peak, warmup = settings.learning_rate, settings.warmup_steps
+    if settings.schedule == "inverse_sqrt":
+        return WarmupSchedule(d_model, warmup, scale=peak * (d_model * warmup) ** 0.5)
+    if warmup > total_steps:
+        raise InputError(f"warmup_steps={warmup} is more than the run's {total_steps} steps. Shorten the warm-up.")
+    return LinearSchedule(peak, warmup_steps=warmup, total_steps=total_steps)

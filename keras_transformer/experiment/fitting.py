@@ -1,0 +1,80 @@
+"""The stage that trains."""
+
+import logging
+import math
+from typing import NamedTuple
+
+import keras
+
+from keras_transformer.errors import InputError
+from keras_transformer.experiment.folder import BEST, RunFolder
+from keras_transformer.experiment.monitor import Monitor, Record
+from keras_transformer.experiment.preparation import Plan
+from keras_transformer.experiment.validation import Validation
+from keras_transformer.model import Transformer
+from keras_transformer.training.devices import describe_devices, warn_of_unused_gpu
+from keras_transformer.training.resume import refuse_changes
+
+logger = logging.getLogger(__name__)
+
+
+class Outcome(NamedTuple):
+    record: Record
+    validation: Validation | None
+    trained: bool  # false if the run had ended before
+
+
+def fit(model: Transformer, plan: Plan, folder: RunFolder) -> Outcome:
+    batches, checkpoints = plan.dataset.batches, folder.checkpoints.fixing(plan.fixed)
+    validation = Validation(model, plan) if plan.inputs.held_out and folder.writes else None
+    monitor = Monitor(plan, folder, validation)
+    if state := checkpoints.latest_state():
+        refuse_changes(state["settings"], {**batches.description, **plan.fixed}, folder.path)
+        monitor.set_state(state["callbacks"]["Monitor"])
+    if monitor.record.batches > plan.total_batches:
+        raise InputError(f"The run in {folder.path} is already longer than that. Raise --epochs or --steps.")
+    trains = monitor.record.batches < plan.total_batches and not monitor.record.out_of_patience(plan.settings)
+    for place in ("", BEST) if trains and state and folder.writes else ():
+        if folder.holds_others_translator(plan.signer, place):
+            raise InputError(f"The translator in {folder.path / place} is not this run's. Move it, and run this again.")
+
+    def begin(logs: object) -> None:  # by now the checkpoint has accepted the settings
+        folder.begin(plan.recipe, plan.with_model(model))
+        if trains and folder.writes:
+            _announce(model, plan)
+
+    try:
+        model.fit(
+            plan.dataset,
+            epochs=math.ceil(plan.total_batches / len(batches)) if trains else 0,
+            callbacks=[keras.callbacks.LambdaCallback(on_train_begin=begin), monitor],
+            shuffle=False,
+            verbose=0,
+            checkpoint_dir=checkpoints,
+            checkpoint_every=plan.settings.checkpoint_every,
+        )
+    finally:
+        monitor.close()
+    return Outcome(monitor.record, validation, trains)
+
+
+def _announce(model: Transformer, plan: Plan) -> None:
+    settings, total = plan.settings, model.count_params()
+    trained = sum(math.prod(weight.shape) for weight in model.trainable_weights)
+    logger.info(
+        f"{plan.dataset.batches.pairs:,} pairs, {plan.tokenizers[0].vocab_size:,} pieces, {total:,} parameters"
+        f"{'' if trained == total else f', of which {trained:,} train'}. {plan.total_steps:,} steps on "
+        f"{describe_devices(model.distribute_strategy)}, with a rate of {settings.learning_rate:.2g} after "
+        f"{settings.warmup_steps:,}."
+    )
+    warn_of_unused_gpu()
+    if plan.total_steps < (settings.warmup_steps or 0):
+        logger.warning(
+            f"The run ends after {plan.total_steps:,} of its {settings.warmup_steps:,} warm-up steps, so it never "
+            "reaches its rate. For a short run, lower --warmup-steps, or choose --schedule linear."
+        )
+    if plan.inputs.parent and not plan.inputs.held_out:
+        logger.warning(
+            "With no validation text, nothing checks that fine-tuning improves the model. Give --valid-source and "
+            "--valid-target."
+        )

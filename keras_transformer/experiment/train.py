@@ -1,0 +1,50 @@
+"""The stages of a run, in order. Each takes what the earlier ones returned, and changes none of it."""
+
+from typing import Any
+
+from keras_transformer.data.corpus import Corpus
+from keras_transformer.experiment.compiling import compiled_model
+from keras_transformer.experiment.delivery import deliver
+from keras_transformer.experiment.fitting import fit
+from keras_transformer.experiment.folder import RunFolder
+from keras_transformer.experiment.preparation import make_plan, read_inputs
+from keras_transformer.experiment.settings import Recipe
+from keras_transformer.files import PathLike, local_path
+from keras_transformer.layers import DecoderLayer, EncoderLayer
+from keras_transformer.progress import showing_messages
+from keras_transformer.training.strategies import is_chief, make_strategy
+from keras_transformer.translation.translator import Translator
+
+
+def train(
+    *,
+    config: PathLike | None = None,
+    corpus: Corpus | None = None,
+    valid_corpus: Corpus | None = None,
+    encoder_layer: type[EncoderLayer] | None = None,
+    decoder_layer: type[DecoderLayer] | None = None,
+    decoding: dict[str, Any] | None = None,
+    **settings: Any,
+) -> Translator:
+    """`keras-transformer train`: train a translator into the folder `out`, or go on from its last checkpoint.
+
+    Args:
+        config: A TOML file of settings. The keywords override it.
+        corpus: The training text, in place of the settings that name it.
+        valid_corpus: The same for the validation text.
+        encoder_layer: As in `Transformer`.
+        decoder_layer: As in `Transformer`.
+        decoding: Fields of `DecodingOptions` to save with the translator.
+        settings: The [settings of `train`](#settings-of-train), and the fields of `TransformerConfig`.
+    """
+    recipe = Recipe.read(None if config is None else local_path(config), settings, decoding)
+    layers = {"encoder_layer": encoder_layer, "decoder_layer": decoder_layer}
+    with showing_messages():
+        strategy = make_strategy(recipe.settings.strategy)
+        folder = RunFolder(recipe.settings, writes=is_chief(strategy))
+        inputs = read_inputs(recipe.settings, corpus, valid_corpus)  # the texts, and a translator to fine-tune
+        with folder.claimed():
+            plan = make_plan(folder.continued(recipe), inputs, folder, strategy)  # pieces, batches, sizes, rate
+            model = compiled_model(plan, layers, strategy)
+            outcome = fit(model, plan, folder)  # with checkpoints, logs and validation
+            return deliver(model, plan, outcome, folder)  # the last, averaged or best weights

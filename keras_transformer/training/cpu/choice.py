@@ -1,0 +1,42 @@
+"""The one place that chooses between the fast training step and the plain one."""
+
+from typing import NamedTuple
+
+import keras
+
+from keras_transformer.layers.subclasses import overrides
+from keras_transformer.training.cpu.lanes import on_cpu
+from keras_transformer.training.keras_private import has_regularizers
+from keras_transformer.training.loss import MaskedCrossentropy
+from keras_transformer.training.metrics import MaskedAccuracy, Perplexity
+
+
+class Choice(NamedTuple):
+    fast: bool
+    reason: str
+
+    def __str__(self) -> str:
+        return f"Training takes the {'fast' if self.fast else 'plain'} step, as {self.reason}."
+
+
+def choose_step(model: keras.Model, *, weighted: bool = False) -> Choice:
+    """The fast step pays in float32 on a CPU. It never forms the logits, so nothing else may need them.
+
+    Args:
+        weighted: Whether batches come with a `sample_weight`.
+    """
+    compiled = model._updates
+    own_loss = any(overrides(model, keras.Model, name) for name in ("compute_loss", "compute_metrics"))
+    obstacles = {
+        "there is an accelerator": not on_cpu(),
+        "the model's call is not that of Transformer": model._network_behind_call() is None,
+        "the model has layers of your own, which may add a loss or keep state": getattr(model, "has_own_layers", False),
+        f"it computes in {model.compute_dtype}": model.compute_dtype != "float32",
+        "XLA compiles it": model.jit_compile,
+        "the loss is not MaskedCrossentropy": type(model.loss) is not MaskedCrossentropy or own_loss,
+        "a metric needs the whole logits": any(type(m) not in (MaskedAccuracy, Perplexity) for m in compiled.metrics),
+        "the loss or a metric is weighted": weighted or compiled.weighted,
+        "the model has a regularizer": has_regularizers(model),
+    }
+    reason = next((reason for reason, applies in obstacles.items() if applies), None)
+    return Choice(reason is None, reason or "it computes in float32 on a CPU")

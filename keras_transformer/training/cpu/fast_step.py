@@ -1,0 +1,92 @@
+"""The fast step: a batch's gradients on a CPU, from slices of its rows that run two at a time.
+
+Two slices keep two cores busy with no waiting. Slices also bound the memory of a large batch.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from keras_transformer.text.special_ids import PAD
+from keras_transformer.training.cpu.chunked_loss import Factors, score_in_chunks
+from keras_transformer.training.cpu.lanes import side_by_side
+from keras_transformer.training.cpu.onednn import wide_products_by_onednn
+from keras_transformer.training.cpu.process import LANES
+from keras_transformer.training.gradients import dropout_seeds
+from keras_transformer.training.loss import TokenScores
+
+SLICE_TOKENS = 1024
+DRAWS_PER_SLICE = 16  # more than any dropout layer makes
+
+
+def fast_step(
+    model: keras.Model, x: Any, y: tf.Tensor, tokens: tf.Tensor, variables: list[keras.Variable], training: bool
+) -> tuple[tf.Tensor, list[tf.Tensor]]:
+    """What `plain_step` gives, but for rounding: the mean loss, and its gradients times `tokens`."""
+    network, smoothing = model._network_behind_call(), model.loss.label_smoothing
+
+    def factors(ids: Any) -> Factors:
+        source, target = keras.tree.flatten(ids)
+        hidden = network.decode(target, network.encode(source, training), training)
+        return Factors(hidden, *network.target_embedding.output_weights())
+
+    seeds, scale = dropout_seeds(model) if training else [], model.optimizer.scale_loss if variables else tf.identity
+    sums, totals = sum_over_slices(factors, x, y, variables, seeds, smoothing, scale)
+    for metric in model._updates.metrics:
+        metric.add_totals(totals, tokens)
+    return tf.math.divide_no_nan(totals.crossentropy(smoothing), tokens), sums
+
+
+def sum_over_slices(
+    factors: Callable[[Any], Factors],
+    x: Any,
+    y: tf.Tensor,
+    variables: Sequence[keras.Variable],
+    seeds: Sequence[keras.Variable],
+    label_smoothing: float,
+    scale_loss: Callable[[tf.Tensor], tf.Tensor],
+) -> tuple[list[tf.Tensor], TokenScores]:
+    """The gradients of the summed loss, and the sums of the tokens' scores.
+
+    `factors` maps rows of `x` to the decoder's output and the output projection's variables. It draws from `seeds`.
+    """
+    rows = tf.shape(y)[0]
+    slices = tf.minimum(rows, LANES * -(-tf.size(y) // (LANES * SLICE_TOKENS)))
+
+    def seeds_after(slices: tf.Tensor) -> list[tuple[keras.Variable, tf.Tensor]]:
+        draws = tf.stack([0, slices * DRAWS_PER_SLICE])  # a seed is a key and a counter
+        return [(seed, seed.value + tf.cast(draws, seed.dtype)) for seed in seeds]
+
+    @wide_products_by_onednn()
+    def run_slice(index: tf.Tensor) -> tuple[list[tf.Tensor], TokenScores]:
+        first, last = index * rows // slices, (index + 1) * rows // slices
+        part, labels = tf.nest.map_structure(lambda ids: ids[first:last], (x, tf.cast(y, tf.int32)))
+        real = tf.where(tf.reshape(labels, [-1]) != PAD)
+        with keras.StatelessScope(seeds_after(index)), tf.GradientTape() as tape:  # or slices would race for seeds
+            hidden, *output = factors(part)
+            hidden = tf.gather_nd(tf.reshape(hidden, [-1, hidden.shape[-1]]), real)
+        values = Factors(hidden, *(None if each is None else tf.convert_to_tensor(each) for each in output))
+        wanted = Factors(bool(variables), *(any(each is variable for variable in variables) for each in output))
+        scores, direct = score_in_chunks(values, tf.gather_nd(tf.reshape(labels, [-1]), real), label_smoothing, wanted)
+        gradients = []
+        if variables:
+            below = tape.gradient(hidden, variables, scale_loss(direct.hidden), tf.UnconnectedGradients.ZERO)
+            at_output = {id(each): gradient for each, gradient in zip(output, direct[1:], strict=True)}
+            for variable, gradient in zip(variables, map(tf.convert_to_tensor, below), strict=True):
+                own = at_output.get(id(variable))
+                gradients.append(gradient if own is None else gradient + scale_loss(own))
+        return gradients, TokenScores(*map(tf.reduce_sum, scores))
+
+    def add_slices(first: tf.Tensor, sums: Any) -> tuple[tf.Tensor, Any]:
+        stacked = side_by_side(lambda lane: run_slice(first + lane), tf.minimum(LANES, slices - first))
+        return first + LANES, tf.nest.map_structure(
+            lambda total, new: total + tf.ensure_shape(tf.reduce_sum(new, axis=0), total.shape), sums, stacked
+        )
+
+    zeros = [tf.zeros(each.shape, each.dtype) for each in variables], TokenScores(*tf.unstack(tf.zeros(3)))
+    done, sums = tf.while_loop(lambda first, _: first < slices, add_slices, (0, zeros), parallel_iterations=1)
+    for seed, value in seeds_after(done):
+        seed.assign(value)
+    return sums

@@ -1,0 +1,17 @@
+"""Options that TensorFlow reads as it loads."""
+
+import os
+import platform
+
+LANES = 2
+
+
+def cores_per_lane() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, cores // LANES)
+
+
+def tune_for_training() -> None:
+    """The options that train fastest on x86. A variable that the user has set stays as it is."""
+    if platform.machine() == "x86_64" and os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1") == "1":
+        os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(cores_per_lane()))  # oneDNN ignores a lane's limit

@@ -1,0 +1,126 @@
+"""From batches to updates on TensorFlow: the functions that `fit` calls, and what they remember between calls."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from keras_transformer.training.cpu import allocator
+from keras_transformer.training.cpu.choice import Choice
+from keras_transformer.training.cpu.lanes import on_cpu
+from keras_transformer.training.gradients import Accumulator, apply_weighted, own_dropout_masks
+from keras_transformer.training.steps import run_batch, step_logs
+from keras_transformer.training.strategies import on_tpu
+
+
+class Updates:
+    """One for each `compile`. It is a plain object, so that Keras neither tracks nor saves it."""
+
+    def __init__(self, accumulation_steps: int, metrics: list[Any], weighted: bool, earlier: "Updates | None") -> None:
+        self.accumulation_steps, self.metrics, self.weighted = accumulation_steps, metrics, weighted
+        self.accumulator: Accumulator | None = None
+        self.choice: Choice | None = None
+        self.batches_left: int | None = None  # in an epoch that was resumed part-way
+        self.batches: int = earlier.batches if earlier else 0  # how far these weights have been trained
+        self.saving_to: Path | None = None  # the checkpoints of the `fit` that is running
+        self.covered_by: Path | None = None  # the checkpoints from which the weights can be reached again
+
+    def train_step(self, model: keras.Model, data: Any) -> Any:
+        variables = model.trainable_variables
+        with own_dropout_masks(model):
+            sums, weight = run_batch(model, data, variables, training=True)
+        if self.accumulator is not None:
+            self.accumulator.add(sums, weight)
+        elif used := [index for index, total in enumerate(sums) if total is not None]:
+            apply_weighted(model.optimizer, [variables[i] for i in used], [sums[i] for i in used], weight)
+        return step_logs(model)
+
+    def test_step(self, model: keras.Model, data: Any) -> Any:
+        run_batch(model, data, [], training=False)
+        return step_logs(model)
+
+    def train_function(self, model: keras.Model, stock: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        strategy, run_batches = model.distribute_strategy, traced_once(model, model.train_step) or stock
+        if self.accumulation_steps > 1:
+            with strategy.scope():
+                accumulator = self.accumulator = Accumulator(model.trainable_variables)
+            self._apply = tf.function(lambda: strategy.run(accumulator.apply, args=(model.optimizer,)), autograph=False)
+
+        def train_function(iterator: Any) -> Any:
+            if self.batches_left == 0:
+                raise StopIteration
+            logs = run_batches(iterator)
+            self.batches, self.covered_by = self.batches + model.steps_per_execution, self.saving_to
+            if self.batches_left is not None:
+                self.batches_left -= 1
+            if self.accumulator is not None:
+                self.accumulator.pending += model.steps_per_execution
+                if self.accumulator.pending >= self.accumulation_steps:
+                    self.finish_update()
+            return logs
+
+        return train_function
+
+    def finish_update(self) -> None:
+        if self.accumulator is not None and self.accumulator.pending:
+            self._apply()
+            self.accumulator.pending = 0
+
+    @contextmanager
+    def fitting(self, model: keras.Model) -> Iterator[list[keras.callbacks.Callback]]:
+        """Around one `fit`. It gives the callbacks that must come before the user's."""
+        if self.accumulator is not None and self.accumulator.pending:  # left by a fit that crashed
+            model.distribute_strategy.run(self.accumulator.clear)
+            self.accumulator.pending = 0
+        try:
+            with tuned_memory():
+                yield [_FinishUpdate(self)] if self.accumulation_steps > 1 else []
+        finally:
+            self.batches_left = self.saving_to = None
+
+
+class _FinishUpdate(keras.callbacks.Callback):
+    """Applies the batches left at an epoch's end, before validation and before other callbacks."""
+
+    def __init__(self, updates: Updates) -> None:
+        super().__init__()
+        self.updates = updates
+
+    def on_test_begin(self, logs: Any = None) -> None:
+        self.updates.finish_update()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self.updates.finish_update()
+
+
+def tuned_memory() -> Any:
+    return allocator.keeping_freed_memory() if on_cpu() else nullcontext()
+
+
+def traced_once(model: keras.Model, step: Callable[[Any], Any]) -> Callable[[Any], Any] | None:
+    """Runs `step` on an iterator's next batch. Keras would trace it again for each axis that it sees vary.
+
+    A TPU is the exception: it gets a trace for each shape, so that every size in its programs is known.
+    """
+    if model.run_eagerly or model.steps_per_execution > 1:
+        return None
+    strategy, traces = model.distribute_strategy, {}
+    each_shape = on_tpu(strategy)
+
+    @tf.function(jit_compile=model.jit_compile, reduce_retracing=not each_shape, autograph=False)
+    def run(data: Any) -> Any:
+        return strategy.experimental_local_results(strategy.run(step, args=(data,)))[0]
+
+    def run_next(iterator: Any) -> Any:
+        data = next(iterator)
+        allocator.renew()
+        if each_shape or not hasattr(iterator, "element_spec"):  # `train_on_batch` gives a plain iterator
+            return run(data)
+        if (key := repr(iterator.element_spec)) not in traces:
+            traces[key] = run.get_concrete_function(iterator.element_spec)
+        return traces[key](data)
+
+    return run_next

@@ -1,0 +1,1 @@
+"""`Translator`: its graph, its storage and its evaluation."""

@@ -1,0 +1,195 @@
+"""Texts in, texts out, in TensorFlow ops. Python and the SavedModel both run this graph."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from keras_transformer import decoding
+from keras_transformer.data.framing import frame_source, frame_target
+from keras_transformer.decoding import Decoded
+from keras_transformer.decoding.step import Step, pad_last
+from keras_transformer.model import Transformer
+from keras_transformer.text.special_ids import PAD, START
+from keras_transformer.text.tokenizer import Tokenizer
+from keras_transformer.training.cpu.lanes import decoding_lanes, rows_in_lanes
+from keras_transformer.translation.options import DecodingOptions
+from keras_transformer.translation.steps import after_prompt, cached_step, can_use_cache, uncached_step
+
+EXTRA_LENGTH = 50  # an output may be this much longer than its source (section 6.1)
+SLICE_TOKENS = 2048  # bounds memory, whatever a request holds
+MOST_SLOTS = 2**23  # for the pieces of all hypotheses in one call from Python
+_TEXTS = tf.TensorSpec([None], tf.string)
+NO_SCORE = -1e9  # JSON has no infinity
+
+
+class Translations(NamedTuple):
+    texts: tf.Tensor  # [batch, n]
+    decoded: Decoded
+    status: tf.Tensor  # [batch]
+
+
+class TextGraph:
+    """Decoding with fixed options. No row can make an op fail, so a bad row never affects its neighbours."""
+
+    def __init__(
+        self,
+        models: Sequence[Transformer],
+        tokenizer: Tokenizer,
+        target_tokenizer: Tokenizer,
+        options: DecodingOptions,
+        output_matrices: Sequence[tf.Variable] = (),  # an export stores them, as its weights never change
+    ) -> None:
+        self.models, self.tokenizer, self.target_tokenizer, self.options = models, tokenizer, target_tokenizer, options
+        self.output_matrices = output_matrices
+        self.max_positions = min(model.max_positions or 2**30 for model in models)
+        self.max_pieces = options.max_pieces(models)
+        self.traced_score = tf.function(self.score, input_signature=[_TEXTS, _TEXTS], autograph=False)
+
+    @property
+    def most_rows(self) -> int:
+        """How many texts one call may take, as each hypothesis gets room for the longest output."""
+        options = self.options
+        longest = options.max_length or max(min(self.max_pieces, 1024) + EXTRA_LENGTH, options.min_length)
+        return max(1, MOST_SLOTS // (longest * max(options.mbr or options.list_length, options.beam_size)))
+
+    def traced_translate(
+        self, texts: list[bytes], prefixes: list[bytes] | None, lines: list[int], seed: int
+    ) -> Translations:
+        """`translate` through one trace for every batch size, length and seed, and one more for prefixes."""
+        lists = [tf.constant(each, tf.string) for each in (texts, prefixes or [])]
+        return self._traces[prefixes is not None](*lists, tf.constant(lines, tf.int64), tf.constant(seed, tf.int64))
+
+    @cached_property
+    def _traces(self) -> dict[bool, Any]:
+        count = self.options.mbr or self.options.list_length
+        signature = [_TEXTS, _TEXTS, tf.TensorSpec([None], tf.int64), tf.TensorSpec([], tf.int64)]
+
+        def trace(forced: bool) -> Any:
+            def translate(texts: tf.Tensor, prefixes: tf.Tensor, lines: tf.Tensor, seed: tf.Tensor) -> Translations:
+                return self.translate(texts, count, prefixes if forced else None, (seed, lines))
+
+            return tf.function(translate, input_signature=signature, autograph=False)
+
+        return {forced: trace(forced) for forced in (False, True)}
+
+    @cached_property
+    def _cached(self) -> list[bool]:
+        return [can_use_cache(model) for model in self.models]
+
+    def read(self, texts: tf.Tensor, tokenizer: Tokenizer) -> tuple[tf.RaggedTensor, tf.Tensor]:
+        """Each text's ids, none for a refused one, and its status."""
+        too_long = tf.strings.length(texts) > self.options.max_source_bytes
+        texts = tf.where(too_long, "", texts)
+        invalid = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8", errors="replace") != texts
+        ids = tokenizer.tokenize(tf.where(invalid, "", texts))
+        lengths = ids.row_lengths()
+        if self.options.truncate:
+            lengths = tf.minimum(lengths, self.max_pieces)
+        too_long |= lengths > self.max_pieces
+        lengths = tf.where(too_long, tf.zeros_like(lengths), lengths)
+        kept = tf.gather(ids.values, tf.ragged.range(ids.row_starts(), ids.row_starts() + lengths))
+        return kept, tf.where(too_long, "too_long", tf.where(invalid, "invalid_utf8", "ok"))
+
+    def translate(
+        self, texts: tf.Tensor, count: int, prefixes: tf.Tensor | None = None, randomness: Any = None
+    ) -> Translations:
+        """`count` hypotheses for each text. To sample, `randomness` is a seed and a stream number for each text."""
+        sources, status = self.read(texts, self.tokenizer)
+        lengths = tf.cast(sources.row_lengths(), tf.int32)
+        forced = None if prefixes is None else self.read(prefixes, self.target_tokenizer)[0]
+        limits = tf.maximum(lengths + EXTRA_LENGTH, self.options.min_length + 1)
+        if forced is not None:
+            limits += tf.cast(forced.row_lengths(), tf.int32)
+        if self.options.max_length is not None:
+            limits = tf.fill(tf.shape(lengths), self.options.max_length)
+        limits = tf.minimum(limits, self.max_positions)
+        longest = tf.maximum(tf.reduce_max(limits), 0)
+
+        projections = [model.target_embedding.output_projection() for model in self.models]
+        for index, matrix in enumerate(self.output_matrices):
+            projections[index] = projections[index]._replace(matrix=tf.convert_to_tensor(matrix))
+
+        def search(rows: tf.Tensor) -> Decoded:
+            prefix = None if forced is None else tf.gather(forced, rows).to_tensor(PAD)
+            source = frame_source(tf.gather(sources, rows), self.tokenizer)
+            members = [
+                cached_step(model, projection, source) if cached else uncached_step(model, source)
+                for model, projection, cached in zip(self.models, projections, self._cached, strict=True)
+            ]
+            step, state = decoding.ensemble(*zip(*members, strict=True)) if len(members) > 1 else members[0]
+            streams = randomness and (randomness[0], tf.gather(randomness[1], rows))
+            found = self._search(step, state, tf.gather(limits, rows), count, prefix, streams)
+            return found._replace(ids=pad_last(found.ids, longest), log_probs=pad_last(found.log_probs, longest))
+
+        # What a row gets if it is empty or refused, and so is not searched: one empty text, or none.
+        slots = [tf.size(texts), count]
+        empty = (status == "ok")[:, None] & (tf.range(count) == 0)
+        ids, scores = tf.zeros([*slots, longest], tf.int32), tf.where(empty, 0.0, NO_SCORE)
+        blank = Decoded(ids, tf.zeros([*slots, longest]), scores, tf.zeros(slots, tf.int32), empty)
+        decoded = self._in_slices(search, lengths, blank)
+        written = self.target_tokenizer.detokenize(tf.reshape(decoded.ids, [tf.size(texts) * count, longest]))
+        scores = tf.where(tf.math.is_finite(decoded.scores), decoded.scores, NO_SCORE)
+        return Translations(tf.reshape(written, slots), decoded._replace(scores=scores), status)
+
+    def score(self, source_texts: tf.Tensor, target_texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The log-probability of each pair, and its status."""
+        sources, source_status = self.read(source_texts, self.tokenizer)
+        targets, target_status = self.read(target_texts, self.target_tokenizer)
+        status = tf.where(source_status == "ok", target_status, source_status)
+
+        def score_rows(rows: tf.Tensor) -> tf.Tensor:
+            source = frame_source(tf.gather(sources, rows), self.tokenizer)
+            fed, labels = frame_target(tf.gather(targets, rows), self.target_tokenizer)
+            each_model = []
+            for model in self.models:
+                log_probs = tf.nn.log_softmax(tf.cast(model((source, fed), training=False), tf.float32))
+                each_model.append(tf.gather(log_probs, labels, batch_dims=2))
+            log_probs = tf.reduce_logsumexp(each_model, axis=0) - math.log(len(self.models))
+            return tf.reduce_sum(tf.where(labels != PAD, log_probs, 0.0), axis=1)
+
+        lengths = tf.cast(tf.maximum(sources.row_lengths(), targets.row_lengths()), tf.int32) + 1
+        blank = tf.fill(tf.shape(lengths), NO_SCORE)
+        return self._in_slices(score_rows, tf.where(status == "ok", lengths, 0), blank), status
+
+    def _search(
+        self, step: Step, state: Any, limits: tf.Tensor, count: int, prefix: tf.Tensor | None, randomness: Any
+    ) -> Decoded:
+        options, (*prompt, start) = self.options, [START, *self.target_tokenizer.target_prefix]
+        step, state = after_prompt(step, state, prompt, tf.size(limits))
+        step = decoding.forbid(step, self.target_tokenizer.unwritable_ids)
+        if options.min_length:
+            step = decoding.require_length(step, options.min_length)
+        if prefix is not None:
+            step, state = decoding.force_prefix(step, state, prefix)
+        if options.no_repeat_ngram:
+            step, state = decoding.block_ngrams(step, state, options.no_repeat_ngram, batch_size=tf.size(limits))
+
+        if options.sample:
+            shape: dict[str, Any] = {name: getattr(options, name) for name in ("temperature", "top_k", "top_p")}
+            seed, streams = randomness
+            return decoding.sample(step, state, limits, seed=seed, samples=count, streams=streams, start=start, **shape)
+        if (width := max(options.beam_size, count)) == 1:
+            return decoding.greedy(step, state, limits, start=start)
+        return decoding.beam_search(
+            step, state, limits, beam_size=width, n_best=count, length_penalty=options.length_penalty, start=start
+        )
+
+    def _in_slices(self, function: Callable[[tf.Tensor], Any], lengths: tf.Tensor, results: Any) -> Any:
+        """`results`, with `function(rows)` in each row whose length is not 0. A slice's rows have similar lengths."""
+        count = tf.math.count_nonzero(lengths, dtype=tf.int32)
+        order = tf.argsort(lengths, direction="DESCENDING", stable=True)[:count]
+        lanes = min(decoding_lanes(model.config.d_model) for model in self.models)
+        most = min(self.options.batch_size, SLICE_TOKENS)
+
+        def run_slice(first: tf.Tensor, results: Any) -> tuple[tf.Tensor, Any]:
+            size = lanes * tf.clip_by_value(SLICE_TOKENS // lengths[order[first]], 1, most)
+            rows = order[first : first + size]
+            found = rows_in_lanes(function, rows) if lanes > 1 else function(rows)
+            return first + size, tf.nest.map_structure(
+                lambda old, new: tf.tensor_scatter_nd_update(old, rows[:, None], new), results, found
+            )
+
+        return tf.while_loop(lambda first, _: first < count, run_slice, (0, results), parallel_iterations=1)[1]

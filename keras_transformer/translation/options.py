@@ -1,0 +1,89 @@
+"""How a translator decodes."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Self
+
+from keras_transformer.errors import InputError
+from keras_transformer.options import check_fields, check_names, field_names, option
+
+logger = logging.getLogger(__name__)
+
+WINDOW = 1024  # texts that are decoded in one call of the graph
+SAMPLING_DEFAULTS = {"temperature": 1.0, "top_k": None, "top_p": None}
+UNSERVABLE = {"sample": False, "mbr": None, "truncate": False}  # with the value that turns each off
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecodingOptions:
+    """The keyword options of `Translator` and its methods, and the flags of `translate`."""
+
+    beam_size: int = option(4, "Hypotheses kept at each step. 1 is greedy decoding.", minimum=1, maximum=256)
+    length_penalty: float = option(0.6, "alpha in log p / ((5 + length) / 6)^alpha. More favours length.", minimum=0)
+    n_best: int | None = option(None, "How many candidates to give for each text.", minimum=1, maximum=256)
+    min_length: int = option(1, "The fewest pieces in an output, before its end token.", minimum=0, maximum=16384)
+    max_length: int | None = option(
+        None,
+        "The most pieces in an output, end token included. By default the source's + 50.",
+        minimum=1,
+        maximum=16384,
+    )
+    no_repeat_ngram: int | None = option(None, "Write no run of this many pieces twice.", minimum=1, maximum=2**20)
+    sample: bool = option(False, "Draw outputs at random, in place of a search.")
+    temperature: float = option(1.0, "Sampling: divides the logits.", above=0)
+    top_k: int | None = option(None, "Sampling: draw from the k likeliest pieces.", minimum=1)
+    top_p: float | None = option(None, "Sampling: draw from the likeliest pieces with this total.", above=0, maximum=1)
+    seed: int = option(1, "Sampling: the same seed gives the same outputs.", minimum=0, below=2**63)
+    mbr: int | None = option(
+        None,
+        "Make this many candidates, and prefer the one closest to the rest by chrF. 0 is off.",
+        minimum=2,
+        maximum=256,
+    )
+    max_source_pieces: int = option(1024, "A text with more pieces is too long.", minimum=1)
+    max_source_bytes: int = option(16384, "A text with more bytes is too long.", minimum=1, below=2**31)
+    truncate: bool = option(False, "Cut a text that is too long, in place of refusing it.")
+    batch_size: int = option(32, "The most sentences decoded together. It does not change the outputs.", minimum=1)
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+        if not self.sample and (self.temperature != 1 or self.top_k or self.top_p):
+            raise InputError("temperature, top_k and top_p only shape sampling. Add sample=True (--sample).")
+        if self.max_length is not None and self.min_length > self.max_length:
+            raise InputError(f"min_length={self.min_length} is more than max_length={self.max_length}. Change one.")
+        name, most = ("mbr", self.mbr) if self.mbr else ("beam_size", None if self.sample else self.beam_size)
+        if self.n_best and most and self.n_best > most:
+            raise InputError(f"n_best={self.n_best} is more than {name}={most}. Raise {name}.")
+
+    def with_changes(self, **changes: Any) -> Self:
+        """Options that are not named give way to those that are: a beam of 1 overrides a saved n_best of 3."""
+        check_names(changes, field_names(self), "the decoding options")
+        if changes.get("mbr") == 0:
+            changes["mbr"] = None
+        values = {**vars(self), **(SAMPLING_DEFAULTS if changes.get("sample") is False else {}), **changes}
+        most = values["mbr"] or (None if values["sample"] else values["beam_size"])
+        if "n_best" not in changes and self.n_best and isinstance(most, Integral):
+            values["n_best"] = max(1, min(self.n_best, int(most)))
+        return type(self)(**values)
+
+    def for_export(self, changes: Mapping[str, Any], *, bakes_in: bool) -> Self:
+        """What a server cannot do is refused if it is asked for, and left out aloud if it was only saved."""
+        for name, value in changes.items():
+            if name in UNSERVABLE and value:
+                raise InputError(f"An export cannot bake in {name}. Leave it out.")
+            if name not in UNSERVABLE and not bakes_in:
+                raise InputError(f"CTranslate2 cannot bake in {name}. Its callers pass decoding options.")
+        if saved := [name for name in UNSERVABLE if getattr(self, name) and name not in changes]:
+            logger.warning(f"The export goes without the translator's {' and '.join(saved)}, which it cannot bake in.")
+        return self.with_changes(**{**changes, **UNSERVABLE})
+
+    def max_pieces(self, models: Iterable[Any]) -> int:
+        """The longest text for all these models. Learned positions must have room for the end token too."""
+        return min(self.max_source_pieces, *((model.max_positions or 2**30) - 1 for model in models))
+
+    @property
+    def list_length(self) -> int:
+        """How many candidates a list of them holds."""
+        return self.n_best or self.mbr or (1 if self.sample else self.beam_size)

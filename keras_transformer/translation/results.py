@@ -1,0 +1,77 @@
+"""What a translator tells of its work, and of itself."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from keras_transformer.options import check_names
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """One candidate translation.
+
+    Attributes:
+        text: The translation.
+        score: The sum of `log_probs`. The length penalty only ranks.
+        finished: False if the length limit cut it.
+        pieces: Its pieces, the end token included.
+        log_probs: The log-probability of each piece.
+    """
+
+    text: str
+    score: float
+    finished: bool
+    pieces: tuple[str, ...]
+    log_probs: tuple[float, ...]
+
+
+class Attention(NamedTuple):
+    """Where the model looks for one pair. Weights are `[layers, heads, queries, keys]`.
+
+    Attributes:
+        source: The source's pieces, with the end token.
+        target: The pieces that the decoder writes, with the end token.
+        encoder: From source to source.
+        decoder: From the step that writes each target piece to the start token and the pieces before.
+        cross: From the step that writes each target piece to the source.
+    """
+
+    source: list[str]
+    target: list[str]
+    encoder: np.ndarray
+    decoder: np.ndarray
+    cross: np.ndarray
+
+    def labelled(self, kind: str) -> tuple[list[str], list[str], np.ndarray]:
+        """The queries' pieces, the keys' pieces and the weights of "encoder", "decoder" or "cross"."""
+        keys = {"encoder": self.source, "decoder": ["<s>", *self.target[:-1]], "cross": self.source}
+        check_names([kind], keys, "the kinds of attention")
+        return self.source if kind == "encoder" else self.target, keys[kind], getattr(self, kind)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where an imported translator's weights came from. Fine-tuning keeps it, as the licence still applies.
+
+    Attributes:
+        name: The Hugging Face name, or the local folder's.
+        revision: The commit on Hugging Face.
+        licence: As its model card states it.
+        source_language: As it was chosen on import.
+        target_language: As it was chosen on import.
+    """
+
+    name: str
+    revision: str | None
+    licence: str | None
+    source_language: str | None
+    target_language: str | None
+
+    def __str__(self) -> str:
+        terms = f"Its licence is {self.licence}" if self.licence else "It states no licence: ask its makers"
+        limit = ", which forbids commercial use" if "nc" in (self.licence or "").lower().split("-") else ""
+        return (
+            f"The weights are from {self.name}{f' at {self.revision[:12]}' if self.revision else ''}. {terms}{limit}."
+        )

@@ -1,0 +1,80 @@
+"""A Transformer as the step function that a search takes."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from keras_transformer.decoding.step import Shared, Step
+from keras_transformer.layers import DecoderLayer, MultiHeadAttention
+from keras_transformer.layers.embedding import OutputProjection
+from keras_transformer.layers.subclasses import overrides
+from keras_transformer.model import Transformer
+
+logger = logging.getLogger(__name__)
+
+
+def cached_step(model: Transformer, projection: OutputProjection, source: tf.Tensor) -> tuple[Step, Any]:
+    def step(tokens: tf.Tensor, position: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
+        cache, memory = state
+        hidden, cache = model.decode_hidden(tokens, position, cache, memory.value)
+        return projection(hidden), (cache, memory)
+
+    return step, (model.decoder.empty_cache(tf.shape(source)[0]), Shared(model.encode(source)))
+
+
+def uncached_step(model: Transformer, source: tf.Tensor) -> tuple[Step, Any]:
+    """Calls the whole model again for each token. That is right for any subclass, and slow."""
+
+    def step(tokens: tf.Tensor, position: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
+        source, target = state  # [rows, length, 1], as a search lets only the earlier axes grow
+        target = tf.concat([target, tokens[:, None, None]], axis=1)
+        return model((source[:, :, 0], target[:, :, 0]), training=False)[:, -1], (source, target)
+
+    return step, (source[:, :, None], source[:, :0, None])
+
+
+def after_prompt(step: Step, state: Any, prompt: Sequence[int], rows: tf.Tensor) -> tuple[Step, Any]:
+    """Feeds `prompt` to every row. A search then counts its positions from the token after it."""
+    for position, token in enumerate(prompt):
+        state = step(tf.fill([rows], token), tf.constant(position), state)[1]
+    return (lambda tokens, position, state: step(tokens, position + len(prompt), state)) if prompt else step, state
+
+
+def can_use_cache(model: Transformer) -> bool:
+    """Whether cached steps give what `call` does. A subclass may have changed one and not the other."""
+    if type(model) is Transformer and not model.has_own_layers:
+        return True
+    if reason := _overridden_call(model) or _differing_steps(model):
+        logger.warning(f"Decoding goes without a cache, which is far slower, because {reason}.")
+    return not reason
+
+
+def _overridden_call(model: Transformer) -> str | None:
+    parts: list[tuple[Any, type, str]] = [(model, Transformer, "decode_hidden")]
+    for layer in model.decoder.layers:
+        parts += [(layer, DecoderLayer, "step")]
+        parts += [(each, MultiHeadAttention, "attend") for each in (layer.self_attention, layer.cross_attention)]
+    for part, base, cached in parts:
+        if overrides(part, base, "call") and not overrides(part, base, cached):
+            return f"{type(part).__name__} overrides call but not {cached}"
+    return None
+
+
+def _differing_steps(model: Transformer) -> str | None:
+    with tf.init_scope():
+        ids = tf.constant([[2, 1, 3, 1][: model.max_positions]])
+        step, state = cached_step(model, model.target_embedding.output_projection(), ids)
+        for position in range(ids.shape[1]):
+            logits, state = step(ids[:, position], position, state)
+        same = logits_agree(logits, model((ids, ids), training=False)[:, -1], model.compute_dtype)
+    return None if same else "the model's cached steps give other logits than its call"
+
+
+def logits_agree(left: tf.Tensor, right: tf.Tensor, dtype: str) -> bool:
+    """To within the rounding of `dtype`. GPUs round float32's products to 10 bits."""
+    first, second = (tf.cast(logits, tf.float32).numpy() for logits in (left, right))
+    tolerance = 0.05 if dtype != "float32" else 5e-3 if tf.config.list_logical_devices("GPU") else 1e-4
+    return bool(np.allclose(first, second, 0, tolerance * (1 + np.nanmax(np.abs(second), initial=0)), equal_nan=True))

@@ -1,0 +1,97 @@
+"""A translator's weights: an `.npz` file, written and read an array at a time.
+
+Its zip comment describes the model, under the file's checksum. So an edit to `translator.json` that would make the
+same weights another model is seen, and seen before anything is allocated.
+"""
+
+import hashlib
+import json
+import logging
+import re
+import zipfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from keras_transformer.errors import InputError
+from keras_transformer.files import atomic_write
+from keras_transformer.layers.names import named_weights
+from keras_transformer.model import Transformer
+from keras_transformer.training.adapters import add_adapters
+from keras_transformer.training.checkpoints import Checkpoints
+from keras_transformer.training.weights import MismatchError, NamedArrays, assign_by_name
+
+logger = logging.getLogger(__name__)
+
+FREE_TO_EDIT = ("dropout", "attention_dropout")
+
+
+def write(folder: Path, weights: NamedArrays, description: Mapping[str, Any]) -> tuple[str, str]:
+    """The new file's name and checksum. The caller holds the folder's lock."""
+    unnamed = folder / ".weights.partial"
+    with atomic_write(unnamed) as file:
+        with zipfile.ZipFile(file, "w") as archive:
+            archive.comment = json.dumps(description).encode()
+            for name, array in weights:
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, array, allow_pickle=False)
+        file.seek(0)
+        checksum = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+    return unnamed.replace(folder / f"weights-{checksum[:12]}.npz").name, checksum
+
+
+def read(path: Path, description: Mapping[str, Any], build: Callable[[], Transformer]) -> Transformer:
+    try:
+        with np.load(path, allow_pickle=False) as arrays:
+            comment = arrays.zip.comment
+            _refuse_edits(description, json.loads(comment) if comment else _sizes_of_format_1(arrays, description))
+            model = build()
+            assign_by_name(named_weights(model), arrays.items())
+    except (zipfile.BadZipFile, KeyError) as error:
+        raise MismatchError(f"{path.name} does not hold them ({error})") from None
+    return model
+
+
+def read_checkpoint(
+    checkpoints: Checkpoints, description: Mapping[str, Any], build: Callable[[], Transformer]
+) -> Transformer:
+    """The model of a run that has not ended."""
+    if (state := checkpoints.latest_state()) is None:
+        raise InputError(f"The run in {checkpoints.folder.parent} has saved no checkpoint yet. Try again later.")
+    _refuse_edits(description, state["settings"])
+    model = build()
+    if rank := state["settings"].get("lora_rank"):
+        add_adapters(model, rank)
+    path, weights = checkpoints.paths()[-1], named_weights(model)
+    assign_by_name(weights, checkpoints.read(path, "weights", weights))
+    logger.warning(f"The weights are those of {path}, the last checkpoint so far.")
+    return model
+
+
+def _refuse_edits(described: Mapping[str, Any], saved: Mapping[str, Any]) -> None:
+    for name, value in described.items():
+        if name not in FREE_TO_EDIT and saved.get(name, value) != value:
+            raise MismatchError(f"{name} is {value!r}, but was saved as {saved[name]!r}")
+
+
+def _sizes_of_format_1(arrays: Any, config: Mapping[str, Any]) -> dict[str, Any]:
+    """What the arrays' names and shapes tell. They do not tell the activation, say, or every change of heads."""
+    heads, attention = config["num_heads"], "encoder/layer_0/self_attention"
+    sizes: dict[str, Any] = dict(zip(("vocab_size", "d_model"), arrays["embedding/table"].shape, strict=True))
+    sizes["target_vocab_size"] = len(arrays["target_embedding/table"]) if "target_embedding/table" in arrays else None
+    sizes["d_ff"] = len(arrays["encoder/layer_0/feed_forward/expand/bias"])
+    for stack in ("encoder", "decoder"):
+        sizes[f"{stack}_layers"] = len(
+            {match[0] for name in arrays if (match := re.match(rf"{stack}/layer_\d+", name))}
+        )
+    if "embedding/positions/table" in arrays:
+        sizes["max_positions"] = len(arrays["embedding/positions/table"])
+    elif config["positions"] == "learned":
+        sizes["positions"] = "not learned"
+    if config["key_dim"]:
+        sizes["key_dim"] = len(arrays[f"{attention}/query/bias"]) / heads
+    if config["value_dim"]:
+        sizes["value_dim"] = len(arrays[f"{attention}/output/kernel"]) / heads
+    return sizes

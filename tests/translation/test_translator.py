@@ -1,0 +1,176 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from helpers import small_model, two_devices
+
+import keras_transformer as kt
+from keras_transformer.training.cpu import lanes
+
+
+@pytest.fixture(scope="module")
+def sources(pairs):
+    return [source for source, _ in pairs[:24]]
+
+
+def test_a_trained_model_translates_unseen_text_in_order(translator, pairs):
+    outputs = translator.translate([source for source, _ in pairs[:100]])
+    assert sum(output == target for output, (_, target) in zip(outputs, pairs, strict=False)) > 70
+
+
+@pytest.mark.parametrize("beam_size", [1, 4])
+def test_a_sentence_gets_the_same_translation_in_any_batch(translator, sources, beam_size):
+    texts = [*sources, "", "six " * 40, " \t"]
+    together = translator.translate(texts, beam_size=beam_size)
+    assert together == [translator.translate([text], beam_size=beam_size)[0] for text in texts]
+    assert together[-3] == together[-1] == ""
+    assert translator.translate([], beam_size=beam_size) == []
+    options = translator.options.with_changes(beam_size=beam_size, n_best=1)
+    assert translator._graph(options)._traces[False].experimental_get_tracing_count() == 1
+
+
+def test_lanes_find_what_one_search_of_all_rows_finds(translator, sources, monkeypatch):
+    in_lanes = translator.candidates(sources[:7])
+    monkeypatch.setattr(lanes, "WIDEST_IN_LANES", 0)
+    together = kt.Translator(translator.model, translator.tokenizer).candidates(sources[:7])
+    for ours, expected in zip(in_lanes, together, strict=True):
+        assert [each.text for each in ours] == [each.text for each in expected]
+        assert [each.score for each in ours] == pytest.approx([each.score for each in expected], abs=1e-4)
+
+
+def test_beam_scores_equal_rescoring(translator, sources):
+    ids = {
+        piece: index for index, piece in enumerate(translator.tokenizer.pieces(range(translator.tokenizer.vocab_size)))
+    }
+    found = translator.candidates(sources[:6])
+    for source, hypotheses in zip(sources, found, strict=False):
+        assert len(hypotheses) == 4
+        for each in hypotheses:
+            target, source_ids = (
+                [ids[piece] for piece in each.pieces],
+                translator.tokenizer.tokenize([source]).to_list()[0],
+            )
+            logits = translator.model((np.array([[*source_ids, 3]]), np.array([[2, *target[:-1]]])))
+            assert each.log_probs == pytest.approx(
+                tf.nn.log_softmax(logits).numpy()[0, range(len(target)), target], abs=1e-4
+            )
+            assert each.score == pytest.approx(sum(each.log_probs), abs=1e-4)
+    best = [hypotheses[0] for hypotheses in found]
+    assert translator.score(sources[:6], [each.text for each in best]) == pytest.approx(
+        [each.score for each in best], abs=1e-4
+    )
+
+
+def test_special_tokens_are_never_written_and_a_cut_is_marked(tokenizer):
+    model = small_model(tokenizer.vocab_size)
+    table = model.target_embedding.table.numpy()
+    table[tokenizer.unwritable_ids], table[3] = 1, -1
+    model.target_embedding.table.assign(table)
+    model.decoder.final_norm.offset.assign(np.full(16, 5, "float32"))  # so those tokens are the likeliest by far
+    for options in ({"beam_size": 2}, {"sample": True}):
+        (hypotheses,) = kt.Translator(model, tokenizer).candidates(["one"], **options)
+        for each in hypotheses:
+            assert not {"<pad>", "<unk>", "<s>", "<0x0A>", "<0x0D>"} & set(each.pieces)
+            assert (len(each.pieces), each.finished) == (tokenizer.count_pieces("one") + 50, False)
+
+
+def test_text_never_gets_an_empty_translation_unless_that_is_allowed(tokenizer):
+    model = small_model(tokenizer.vocab_size)
+    model.target_embedding.table.assign(model.target_embedding.table.numpy() + np.eye(tokenizer.vocab_size)[3, :, None])
+    model.decoder.final_norm.offset.assign(np.full(16, 5, "float32"))  # the end token is the likeliest by far
+    eager_to_end = kt.Translator(model, tokenizer, n_best=1)
+    assert len(eager_to_end.candidates(["one"])[0][0].pieces) == 2
+    assert eager_to_end.translate(["one"], min_length=0) == [""]
+
+
+def test_a_distributed_half_precision_model_translates_and_saves(translator, tokenizer, sources, tmp_path):
+    with two_devices().scope():
+        model = kt.Transformer(translator.model.config, dtype="mixed_float16")
+    model.set_weights(translator.model.get_weights())
+    distributed = kt.Translator(model, tokenizer)
+    assert distributed.translate(sources[:4]) == translator.translate(sources[:4])
+    distributed.save(tmp_path)
+    assert all(map(np.array_equal, kt.Translator.load(tmp_path).model.get_weights(), model.get_weights()))
+
+
+def test_constraints_reach_the_search(translator):
+    options = {"prefixes": ["zwei", ""], "min_length": 9, "max_length": 12, "no_repeat_ngram": 1}
+    forced, free = translator.candidates(["five hundred", "six"], **options)
+    assert all(each.text.startswith("zwei") for each in forced)
+    assert all(10 <= len(set(each.pieces)) == len(each.pieces) <= 12 for each in forced + free)
+
+
+def test_sampling_depends_on_the_seed_and_the_line_only(translator):
+    texts, options = ["two hundred six"] * 8, {"sample": True, "temperature": 2.0, "n_best": 1}
+    drawn = translator.translate(texts, **options)
+    assert len(set(drawn)) > 1
+    assert [found[0].text for found in translator.candidates(texts[5:], first_line=5, **options)] == drawn[5:]
+
+
+def test_mbr_reorders_the_candidates_by_agreement(translator, sources):
+    for beams, chosen in zip(translator.candidates(sources), translator.candidates(sources, mbr=4), strict=True):
+        texts = [each.text for each in beams]
+        assert chosen[0].text == texts[np.argmax(kt.decoding.expected_chrf(texts))]
+
+
+def test_an_ensemble_scores_what_it_searches(translator, tokenizer, sources, pairs, tmp_path):
+    both = kt.Translator.ensemble([translator, kt.Translator(small_model(tokenizer.vocab_size), tokenizer)])
+    (best,) = both.candidates(sources[:1], n_best=1)[0]
+    assert both.score(sources[:1], [best.text]) == pytest.approx([best.score], abs=1e-4)
+    assert best.score < translator.score(sources[:1], [best.text])[0] - 1
+    other = kt.Tokenizer.train(kt.Corpus.from_pairs(pairs), vocab_size=300)
+    with pytest.raises(kt.InputError, match="share a tokenizer"):
+        kt.Translator.ensemble([translator, kt.Translator(small_model(300), other)])
+    with pytest.raises(kt.InputError, match="cannot be saved"):
+        both.save(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("texts", "options", "error", "message"),
+    [
+        ("one", {}, TypeError, "not one string"),
+        (["one", None], {}, TypeError, "Line 2"),
+        (["one", "\ud800"], {}, kt.InputError, "Line 2 of texts is not valid"),
+        (["one", "x" * 20_000_000], {}, kt.InputError, "Line 2 of texts is too long.*truncate"),
+        (["one " * 1025], {}, kt.InputError, "Line 1 of texts is too long"),
+        (["one"], {"beam": 2}, kt.InputError, "Did you mean 'beam_size'"),
+        (["one"], {"top_k": 2}, kt.InputError, "sample=True"),
+        (["one"], {"prefixes": []}, kt.InputError, "0 prefixes for 1 texts"),
+    ],
+    ids=range(8),
+)
+def test_bad_input_names_the_cause(translator, texts, options, error, message):
+    with pytest.raises(error, match=message):
+        translator.translate(texts, **options)
+
+
+def test_truncation_is_there_for_the_asking(translator):
+    long, short = translator.translate(["six " + "ü" * 99999, "six"], truncate=True, max_source_pieces=1, beam_size=1)
+    assert long == short
+
+
+def test_saving_again_replaces_the_translator_whole(translator, tokenizer, sources, tmp_path):
+    kt.Translator(small_model(tokenizer.vocab_size), tokenizer).save(tmp_path)
+    kt.Translator(translator.model, tokenizer, length_penalty=1.0).save(tmp_path)
+    loaded = kt.Translator.load(tmp_path)
+    assert len(list(tmp_path.iterdir())) == 3
+    assert loaded.options.length_penalty == 1.0
+    assert loaded.score(sources, sources) == translator.score(sources, sources)
+
+
+@pytest.mark.parametrize("pattern", ["translator.json", "weights-*", "tokenizer-*"])
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:100])])
+def test_a_damaged_folder_names_the_file_in_one_line(saved, tmp_path, pattern, damage):
+    path = next(Path(shutil.copytree(saved, tmp_path / "copy")).glob(pattern))
+    damage(path)
+    with pytest.raises(kt.InputError, match=rf"\A.*{path.name}.*\Z"):
+        kt.Translator.load(tmp_path / "copy")
+
+
+def test_a_newer_format_asks_for_an_upgrade(tmp_path):
+    (tmp_path / "translator.json").write_text(json.dumps({"format_version": 3}))
+    with pytest.raises(kt.InputError, match=r"translator\.json has format version 3.*Upgrade"):
+        kt.Translator.load(tmp_path)
