@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test test-backends test-manual lint docs bench bench-memory
+.PHONY: demo test test-backends test-oracle test-oldest test-manual lint docs bench bench-memory
 
 demo: .venv/.base
 	$(BIN)/keras-transformer demo
@@ -13,6 +13,12 @@ test: .venv/.test
 test-backends: .venv/.dev
 	KERAS_BACKEND=jax $(BIN)/pytest --numprocesses 2 tests/layers
 	KERAS_BACKEND=torch $(BIN)/pytest --numprocesses 2 tests/layers
+
+test-oracle: .venv/.dev
+	$(BIN)/pytest --numprocesses 2 -m oracle
+
+test-oldest: .venv-oldest/.test
+	.venv-oldest/bin/pytest --numprocesses 2 -m core
 
 test-manual: .venv/.dev
 	$(BIN)/pytest --numprocesses 2 -m manual tests/test_manual.py
@@ -31,6 +37,11 @@ bench: .venv/.test
 
 bench-memory: .venv/.test
 	$(BIN)/python benchmarks/memory.py $(ARGS)
+
+.venv-oldest/.test: pyproject.toml constraints-oldest.txt
+	$(PYTHON) -m venv .venv-oldest
+	.venv-oldest/bin/python -m pip install --quiet --constraint constraints-oldest.txt --editable ".[test]"
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

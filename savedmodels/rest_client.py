@@ -14,6 +14,6 @@ request = urllib.request.Request(
     data=json.dumps({"instances": arguments.texts}).encode(),
     headers={"Content-Type": "application/json"},
 )
-with urllib.request.urlopen(request, timeout=60) as response:
+with urllib.request.urlopen(request, timeout=300) as response:
     for row in json.load(response)["predictions"]:
         print(row["translation"] if row["status"] == "ok" else f"[{row['status']}]")

@@ -1,4 +1,6 @@
+import contextlib
 import gc
+import io
 import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -57,6 +59,13 @@ def saved(translator, tmp_path_factory):
     folder = tmp_path_factory.mktemp("translator")
     translator.save(folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def notebook_stderr():
+    """Standard error as a notebook's kernel replaces it."""
+    stream = type("OutStream", (io.StringIO,), {"__module__": "ipykernel.iostream"})
+    return lambda: contextlib.redirect_stderr(stream())
 
 
 @pytest.fixture

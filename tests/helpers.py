@@ -1,4 +1,5 @@
 import functools
+import os
 import sys
 
 import keras
@@ -37,7 +38,7 @@ def array(tensor):
 def randomize(layer, seed=0):
     """New biases are 0 and new scales 1, which would hide a mix-up of them."""
     generator = np.random.default_rng(seed)
-    for weight in layer.weights:
+    for weight in getattr(layer, "weights", layer):
         weight.assign(array(weight) + 0.2 * generator.normal(size=weight.shape).astype("float32"))
     return layer
 
@@ -63,3 +64,13 @@ def write_pairs(folder, pairs, name="train"):
     for path, texts in zip(paths, zip(*pairs, strict=True), strict=True):
         path.write_text("".join(f"{text}\n" for text in texts), encoding="utf-8")
     return paths
+
+
+def without(folder, *packages):
+    """The environment for a process in which these packages are not installed."""
+    folder.mkdir(exist_ok=True)
+    for package in packages:
+        (folder / f"{package}.py").write_text(
+            f"raise ModuleNotFoundError('No module named {package}', name='{package}')"
+        )
+    return {**os.environ, "PYTHONPATH": os.pathsep.join([str(folder), *filter(None, [os.environ.get("PYTHONPATH")])])}

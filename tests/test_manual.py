@@ -1,6 +1,7 @@
 """What the manual shows must run. The slow ones are left to `make test-manual`."""
 
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -13,7 +14,7 @@ PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "savedmodels/README
 
 
 def test_the_api_page_matches_the_docstrings():
-    generated = subprocess.check_output([sys.executable, ROOT / "docs/generate_api.py"], text=True)
+    generated = runpy.run_path(ROOT / "docs/generate_api.py")["PAGE"]
     assert (ROOT / "docs/api.md").read_text() == generated, "Run: make docs"
 
 

@@ -34,4 +34,4 @@ jobs:
           sudo docker cp "$(docker create tensorflow/serving:2.20.0)":/usr/bin/tensorflow_model_server /usr/local/bin/
           tensorflow_model_server --version
       - run: make .venv/.test
-      - run: .venv/bin/pytest tests/serving/test_saved_model.py
+      - run: .venv/bin/pytest tests/convert/test_saved_model.py

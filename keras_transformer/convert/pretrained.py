@@ -91,7 +91,8 @@ def _tokenizer(text: Text, side: Side) -> Tokenizer:
     spelling = {index: piece for piece, index in side.pieces.items() if piece not in side.controls}
     known = spelling | {index: piece for piece, index in side.controls.items()}
     pieces, controls = list(SPECIAL_PIECES), []
-    for index in _rows(side).original[END + 1 :].tolist():
+    original_ids = _rows(side).original.tolist()
+    for index in original_ids[END + 1 :]:
         spare = index not in known or known[index] in SPECIAL_PIECES
         pieces.append(f"<unused_{index}>" if spare else known[index])
         if spare or index not in spelling:
@@ -99,7 +100,7 @@ def _tokenizer(text: Text, side: Side) -> Tokenizer:
     prefixes = [text.source_prefix if side is text.source else [], text.target_prefix if side is text.target else []]
     if unspelt := [piece for prefix in prefixes for piece in prefix if piece not in pieces]:
         raise InputError(f"The model has no piece for {unspelt[0]!r} in its prefix. Choose another.")
-    vocabulary = Vocabulary(*map(tuple, (pieces, controls, *prefixes)))
+    vocabulary = Vocabulary(*map(tuple, (pieces, original_ids, controls, *prefixes)))
     return Tokenizer(side.segmenter, vocabulary=vocabulary)
 
 

@@ -99,6 +99,10 @@ class Tokenizer:
         """The piece that each id stands for."""
         return [self._pieces[index] for index in ids]
 
+    def original_ids(self, ids: Iterable[int]) -> list[int]:
+        """The ids that an imported model's makers use for these. Ours differ, as 0 to 3 always mean the same."""
+        return [self.vocabulary.original_ids[index] if self.vocabulary else int(index) for index in ids]
+
     @property
     def unwritable_ids(self) -> list[int]:
         """What a translation never holds. An imported model keeps its unknown token, to show that text is missing."""

@@ -17,6 +17,7 @@ UNKNOWN_SIGN = "⁇"
 @dataclass(frozen=True)
 class Vocabulary:
     pieces: tuple[str, ...]  # by id, from `SPECIAL_PIECES` on
+    original_ids: tuple[int, ...]  # by id, the one that it has in the published model
     controls: tuple[str, ...] = ()  # those that spell no text, such as language tokens
     source_prefix: tuple[str, ...] = ()  # the encoder reads these before each text
     target_prefix: tuple[str, ...] = ()  # the decoder is given these after the start token

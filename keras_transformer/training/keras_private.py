@@ -54,7 +54,7 @@ def moving_averages(optimizer: keras.Optimizer) -> list[keras.Variable]:
 
 
 def has_current_muon() -> bool:
-    """Older releases' Muon has no decay for Adam's share, keeps other state, and scales its updates otherwise."""
+    """Before Keras 3.13, Muon has no decay for Adam's share, keeps other state, and scales its updates otherwise."""
     return {"adam_weight_decay", "rms_rate"} <= inspect.signature(keras.optimizers.Muon).parameters.keys()
 
 

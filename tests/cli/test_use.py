@@ -1,13 +1,16 @@
 import json
 import os
-import pty
+import re
+import select
 import subprocess
+import tempfile
 
 import pytest
 import sacrebleu
-from helpers import COMMAND, write_pairs
+from helpers import COMMAND, SMALL, write_pairs
 
-from keras_transformer.cli import translate
+import keras_transformer as kt
+from keras_transformer.cli import demo, translate
 
 
 def test_translate_gives_one_line_for_each_in_order(cli, saved, translator, pairs, tmp_path, monkeypatch):
@@ -67,14 +70,48 @@ def test_a_missing_translator_is_one_line(cli, tmp_path):
     assert "translator.json is missing" in errors
 
 
-def test_a_terminal_is_answered_line_by_line_with_no_noise_and_a_closed_pipe_ends_quietly(saved, translator):
-    keyboard, terminal = pty.openpty()
+def test_a_pipe_is_answered_line_by_line_with_no_noise_and_a_closed_one_ends_quietly(saved, translator):
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("TF_", "CUDA_"))}
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([*COMMAND, "translate", saved], stdin=terminal, env=environment, **pipes) as process:
-        os.write(keyboard, b"two hundred six\n")
-        answer = process.stdout.readline()
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([*COMMAND, "translate", saved], env=environment, bufsize=0, **pipes) as process:
+        for text in ("", "two hundred six"):  # the first is shorter than a byte-order mark
+            process.stdin.write(f"{text}\n".encode())
+            assert select.select([process.stdout], [], [], 120)[0]
+            assert process.stdout.readline().decode().splitlines() == translator.translate([text])
         process.stdout.close()
-        os.write(keyboard, b"six\n")
+        process.stdin.write(b"six\n")
         assert (process.stderr.read(), process.wait()) == (b"", 0)
-    assert answer.decode().splitlines() == translator.translate(["two hundred six"])
+
+
+def test_per_piece_scores_divide_by_the_targets_pieces_and_its_end(cli, saved, translator, pairs, tmp_path):
+    source, target = write_pairs(tmp_path, pairs[:3])
+    output = cli("score", saved, "--source", source, "--target", target, "--per-piece")[1]
+    lengths = translator.tokenizer.tokenize([text for _, text in pairs[:3]]).row_lengths().numpy() + 1
+    expected = translator.score(*zip(*pairs[:3], strict=True)) / lengths
+    assert [float(line) for line in output.splitlines()] == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("flags", [[], ["--keep-going"]], ids=["stop", "keep_going"])
+def test_a_bad_line_costs_no_other(cli, saved, translator, tmp_path, flags):
+    (tmp_path / "in.txt").write_bytes(b"\n".join([b"six", b"caf\xe9", b"six " * 2000, b"x" * 2**21, b"two"]))
+    status, output, errors = cli("translate", saved, "--input", tmp_path / "in.txt", "--beam-size", 1, *flags)
+    six, two = translator.translate(["six", "two"], beam_size=1)
+    assert (status, output.splitlines()) == ((0, [six, "", "", "", two]) if flags else (1, [six]))
+    causes = ["line 2, is not utf-8", "line 3, is too long", "line 4, is over"]
+    assert all(cause in line for cause, line in zip(causes if flags else causes[:1], errors.splitlines(), strict=True))
+
+
+def test_the_demo_trains_tests_and_exports(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(demo, "SIZES", {**SMALL, "d_model": 32, "d_ff": 64})
+    monkeypatch.setattr(demo, "STEPS", 300)
+    status, output, _ = cli("demo", "--out", tmp_path)
+    right = int(re.search(r"Exactly right: (\d+) of 500", output)[1])
+    source, answer = re.search(r"SavedModel says: (.*) -> (.*)", output).groups()
+    assert (status, right > 250, [answer]) == (0, True, kt.Translator.load(tmp_path).translate([source]))
+
+
+def test_a_full_disk_is_called_full(cli, pairs, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda: open("/dev/full", "w+b", buffering=0))  # noqa: SIM115
+    source, target = write_pairs(tmp_path, pairs[:50])
+    errors = cli("train", "--source", source, "--target", target, "--out", tmp_path / "run")[2]
+    assert re.search(r"TMPDIR.*No space left on device. Free some space", errors)

@@ -4,6 +4,7 @@ import sentencepiece
 from helpers import VARIANTS, randomize, small_model
 
 import keras_transformer as kt
+from keras_transformer.convert.ctranslate2 import ACTIVATIONS
 
 ctranslate2 = pytest.importorskip("ctranslate2")
 EXPRESSIBLE = {
@@ -46,3 +47,10 @@ def test_an_existing_folder_is_not_overwritten(translator, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(kt.InputError, match="not empty"):
         translator.export(tmp_path, format="ctranslate2")
+
+
+def test_an_export_that_scores_otherwise_is_not_published(translator, tmp_path, monkeypatch):
+    monkeypatch.setitem(ACTIVATIONS, "relu", "GELU")
+    with pytest.raises(kt.InputError, match=r"scores a pair .* not published"):
+        translator.export(tmp_path / "out", format="ctranslate2")
+    assert not list(tmp_path.iterdir())

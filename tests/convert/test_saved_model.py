@@ -1,4 +1,7 @@
+import contextlib
+import io
 import json
+import re
 import shutil
 import socket
 import subprocess
@@ -14,6 +17,7 @@ from cpp_loader import Server
 from helpers import VARIANTS, randomize, small_model
 
 import keras_transformer as kt
+from keras_transformer.cli import main
 from keras_transformer.convert import saved_model
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the C++ loader is reached through a Linux library")
@@ -25,7 +29,15 @@ def version(translator, tmp_path_factory):
     folder = tmp_path_factory.mktemp("exports")
     for name in ("7", "notes"):
         (folder / name).mkdir()
-    path = translator.export(folder, max_source_pieces=60)
+    saved = tmp_path_factory.mktemp("unservable")
+    kt.Translator(translator.model, translator.tokenizer, sample=True, top_k=3, mbr=8, truncate=True).save(saved)
+    with (
+        contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO())) as output,
+        contextlib.redirect_stderr(io.StringIO()) as errors,
+    ):
+        assert main(["export", str(saved), str(folder), "--max-source-pieces", "60", "--no-truncate"]) == 0
+    assert "goes without the translator's sample and mbr," in errors.getvalue()
+    path = Path(output.buffer.getvalue().decode().strip())
     assert sorted(each.name for each in folder.iterdir()) == ["7", "8", "notes"]
     assert path == folder / "8"
     (folder / "7").rmdir()
@@ -119,6 +131,17 @@ def test_a_model_that_cannot_be_served_is_not_published(translator, tmp_path, mo
     assert not list(tmp_path.iterdir())
     with pytest.raises(kt.InputError, match="cannot bake in sample"):
         translator.export(tmp_path, sample=True)
+
+
+def test_a_full_queue_of_the_shipped_batcher_fits_the_shipped_deadlines():
+    sizes = {
+        name: int(value)
+        for name, value in re.findall(r"(\w+) \{ value: (\d+)", (EXAMPLES / "batching.config").read_text())
+    }
+    rows = sizes["max_batch_size"] * (sizes["max_enqueued_batches"] + sizes["num_batch_threads"])
+    seconds = int(re.search(r"rest_api_timeout_in_ms=(\d+)", (EXAMPLES / "compose.yaml").read_text())[1]) // 1000
+    assert rows / 2 <= seconds  # at the two sentences a second that the files assume
+    assert all(f"timeout={seconds}" in (EXAMPLES / f"{kind}_client.py").read_text() for kind in ("rest", "grpc"))
 
 
 @pytest.mark.skipif(not shutil.which("tensorflow_model_server"), reason="tensorflow_model_server is not on PATH")

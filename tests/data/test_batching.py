@@ -3,6 +3,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import keras_transformer as kt
 from keras_transformer.data.shuffle import permute
@@ -86,3 +87,20 @@ def test_permute_is_a_permutation(size):
 
 def test_no_tuner_runs_that_could_hold_up_an_epochs_end(corpus, tokenizer):
     assert kt.make_dataset(corpus, tokenizer).take(1).options().autotune.enabled is False
+
+
+def test_static_shapes_are_declared_where_every_batch_has_them(tokenizer):
+    dataset = kt.make_dataset(kt.Corpus.from_pairs([("one", "six six")] * 20), tokenizer, static_shapes=True)
+    (source, _), labels = next(iter(dataset))
+    assert (dataset.element_spec[0][0].shape.as_list(), dataset.element_spec[1].shape.as_list()) == (
+        source.shape,
+        labels.shape,
+    )
+
+
+def test_a_users_own_pipeline_makes_the_same_batches(tokenizer):
+    pairs = [("one", "six six"), ("two one six", "one")]
+    own = tf.data.Dataset.from_tensor_slices(tuple(map(list, zip(*pairs, strict=True)))).batch(2)
+    (found,) = own.map(lambda sources, targets: kt.make_batch(sources, targets, tokenizer))
+    (expected,) = kt.make_dataset(kt.Corpus.from_pairs(pairs), tokenizer, shuffle=False)
+    tf.nest.map_structure(np.testing.assert_array_equal, found, expected)

@@ -75,3 +75,20 @@ def test_the_real_ted_builder_trains_from_a_local_archive(cli, pairs, tmp_path, 
     assert sorted(kt.Corpus.from_tfds(name, split="test", data_dir=store)) == sorted(pairs[85:90])
     with pytest.raises(kt.InputError, match="no split 'dev'"):
         kt.Corpus.from_tfds(name, split="dev", data_dir=store)
+
+
+@pytest.mark.parametrize("message", ["downloaded by hand.*Ask the makers", "its checksum"])
+def test_a_set_that_cannot_be_fetched_names_the_cause(tmp_path, monkeypatch, message):
+    import tensorflow_datasets as tfds
+    from tensorflow_datasets.core.download.download_manager import NonMatchingChecksumError
+
+    def download(manager, _):
+        if "checksum" in message:
+            raise NonMatchingChecksumError("Artifact has wrong checksum")
+        return manager.manual_dir
+
+    monkeypatch.setattr(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True)
+    monkeypatch.setattr(tfds.download.DownloadManager, "download_and_extract", download)
+    monkeypatch.setattr(tfds.builder_cls("ted_hrlr_translate"), "MANUAL_DOWNLOAD_INSTRUCTIONS", "Ask the makers.")
+    with pytest.raises(kt.InputError, match=message):
+        kt.Corpus.from_tfds("ted_hrlr_translate/pt_to_en", data_dir=tmp_path)

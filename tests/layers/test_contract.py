@@ -32,6 +32,7 @@ CASES = {
     "attention_grouped": (attention(num_key_value_heads=1, value_dim=3), 2),
     "attention_rotary": (attention(layers.RotaryPositions), "self"),
     "attention_relative": (attention(layers.RelativePositions), "self"),
+    "attention_bucketed": (attention(layers.BucketedPositions, use_bias=False), "self"),
     "sinusoids": (block(layers.PositionalEncoding), 1),
     "learned_positions": (block(layers.PositionalEncoding, learned=True, max_length=12), 1),
     "feed_forward": (block(layers.FeedForward, 8, 12), 1),
@@ -40,6 +41,7 @@ CASES = {
     **{f"decoder_layer_{k}": (block(layers.DecoderLayer, 8, 2, 12, **v), 2) for k, v in BLOCK_OPTIONS.items()},
     "encoder": (block(layers.Encoder, 2, 8, 2, 12, norm_first=True), 1),
     "decoder": (block(layers.Decoder, 2, 8, 2, 12, norm_first=True), 2),
+    "shared_positions": (lambda **kw: layers.Encoder(2, 8, 2, 12, positions=layers.BucketedPositions(), **kw), 1),
     "decoder_only": (block(layers.Decoder, 2, 8, 2, 12), 1),
 }
 IDS = [padded([5, 2, 3]), padded([2, 4, 1], seed=1)]
@@ -190,3 +192,63 @@ def test_attention_weights_have_their_symbolic_shapes():
     actual = array(model([np.ones((1, 5, 8)), np.ones((1, 3, 6))]))
     assert model.output_shape[1:] == actual.shape[1:] == (2, 5, 3)
     np.testing.assert_allclose(actual.sum(-1), 1, atol=1e-6)
+
+
+def test_an_empty_row_pools_to_zeros_and_trains():
+    ids = np.array([[5, 6, 0], [0, 0, 0]])
+    body = [keras.Input((3,)), layers.PositionalEmbedding(20, 8), layers.EncoderLayer(8, 2, 12)]
+    model = keras.Sequential([*body, layers.MeanPooling()])
+    expected = array(keras.Sequential(body)(ids))[0, :2].mean(0)
+    np.testing.assert_allclose(array(model(ids)), [expected, np.zeros(8)], atol=1e-6)
+    model.compile("sgd", "mse", run_eagerly=True)
+    model.train_on_batch(ids, np.ones((2, 8)))
+    assert all(np.isfinite(weight).all() for weight in model.get_weights())
+
+
+def test_a_causal_encoder_layer_equals_a_decoder_layer_with_no_memory():
+    x = keras.random.normal((2, 5, 8), seed=1)
+    encoder, decoder = layers.Encoder(1, 8, 2, 12, dropout=0.0, attention_dropout=0.5), layers.Decoder(1, 8, 2, 12)
+    encoder(x), decoder(x)
+    encoder.set_weights(decoder.get_weights())
+    np.testing.assert_allclose(array(encoder(x, use_causal_mask=True)), array(decoder(x)), atol=1e-6)
+    assert not np.allclose(array(encoder(x, training=True)), array(encoder(x)), atol=1e-3)
+
+
+def test_a_layer_made_frozen_freezes_its_parts(case):
+    make, arity = case
+    assert len(wire((lambda **options: make(**options, trainable=False), arity)).trainable_weights) == 1  # the table
+
+
+def in_a_model_of_layers():
+    inputs = keras.Input((None,), dtype="int32"), keras.Input((None,), dtype="int32")
+    encoder = layers.Encoder(2, 16, 2, 12, name="encoder")
+    return keras.Model(inputs, encoder(layers.PositionalEmbedding(20, 16)(keras.ops.concatenate(inputs, 1))))
+
+
+def freeze(model):
+    model.get_layer("encoder").layers[0].trainable = False
+
+
+def adapt(model):
+    model.get_layer("encoder").layers[0].self_attention.to_query.enable_lora(2, lora_alpha=4)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    "change", [freeze, adapt, lambda model: model.quantize("int8")], ids=["freeze", "lora", "int8"]
+)
+@pytest.mark.parametrize("make", [small_model, in_a_model_of_layers])
+def test_frozen_adapted_and_quantized_parts_reload_as_they_were(make, change, tmp_path):
+    model, ids = randomize(make()), (IDS[1], IDS[0])
+    exact, fresh = array(model(ids)), [(weight.trainable, weight.dtype) for weight in model.weights]
+    change(model)
+    changed = [(weight.trainable, weight.dtype) for weight in model.weights]
+    assert changed != fresh
+    np.testing.assert_allclose(array(model(ids)), exact, atol=0.3)
+    model.compile("adam", "mse")
+    model.optimizer.build(model.trainable_variables)
+    model.save(tmp_path / "model.keras")
+    reloaded = keras.saving.load_model(tmp_path / "model.keras")
+    assert [(weight.trainable, weight.dtype) for weight in reloaded.weights] == changed
+    np.testing.assert_allclose(array(reloaded(ids)), array(model(ids)), atol=1e-5)
+    assert all(array(weight).any() for weight in reloaded.weights if weight.name == "lora_kernel_a")  # else it is stuck

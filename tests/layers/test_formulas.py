@@ -159,3 +159,37 @@ def test_dropout_drops_at_exactly_its_rate_and_keeps_the_mean(rate):
     assert (first == 0).mean() == pytest.approx(rate, abs=4 * math.sqrt(rate / ones.size))
     assert ((first == 0) & (second == 0)).mean() == pytest.approx(rate**2, abs=0.002)
     assert (array(layer(ones)) == 1).all()
+
+
+def test_attention_takes_the_arguments_of_the_keras_layer():
+    options = {"kernel_initializer": keras.initializers.RandomNormal(stddev=0.4), "kernel_regularizer": "l2"}
+    ours, theirs = (
+        kind(2, 4, 3, 0.0, False, (2, 3), **options)
+        for kind in (layers.MultiHeadAttention, keras.layers.MultiHeadAttention)
+    )
+    ours = layers.MultiHeadAttention.from_config(ours.get_config())
+    ours(X, MEMORY), theirs(X, MEMORY)
+    assert not np.array_equal(array(ours.to_query.kernel), array(ours.to_key.kernel))
+    assert array(ours.to_query.kernel).std() == pytest.approx(0.4, rel=0.3)
+    theirs.set_weights([w.reshape(slot.shape) for w, slot in zip(ours.get_weights(), theirs.weights, strict=True)])
+    np.testing.assert_allclose(array(ours(X, MEMORY)), array(theirs(X, MEMORY)), atol=1e-5)
+    assert float(array(sum(ours.losses))) == pytest.approx(float(array(sum(theirs.losses))))
+    assert ours(keras.Input((5, 8)), keras.Input((3, 8))).shape == (None, 5, 2, 3)
+
+
+@pytest.mark.parametrize(("layout", "last"), [("halves", 10000 ** (2 / 3)), ("halves_inclusive", 10000)])
+def test_sinusoids_in_halves_put_the_sines_first(layout, last):
+    angles = np.arange(2, 9)[:, None] / np.geomspace(1, last, 3)
+    found = layers.PositionalEncoding(sinusoids=layout, first_position=2)(np.zeros((1, 7, 6), "float32"))
+    np.testing.assert_allclose(array(found)[0], np.concatenate([np.sin(angles), np.cos(angles)], 1), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("causal", "buckets"),
+    [(False, [3] * 5 + [2] * 4 + [1, 0, 5] + [6] * 4 + [7] * 5), (True, [7, 6, 6, 6, 5, 4, 4, 3, 2, 1] + [0] * 11)],
+)
+def test_buckets_hold_single_distances_and_then_ranges_that_grow(causal, buckets):
+    positions = layers.BucketedPositions(8, 13, causal=causal)
+    positions.build((None, 1, None, 4))
+    positions.table.assign(np.arange(8)[None])
+    assert array(positions.bias(21, 21))[0, 10].tolist() == buckets  # the middle query, from 10 back to 10 ahead

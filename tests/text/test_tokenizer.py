@@ -5,6 +5,7 @@ import pytest
 import sentencepiece
 
 import keras_transformer as kt
+from keras_transformer.text.vocabulary import SPECIAL_PIECES, Vocabulary
 
 
 def round_trip(tokenizer, texts):
@@ -47,3 +48,19 @@ def test_training_is_repeatable_and_samples_the_whole_corpus():
 def test_a_vocabulary_that_is_too_small_names_the_least_size(pairs):
     with pytest.raises(kt.InputError, match=r"needs at least 2\d\d"):
         kt.Tokenizer.train(kt.Corpus.from_pairs(pairs), vocab_size=100)
+
+
+def test_lines_that_are_all_too_long_to_learn_from_are_called_so():
+    with pytest.raises(kt.InputError, match="over 4,096 bytes"):
+        kt.Tokenizer.train(kt.Corpus.from_pairs([("a " * 3000, "b " * 3000)]))
+
+
+def test_a_foreign_vocabulary_has_its_own_ids_and_shows_what_it_lacks(tokenizer):
+    one, two = (tokenizer.pieces(ids) for ids in tokenizer.tokenize(["one", "two"]).to_list())
+    pieces = (*SPECIAL_PIECES, "<de>", *one)
+    foreign = kt.Tokenizer(tokenizer.model, vocabulary=Vocabulary(pieces, (9, 8, 7, 6, 5, 4), ("<de>",), ("<de>",)))
+    assert foreign.tokenize(["one two"]).to_list() == [[5, *[1] * len(two)]]
+    assert foreign.detokenize([[4, 5, 1, 3, 5]]).numpy()[0].decode() == "one⁇"
+    assert foreign.unspelt(["one two", "one"]).numpy().tolist() == [b"two", b""]
+    assert kt.make_batch(["one"], ["one"], foreign)[0][0].numpy().tolist() == [[4, 5, 3]]
+    assert foreign.original_ids([5, 0]) == [4, 9]

@@ -1,12 +1,13 @@
 import errno
 import os
 import signal
+from functools import partial
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import small_model, two_devices
+from helpers import batch, small_model, two_devices
 
 import keras_transformer as kt
 from keras_transformer.training.checkpoints import Checkpoints
@@ -36,7 +37,16 @@ def crash():
 @pytest.fixture
 def fit(pairs, tokenizer, tmp_path):
     def run(
-        *callbacks, folder="run", epochs=3, rate=0.01, count=120, weights_seed=0, strategy=None, every=2, **options
+        *callbacks,
+        folder="run",
+        epochs=3,
+        rate=0.01,
+        count=120,
+        weights_seed=0,
+        strategy=None,
+        every=2,
+        steps=lambda data: data,
+        **options,
     ):
         data = kt.make_dataset(kt.Corpus.from_pairs(pairs[:count]), tokenizer, batch_tokens=160)
         keras.utils.set_random_seed(weights_seed)
@@ -45,7 +55,7 @@ def fit(pairs, tokenizer, tmp_path):
             optimizer = keras.optimizers.Adam(kt.WarmupSchedule(16, 4, scale=rate), use_ema=True)
             model.compile(optimizer, kt.MaskedCrossentropy(0.1), **options)
         history = model.fit(
-            data,
+            steps(data),
             epochs=epochs,
             verbose=0,
             shuffle=False,
@@ -62,7 +72,11 @@ def assert_identical(left, right):
     assert all(np.array_equal(a, b) for a, b in zip(left[0], right[0], strict=True))
 
 
-def test_a_crashed_run_ends_as_one_left_alone_and_replays_nothing(fit):
+def test_a_crashed_run_ends_as_one_left_alone_through_the_users_own_steps_and_replays_nothing(fit):
+    def steps(data):
+        return data.map(lambda x, y: ((x[0][:, :4], x[1]), y)).prefetch(3)
+
+    fit = partial(fit, steps=steps)
     expected = fit(folder=None)
     epoch = expected[2]
     with pytest.raises(Crash):
@@ -138,3 +152,52 @@ def test_averaging_takes_the_last_scheduled_checkpoints(tmp_path):
         checkpoints.save(step, {"weights": {"w": np.full(2, float(step))}}, {}, scheduled)
     assert checkpoints.average_weights(3, ["w"])["w"].tolist() == [5, 5]
     assert len(checkpoints.paths()) == 4
+
+
+@pytest.fixture
+def notebook(pairs, tokenizer, tmp_path):
+    """One model that several cells fit."""
+    data = kt.make_dataset(kt.Corpus.from_pairs(pairs[:30]), tokenizer, batch_tokens=160)
+    model = small_model(tokenizer.vocab_size)
+    model.compile(keras.optimizers.SGD(0.1), kt.MaskedCrossentropy())
+    return model, partial(model.fit, data, verbose=0, shuffle=False, checkpoint_dir=tmp_path, checkpoint_every=1)
+
+
+def test_fit_says_that_it_resumes_or_has_ended_and_never_goes_backwards(notebook, caplog):
+    model, fit = notebook
+    fit(epochs=1)
+    fit(epochs=2)
+    assert not fit(epochs=2).history
+    assert [message.split()[:4] for message in caplog.messages] == [
+        ["Going", "on", "from", "step"],
+        ["The", "run", "has", "already"],
+    ]
+    fit(checkpoint_dir=None)
+    newer = model.get_weights()
+    for _ in range(2):
+        with pytest.raises(kt.InputError, match="would undo that"):
+            fit(epochs=3)
+        model.compile(keras.optimizers.SGD(0.1), kt.MaskedCrossentropy())  # which forgets the optimizer's steps
+    assert all(map(np.array_equal, newer, model.get_weights()))
+
+
+def test_a_crashed_cell_can_be_run_again_and_a_callback_may_move_the_rate(notebook):
+    model, fit = notebook
+    halving = keras.callbacks.ReduceLROnPlateau("loss", factor=0.5, patience=0, min_delta=1e9)
+    fit(epochs=2, callbacks=[halving])
+    with pytest.raises(Crash):
+        fit(epochs=3, callbacks=[after(2, crash)])
+    assert len(fit(epochs=3).history["loss"]) == 1
+    assert float(model.optimizer.learning_rate) == pytest.approx(0.05)
+    assert np.isfinite(model.train_on_batch(*batch([2])))
+    model.optimizer.learning_rate = 0.3
+    with pytest.raises(kt.InputError, match="would undo that"):  # `train_on_batch` was not saved
+        fit(epochs=4)
+
+
+@pytest.mark.parametrize("step", ["shuffle", "cache", "take", "filter"])
+def test_a_step_that_would_make_resuming_inexact_is_refused_by_name(notebook, tmp_path, step):
+    model, fit = notebook
+    data = getattr(fit.args[0], step)(*{"cache": [], "filter": [lambda x, y: True]}.get(step, [2]))
+    with pytest.raises(kt.InputError, match=f"{step} step"):
+        model.fit(data.prefetch(1), checkpoint_dir=tmp_path)

@@ -4,11 +4,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import sacrebleu
 import tensorflow as tf
-from helpers import small_model, two_devices
+from helpers import randomize, small_model, two_devices
 
 import keras_transformer as kt
 from keras_transformer.training.cpu import lanes
+from keras_transformer.translation import graph
 
 
 @pytest.fixture(scope="module")
@@ -174,3 +176,64 @@ def test_a_newer_format_asks_for_an_upgrade(tmp_path):
     (tmp_path / "translator.json").write_text(json.dumps({"format_version": 3}))
     with pytest.raises(kt.InputError, match=r"translator\.json has format version 3.*Upgrade"):
         kt.Translator.load(tmp_path)
+
+
+def test_a_new_model_or_new_adapters_are_used_at_once(translator, tokenizer):
+    pair, changing = (["two hundred six"], ["zweihundertsechs"]), kt.Translator(translator.model, tokenizer)
+    scores = [changing.score(*pair)[0]]
+    changing.model = small_model(tokenizer.vocab_size)
+    scores += changing.score(*pair)
+    (projection := changing.model.decoder.layers[0].feed_forward.contract).enable_lora(2)
+    randomize(projection.weights[-1:])
+    scores += changing.score(*pair)
+    assert scores[0] > scores[1] + 5
+    assert abs(scores[1] - scores[2]) > 0.01
+    changing.model = small_model(99)
+    with pytest.raises(kt.InputError, match="tokenizers have"):
+        changing.score(*pair)
+
+
+def test_every_seed_shares_one_trace(translator):
+    options = {"sample": True, "temperature": 2.0, "n_best": 1}
+    drawn = {tuple(translator.translate(["two hundred six"] * 8, seed=seed, **options)) for seed in (1, 2, 2**62, 1)}
+    assert len(drawn) == 3
+    assert (
+        translator._graph(translator.options.with_changes(**options))._traces[False].experimental_get_tracing_count()
+        == 1
+    )
+
+
+def test_many_long_hypotheses_are_worked_through_a_few_lines_at_a_time(translator, monkeypatch):
+    rows, traced = [], graph.TextGraph.traced_translate
+    monkeypatch.setattr(graph.TextGraph, "traced_translate", lambda *args: rows.append(len(args[1])) or traced(*args))
+    found = translator.candidates(
+        ["six"] * 3, sample=True, n_best=256, max_length=16384, temperature=1e-40, top_p=1e-50
+    )
+    assert rows == [2, 1]
+    assert {each.text for candidates in found for each in candidates} == set(translator.translate(["six"], beam_size=1))
+
+
+def test_extreme_options_decode_or_are_refused_by_name(translator):
+    assert translator.translate(["six"], batch_size=2**40, length_penalty=1e3, max_source_pieces=2**40, max_length=6)[0]
+    for name, value in {"no_repeat_ngram": 2**31, "temperature": 10**400}.items():
+        with pytest.raises(kt.InputError, match=f"{name} must be"):
+            translator.translate(["six"], **{name: value})
+
+
+def test_saved_options_give_way_to_those_of_a_call():
+    assert kt.DecodingOptions(n_best=3).with_changes(beam_size=1).n_best == 1
+    sampling = kt.DecodingOptions(sample=True, temperature=0.5, top_k=3, mbr=16, n_best=9)
+    assert sampling.with_changes(sample=False, mbr=0) == kt.DecodingOptions(n_best=4)
+    with pytest.raises(kt.InputError, match="n_best=3 is more than beam_size=1"):
+        kt.DecodingOptions().with_changes(beam_size=1, n_best=3)
+
+
+def test_evaluate_gives_sacrebleus_scores_and_shows_a_bar_in_a_notebook(translator, pairs, notebook_stderr):
+    sources, references = zip(*pairs[:50], strict=True)
+    with notebook_stderr() as shown:
+        found = translator.evaluate(sources, references, tokenize="char")
+    assert found.bleu == sacrebleu.corpus_bleu(translator.translate(sources), [references], tokenize="char").score
+    assert "tok:char" in found.signature
+    assert "0/50" in shown.getvalue()
+    with pytest.raises(kt.InputError, match="49 references for 50"):
+        translator.evaluate(sources, references[1:])

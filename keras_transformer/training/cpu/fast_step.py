@@ -72,11 +72,15 @@ def sum_over_slices(
         scores, direct = score_in_chunks(values, tf.gather_nd(tf.reshape(labels, [-1]), real), label_smoothing, wanted)
         gradients = []
         if variables:
-            below = tape.gradient(hidden, variables, scale_loss(direct.hidden), tf.UnconnectedGradients.ZERO)
-            at_output = {id(each): gradient for each, gradient in zip(output, direct[1:], strict=True)}
-            for variable, gradient in zip(variables, map(tf.convert_to_tensor, below), strict=True):
-                own = at_output.get(id(variable))
-                gradients.append(gradient if own is None else gradient + scale_loss(own))
+            below = tape.gradient(hidden, variables, scale_loss(direct.hidden))
+            at_output = {
+                id(each): scale_loss(own) for each, own in zip(output, direct[1:], strict=True) if own is not None
+            }
+            for variable, gradient in zip(variables, below, strict=True):
+                parts = [
+                    tf.convert_to_tensor(each) for each in (gradient, at_output.get(id(variable))) if each is not None
+                ]
+                gradients.append(tf.add_n(parts) if parts else tf.zeros(variable.shape, variable.dtype))
         return gradients, TokenScores(*map(tf.reduce_sum, scores))
 
     def add_slices(first: tf.Tensor, sums: Any) -> tuple[tf.Tensor, Any]:

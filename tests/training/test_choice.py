@@ -1,0 +1,101 @@
+"""Which models take the fast step."""
+
+import logging
+
+import keras
+import pytest
+import tensorflow as tf
+from helpers import SMALL, batch, small_model, two_devices
+
+import keras_transformer as kt
+from keras_transformer.training import devices, strategies, updates
+from keras_transformer.training.cpu import choice
+
+
+class OwnLayer(kt.EncoderLayer):
+    pass
+
+
+class OwnCall(kt.Transformer):
+    def call(self, inputs, training=None, mask=None):
+        return 2 * super().call(inputs, training=training)
+
+
+def regularized():
+    model = small_model()
+    model.source_embedding.table.regularizer = keras.regularizers.L2()
+    return model
+
+
+CONFIG = kt.TransformerConfig.tiny(vocab_size=20, **SMALL)
+
+
+@pytest.mark.parametrize(
+    ("make", "options", "reason"),
+    [
+        (small_model, {"metrics": [kt.MaskedAccuracy()], "accumulation_steps": 2}, "float32 on a CPU"),
+        (lambda: small_model(dtype="mixed_float16"), {}, "float16"),
+        (small_model, {"jit_compile": True}, "XLA"),
+        (small_model, {"loss": "mse"}, "loss is not MaskedCrossentropy"),
+        (small_model, {"metrics": ["accuracy"]}, "whole logits"),
+        (small_model, {"loss_weights": [2.0]}, "weighted"),
+        (regularized, {}, "regularizer"),
+        (lambda: kt.Transformer(CONFIG, encoder_layer=OwnLayer), {}, "layers of your own"),
+        (lambda: OwnCall(CONFIG), {}, "call is not"),
+    ],
+)
+def test_the_choice_and_its_reason(make, options, reason):
+    model = make()
+    model.compile(**{"loss": kt.MaskedCrossentropy(), **options})
+    chosen = choice.choose_step(model)
+    assert (chosen.fast, reason in chosen.reason) == (reason == "float32 on a CPU", True)
+
+
+def test_the_choice_is_logged_once_and_obeyed(caplog, monkeypatch):
+    monkeypatch.setattr(choice, "on_cpu", lambda: False)
+    monkeypatch.setattr("keras_transformer.training.steps.fast_step", None)
+    model = small_model()
+    model.compile("sgd", kt.MaskedCrossentropy(), run_eagerly=True)
+    with caplog.at_level(logging.INFO, "keras_transformer"):
+        model.fit(*batch([2, 3]), batch_size=1, verbose=0)
+    assert caplog.messages == ["Training takes the plain step, as there is an accelerator."]
+
+
+def test_xla_on_several_devices_is_dropped_aloud(caplog):
+    with two_devices().scope():
+        model = small_model()
+    model.compile(loss=kt.MaskedCrossentropy(), jit_compile=True)
+    assert (model.jit_compile, "XLA works on one device only" in caplog.text) == (False, True)
+    assert devices.describe_devices(two_devices()) == "2 x CPU"
+
+
+def test_a_gpu_that_tensorflow_cannot_use_is_reported(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(devices, "NVIDIA_DEVICES", tmp_path)
+    (tmp_path / "nvidia0").touch()
+    devices.warn_of_unused_gpu()  # the tests hide every GPU on purpose
+    assert not caplog.text
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    devices.warn_of_unused_gpu()
+    assert '".[gpu]"' in caplog.text
+
+
+@pytest.mark.parametrize(("name", "expected"), [("mine", ["connect", "initialize"]), ("local", ["initialize"])])
+def test_a_named_tpu_is_connected_to_before_it_is_initialized(monkeypatch, name, expected):
+    calls = []
+    monkeypatch.setenv("TPU_NAME", name)
+    monkeypatch.setattr(tf.distribute.cluster_resolver, "TPUClusterResolver", str)
+    monkeypatch.setattr(tf.config, "experimental_connect_to_cluster", lambda _: calls.append("connect"))
+    monkeypatch.setattr(tf.tpu.experimental, "initialize_tpu_system", lambda _: calls.append("initialize"))
+    monkeypatch.setattr(tf.distribute, "TPUStrategy", str)
+    assert (strategies.make_strategy("auto"), calls) == (name, expected)
+
+
+def test_a_tpu_would_get_a_trace_with_known_sizes_for_each_shape(monkeypatch):
+    monkeypatch.setattr(updates, "on_tpu", lambda _: True)
+    model, shapes = small_model(), []
+    model.compile(loss=kt.MaskedCrossentropy())
+    run = updates.traced_once(model, lambda data: shapes.append(data.shape.as_list()) or data)
+    batches = iter(tf.data.Dataset.range(1, 4).repeat(2).map(lambda width: tf.zeros([8, width])))
+    for _ in range(6):
+        run(batches)
+    assert shapes == [[8, 1], [8, 2], [8, 3]]
