@@ -37,11 +37,12 @@ class Network:
     encoder: Encoder
     decoder: Decoder
 
-    def encode(self, source: Tensor, training: bool | None = None, **options: Any) -> Tensor:
-        return self.encoder(self.source_embedding(source, training=training), training=training, **options)
+    def encode(self, source: Tensor, weights: bool = False, **mode: bool) -> Tensor:
+        """`mode` is `training=`, or nothing, which leaves that to Keras. `weights` adds the attention weights."""
+        return self.encoder(self.source_embedding(source, **mode), return_attention_scores=weights, **mode)
 
-    def decode(self, target: Tensor, memory: Tensor, training: bool | None = None, **options: Any) -> Tensor:
-        return self.decoder(self.target_embedding(target, training=training), memory, training=training, **options)
+    def decode(self, target: Tensor, memory: Tensor, weights: bool = False, **mode: bool) -> Tensor:
+        return self.decoder(self.target_embedding(target, **mode), memory, return_attention_scores=weights, **mode)
 
     def project(self, hidden: Tensor) -> Tensor:
         return self.target_embedding(hidden, reverse=True)
@@ -123,8 +124,8 @@ class Transformer(ExactTraining, keras.Model):
 
     def attention_weights(self, source: Tensor, target: Tensor) -> dict[str, list[Tensor]]:
         """Under "encoder", "decoder" and "cross", each layer's weights `[batch, heads, queries, keys]`."""
-        memory, encoder = self.network.encode(source, return_attention_scores=True)
-        _, decoder = self.network.decode(target, memory, return_attention_scores=True)
+        memory, encoder = self.network.encode(source, weights=True)
+        _, decoder = self.network.decode(target, memory, weights=True)
         return {"encoder": encoder, "decoder": [w["self"] for w in decoder], "cross": [w["cross"] for w in decoder]}
 
     def _network_behind_call(self) -> Network | None:

@@ -19,6 +19,16 @@ tf.config.set_logical_device_configuration(
 )
 
 
+# `make test-oldest` runs these.
+CORE = ("test_formulas", "test_model", "test_exact", "test_resume", "test_translator", "test_released", "test_folder")
+CORE += ("test_keras_private", "test_onednn", "test_batching", "test_tokenizer", "test_saved_model")
+
+
+def pytest_itemcollected(item):
+    if item.path.stem in CORE:
+        item.add_marker("core")
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     keras.utils.set_random_seed(0)
@@ -27,8 +37,10 @@ def seeded():
 @pytest.fixture(autouse=True, scope="module")
 def forget_old_graphs():
     """TensorFlow builds a graph more slowly while many others are alive."""
+    gc.unfreeze()
     keras.backend.clear_session(free_memory=False)
     gc.collect()
+    gc.freeze()  # or every collection walks all of TensorFlow again
 
 
 @pytest.fixture(scope="session")

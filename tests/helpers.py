@@ -9,7 +9,9 @@ import tensorflow as tf
 import keras_transformer as kt
 
 SMALL = {"encoder_layers": 1, "decoder_layers": 1, "d_model": 16, "d_ff": 32, "num_heads": 2, "dropout": 0.0}
+LEAN = {"use_bias": False, "norm": "rms"}  # half the variables: tracing is most of a training test's time
 SMALL_FLAGS = [part for name, value in SMALL.items() for part in (f"--{name.replace('_', '-')}", str(value))][:-2]
+SMALL_FLAGS += ["--no-use-bias", "--norm", "rms"]
 COMMAND = [sys.executable, "-m", "keras_transformer"]
 VARIANTS = {
     "post_norm": {"norm_first": False},

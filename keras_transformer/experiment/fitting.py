@@ -39,8 +39,8 @@ def fit(model: Transformer, plan: Plan, folder: RunFolder) -> Outcome:
             raise InputError(f"The translator in {folder.path / place} is not this run's. Move it, and run this again.")
 
     def begin(logs: object) -> None:  # by now the checkpoint has accepted the settings
-        folder.begin(plan.recipe, plan.with_model(model))
         if trains and folder.writes:
+            folder.begin(plan.recipe, plan.with_model(model))
             _announce(model, plan)
 
     try:

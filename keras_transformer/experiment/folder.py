@@ -66,11 +66,10 @@ class RunFolder:
 
     def begin(self, recipe: Recipe, stored: Stored) -> None:
         """Before the first step, write all but the weights, so that each checkpoint can be opened as a translator."""
-        if self.writes:
-            storage.save(self.checkpoints.folder, stored, with_weights=False)
-            path = self.path / SETTINGS
-            if not (self.checkpoints.paths() and path.exists() and Recipe.read(path, {}).to_toml() == recipe.to_toml()):
-                write_bytes(path, recipe.to_toml())
+        storage.save(self.checkpoints.folder, stored, with_weights=False)
+        path = self.path / SETTINGS
+        if not (self.checkpoints.paths() and path.exists() and Recipe.read(path, {}).to_toml() == recipe.to_toml()):
+            write_bytes(path, recipe.to_toml())  # only then, as a user may have added comments
 
     def holds_others_translator(self, signer: str, place: str = "") -> bool | None:
         """None for one in format 1, which does not say who wrote it."""

@@ -66,7 +66,8 @@ def _suits_length(settings: Settings) -> bool:
 def with_batch_size(settings: Settings, corpus: Corpus) -> Settings:
     if settings.batch_tokens is None and settings.epochs and _suits_length(settings):
         tokens = settings.epochs * sum(len(target.encode()) for _, target in corpus) / BYTES_PER_TOKEN
-        return fill(settings, batch_tokens=2 ** min(max(round(math.log2(1 + 0.87 * tokens**0.5)), 8), 13))
+        wanted = 0.87 * tokens**0.5 * (1 if settings.preset == "tiny" else 2)  # a wide model's update costs more
+        return fill(settings, batch_tokens=2 ** min(max(round(math.log2(1 + wanted)), 8), 13))
     return fill(settings, batch_tokens=2048 if settings.preset == "tiny" else 1024 if settings.init_from else 4096)
 
 

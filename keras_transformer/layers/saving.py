@@ -30,7 +30,8 @@ class Composite(keras.Layer):
     def _pass_on_freezing(self) -> None:
         """Call it once the parts exist. Keras hands `trainable=False` only to those that it has at the time."""
         if not self.trainable:
-            self.trainable: bool = False
+            for layer in named_layers(self).values():
+                layer.trainable = False
 
 
 def changes_to_parts(root: keras.Layer) -> dict[str, Any]:

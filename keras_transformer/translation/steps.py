@@ -67,9 +67,11 @@ def _differing_steps(model: Transformer) -> str | None:
     with tf.init_scope():
         ids = tf.constant([[2, 1, 3, 1][: model.max_positions]])
         step, state = cached_step(model, model.target_embedding.output_projection(), ids)
+        logits = []
         for position in range(ids.shape[1]):
-            logits, state = step(ids[:, position], position, state)
-        same = logits_agree(logits, model((ids, ids), training=False)[:, -1], model.compute_dtype)
+            scores, state = step(ids[:, position], position, state)
+            logits.append(scores)
+        same = logits_agree(tf.stack(logits, axis=1), model((ids, ids), training=False), model.compute_dtype)
     return None if same else "the model's cached steps give other logits than its call"
 
 

@@ -7,7 +7,7 @@ import tempfile
 
 import pytest
 import sacrebleu
-from helpers import COMMAND, SMALL, write_pairs
+from helpers import COMMAND, LEAN, SMALL, write_pairs
 
 import keras_transformer as kt
 from keras_transformer.cli import demo, translate
@@ -102,7 +102,7 @@ def test_a_bad_line_costs_no_other(cli, saved, translator, tmp_path, flags):
 
 
 def test_the_demo_trains_tests_and_exports(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(demo, "SIZES", {**SMALL, "d_model": 32, "d_ff": 64})
+    monkeypatch.setattr(demo, "SIZES", {**SMALL, **LEAN, "d_model": 32, "d_ff": 64})
     monkeypatch.setattr(demo, "STEPS", 300)
     status, output, _ = cli("demo", "--out", tmp_path)
     right = int(re.search(r"Exactly right: (\d+) of 500", output)[1])

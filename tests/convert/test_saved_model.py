@@ -116,7 +116,12 @@ def test_threads_get_the_answers_of_a_single_thread(server, sources):
 def test_every_variant_exports_with_two_vocabularies(pairs, sources, tmp_path):
     corpus = kt.Corpus.from_pairs(pairs)
     source, target = (kt.Tokenizer.train(corpus, vocab_size=300, side=side) for side in ("source", "target"))
-    models = [randomize(small_model(300, target_vocab_size=300, **options)) for options in list(VARIANTS.values())[2:]]
+    variants = [
+        VARIANTS["learned"] | VARIANTS["own_dims"],
+        VARIANTS["rotary_rms_swiglu"],
+        VARIANTS["relative_grouped_gelu"],
+    ]
+    models = [randomize(small_model(300, target_vocab_size=300, use_bias=False, **options)) for options in variants]
     members = [kt.Translator(model, source, target_tokenizer=target, beam_size=2, max_length=6) for model in models]
     everything = kt.Translator.ensemble(members)
     answer = Server(everything.export(tmp_path)).predict(text=encoded(sources[:4]))

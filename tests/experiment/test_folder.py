@@ -5,7 +5,7 @@ import shutil
 import keras
 import numpy as np
 import pytest
-from helpers import SMALL, small_model
+from helpers import LEAN, SMALL, small_model
 
 import keras_transformer as kt
 from keras_transformer import plots
@@ -21,7 +21,7 @@ def train(pairs):
     def run(out, **changes):
         settings = {"vocab_size": 320, "batch_tokens": 128, "steps": 6, "optimizer": "adam", "schedule": "inverse_sqrt"}
         settings |= {"warmup_steps": 2, "checkpoint_every": 2, "decoding": {"beam_size": 1}}
-        return kt.train(corpus=kt.Corpus.from_pairs(pairs[:150]), out=out, **SMALL, **{**settings, **changes})
+        return kt.train(corpus=kt.Corpus.from_pairs(pairs[:150]), out=out, **SMALL, **LEAN, **{**settings, **changes})
 
     return run
 

@@ -40,6 +40,12 @@ def log(folder):
     return list(csv.DictReader((folder / "log.csv").read_text().splitlines()))
 
 
+def perplexity(folder, pairs):
+    translator = kt.Translator.load(folder)
+    tokens = sum(translator.target_tokenizer.count_pieces(target) + 1 for _, target in pairs)
+    return np.exp(-sum(translator.score(*zip(*pairs, strict=True))) / tokens)
+
+
 def weights(folder):
     return kt.Translator.load(folder).model.get_weights()
 
@@ -56,8 +62,7 @@ def test_a_run_leaves_an_averaged_translator_its_logs_and_its_settings(train, va
         (row for row in log(folder) if row["val_loss"]),
         key=lambda row: (float(row["val_bleu"]), -float(row["val_loss"])),
     )
-    scores = kt.Translator.load(folder / "best").evaluate(*zip(*pairs[200:210], strict=True), beam_size=1)
-    assert float(best["val_chrf"]) == pytest.approx(scores.chrf) != 0
+    assert float(best["val_perplexity"]) == pytest.approx(perplexity(folder / "best", pairs[200:210]), rel=1e-4)
     events = [
         Event.FromString(record.numpy())
         for record in TFRecordDataset(list(map(str, (folder / "tensorboard").iterdir())))

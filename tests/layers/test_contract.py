@@ -1,5 +1,7 @@
 """What every layer and variant promises, on whichever back end KERAS_BACKEND names."""
 
+import warnings
+
 import keras
 import numpy as np
 import pytest
@@ -229,14 +231,16 @@ def freeze(model):
     model.get_layer("encoder").layers[0].trainable = False
 
 
+def quantize(model):
+    with warnings.catch_warnings(action="ignore"):  # of the layers that have no kernel
+        model.quantize("int8")
+
+
 def adapt(model):
     model.get_layer("encoder").layers[0].self_attention.to_query.enable_lora(2, lora_alpha=4)
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize(
-    "change", [freeze, adapt, lambda model: model.quantize("int8")], ids=["freeze", "lora", "int8"]
-)
+@pytest.mark.parametrize("change", [freeze, adapt, quantize], ids=["freeze", "lora", "int8"])
 @pytest.mark.parametrize("make", [small_model, in_a_model_of_layers])
 def test_frozen_adapted_and_quantized_parts_reload_as_they_were(make, change, tmp_path):
     model, ids = randomize(make()), (IDS[1], IDS[0])

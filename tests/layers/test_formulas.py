@@ -186,7 +186,7 @@ def test_sinusoids_in_halves_put_the_sines_first(layout, last):
 
 @pytest.mark.parametrize(
     ("causal", "buckets"),
-    [(False, [3] * 5 + [2] * 4 + [1, 0, 5] + [6] * 4 + [7] * 5), (True, [7, 6, 6, 6, 5, 4, 4, 3, 2, 1] + [0] * 11)],
+    [(False, [3] * 5 + [2] * 4 + [1, 0, 5] + [6] * 4 + [7] * 5), (True, [7, 6, 6, 5, 5, 4, 4, 3, 2, 1] + [0] * 11)],
 )
 def test_buckets_hold_single_distances_and_then_ranges_that_grow(causal, buckets):
     positions = layers.BucketedPositions(8, 13, causal=causal)

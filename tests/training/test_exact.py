@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import batch, randomize, small_model, two_devices, update_error
+from helpers import LEAN, batch, randomize, small_model, two_devices, update_error
 
 import keras_transformer as kt
 from keras_transformer.layers.dropout import Dropout
@@ -33,11 +33,11 @@ def train(data, optimizer, *, strategy=None, stock=False, loss=None, dtype=None,
     """`stock` trains the same graph as a plain `keras.Model`."""
     keras.utils.set_random_seed(0)
     with (strategy or tf.distribute.get_strategy()).scope():
-        model = small_model(dtype=dtype, **options.pop("sizes", {}))
+        model = small_model(dtype=dtype, **options.pop("sizes", LEAN))
         if prepare:
             prepare(model)
         if stock:
-            model = keras.Model(model.input, model.output)
+            model, options["run_eagerly"] = keras.Model(model.input, model.output), True
         metrics = options.pop("metrics", lambda: [kt.MaskedAccuracy(), kt.Perplexity()])()
         model.compile(optimizer(), loss or kt.MaskedCrossentropy(0.1), metrics=metrics, **options)
     before = model.get_weights()
@@ -57,8 +57,8 @@ def reference():
     return train(dataset((0, 7)), sgd(), stock=True, epochs=2)
 
 
-def test_one_device_equals_stock_keras(reference):
-    assert_same(reference, train(dataset((0, 7)), sgd(), epochs=2))
+def test_one_device_equals_stock_keras():
+    assert_same(*(train(dataset((0, 7)), sgd(), epochs=2, sizes={}, stock=stock) for stock in (True, False)))
 
 
 @pytest.mark.parametrize("options", [{}, {"loss_weights": [1.0]}], ids=["fast_step", "plain_step"])
@@ -196,6 +196,7 @@ def regularize(model):
     ids=["loss", "summed_loss", "metric", "regularizer", "sample_weight"],
 )
 def test_anything_else_compiled_gives_the_result_of_keras(options, data):
+    options = {**options, "run_eagerly": True}  # other tests trace the plain step
     expected = train(dataset((0, 7), data=data), sgd(), stock=True, **options)
     assert_same(expected, train(dataset((0, 7), data=data), sgd(), **options))
     divided = train(dataset((0, 7), data=data), sgd(), strategy=two_devices(), **options)
@@ -204,7 +205,7 @@ def test_anything_else_compiled_gives_the_result_of_keras(options, data):
 
 def test_the_logged_loss_weighs_batches_by_their_tokens(reference):
     model = reference[3]
-    ours = small_model()
+    ours = small_model(**LEAN)
     ours.set_weights(model.get_weights())
     ours.compile(loss=kt.MaskedCrossentropy(0.1))
     whole = float(kt.MaskedCrossentropy(0.1)(BATCH[1], model(BATCH[0])))

@@ -1,10 +1,14 @@
-"""A Keras release that drops one of these names fails here, by that name."""
+"""A Keras or TensorFlow release that drops one of these names fails here, by that name."""
 
 import keras
 import pytest
+import tensorflow as tf
 from helpers import batch, small_model
 
 import keras_transformer as kt
+from keras_transformer.experiment import presets
+from keras_transformer.experiment.settings import Settings
+from keras_transformer.training.keras_private import has_current_muon
 
 
 @pytest.mark.parametrize("name", ["_maybe_symbolic_build", "_symbolic_build", "_loss_tracker", "_flatten_layers"])
@@ -30,8 +34,22 @@ def test_a_built_adam_has(name):
     assert hasattr(adam, name)
 
 
+@pytest.mark.skipif(not has_current_muon(), reason="an older Muon is left as it is")
 def test_muon_has_adamw_update_step():
     assert hasattr(keras.optimizers.Muon, "_adamw_update_step")
+
+
+def test_without_the_current_muon_a_run_takes_adam_aloud(monkeypatch, caplog):
+    assert has_current_muon() == (tuple(map(int, keras.__version__.split(".")[:2])) >= (3, 13))
+    monkeypatch.setattr(presets, "has_current_muon", lambda: False)
+    assert (presets.with_length(Settings()).optimizer, "takes Adam" in caplog.text) == ("adam", True)
+    with pytest.raises(kt.InputError, match="Upgrade Keras"):
+        presets.with_length(Settings(optimizer="muon"))
+
+
+def test_a_data_set_has_inputs_and_classes_named_after_its_steps():
+    (inner,) = (outer := tf.data.Dataset.range(1).map(abs).prefetch(1))._inputs()
+    assert (type(outer).__name__, type(inner).__name__) == ("_PrefetchDataset", "_MapDataset")
 
 
 def test_a_dropout_seed_is_called_seed_generator_state():

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import batch, small_model, two_devices
+from helpers import LEAN, batch, small_model, two_devices
 
 import keras_transformer as kt
 from keras_transformer.training.checkpoints import Checkpoints
@@ -51,7 +51,7 @@ def fit(pairs, tokenizer, tmp_path):
         data = kt.make_dataset(kt.Corpus.from_pairs(pairs[:count]), tokenizer, batch_tokens=160)
         keras.utils.set_random_seed(weights_seed)
         with (strategy or tf.distribute.get_strategy()).scope():
-            model = small_model(tokenizer.vocab_size, dropout=0.2)
+            model = small_model(tokenizer.vocab_size, dropout=0.2, **LEAN)
             optimizer = keras.optimizers.Adam(kt.WarmupSchedule(16, 4, scale=rate), use_ema=True)
             model.compile(optimizer, kt.MaskedCrossentropy(0.1), **options)
         history = model.fit(
@@ -100,7 +100,7 @@ def test_more_epochs_continue_an_accumulating_run_on_two_devices(fit):
 def test_a_signal_saves_first(fit, tmp_path, number, error):
     handler = signal.getsignal(number)
     with pytest.raises(error):
-        fit(after(3, lambda: os.kill(os.getpid(), number)), every=1000)
+        fit(after(3, lambda: os.kill(os.getpid(), number)), every=1000, run_eagerly=True)
     assert Checkpoints(tmp_path / "run").latest_state()["position"] == 3
     assert signal.getsignal(number) == handler
 
@@ -124,7 +124,7 @@ def test_a_full_disk_keeps_the_last_good_checkpoint(fit, tmp_path, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with pytest.raises(OSError, match="step-00000006"):
-        fit(after(5, lambda: monkeypatch.setattr(os, "fsync", no_space)))
+        fit(after(5, lambda: monkeypatch.setattr(os, "fsync", no_space)), run_eagerly=True)
     assert sorted(path.name for path in (tmp_path / "run").iterdir()) == [
         ".lock",
         "step-00000002.npz",
@@ -135,7 +135,7 @@ def test_a_full_disk_keeps_the_last_good_checkpoint(fit, tmp_path, monkeypatch):
 def test_a_non_finite_loss_stops_the_run_before_it_is_saved(fit, tmp_path):
     spoil = after(3, lambda: spoil.model.weights[0].assign(spoil.model.weights[0] * np.nan))
     with pytest.raises(FloatingPointError, match="not finite at step 4"):
-        fit(spoil)
+        fit(spoil, run_eagerly=True)
     assert Checkpoints(tmp_path / "run").latest_state()["position"] == 2
 
 
@@ -158,7 +158,7 @@ def test_averaging_takes_the_last_scheduled_checkpoints(tmp_path):
 def notebook(pairs, tokenizer, tmp_path):
     """One model that several cells fit."""
     data = kt.make_dataset(kt.Corpus.from_pairs(pairs[:30]), tokenizer, batch_tokens=160)
-    model = small_model(tokenizer.vocab_size)
+    model = small_model(tokenizer.vocab_size, **LEAN)
     model.compile(keras.optimizers.SGD(0.1), kt.MaskedCrossentropy())
     return model, partial(model.fit, data, verbose=0, shuffle=False, checkpoint_dir=tmp_path, checkpoint_every=1)
 

@@ -108,10 +108,7 @@ def test_a_subclass_that_the_cache_cannot_follow_is_kept_and_decoded_rightly(
     live.save(tmp_path)
     loaded, ids = kt.Translator.load(tmp_path), batch([3, 2])[0]
     np.testing.assert_array_equal(array(loaded.model(ids)), array(live.model(ids)))
-    if arguments.get("decoder_layer") is AlibiEverywhere:
-        assert loaded._graph(loaded.options)._cached == [False]
-    else:
-        assert_search_follows_call(loaded)
+    assert_search_follows_call(loaded)
     assert reason in caplog.text
 
 
@@ -133,10 +130,12 @@ def test_a_subclass_that_changes_no_output_is_stored_as_the_stock_class(tokenize
 
 def test_a_class_that_is_not_defined_is_named_and_never_imported(tokenizer, tmp_path):
     translator_of(tokenizer, decoder_layer=AlibiDecoderLayer).save(tmp_path)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(AlibiDecoderLayer, "__name__", "Renamed")
+    AlibiDecoderLayer.__name__ = "Renamed"
+    try:
         with pytest.raises(kt.InputError, match=r"'AlibiDecoderLayer'.*define or import"):
             kt.Translator.load(tmp_path)
+    finally:
+        AlibiDecoderLayer.__name__ = "AlibiDecoderLayer"
     manifest = json.loads((tmp_path / "translator.json").read_text())
     (tmp_path / "translator.json").write_text(json.dumps({**manifest, "classes": {}}))
     with pytest.raises(kt.InputError, match=r"classes is \{\}"):

@@ -29,7 +29,7 @@ def fast_step(
 
     def factors(ids: Any) -> Factors:
         source, target = keras.tree.flatten(ids)
-        hidden = network.decode(target, network.encode(source, training), training)
+        hidden = network.decode(target, network.encode(source, training=training), training=training)
         return Factors(hidden, *network.target_embedding.output_weights())
 
     seeds, scale = dropout_seeds(model) if training else [], model.optimizer.scale_loss if variables else tf.identity

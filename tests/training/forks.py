@@ -1,0 +1,29 @@
+"""Real processes, forked from one that has imported TensorFlow and done nothing else. An import takes seconds."""
+
+import ctypes
+import multiprocessing
+import os
+import sys
+
+CONTEXT = multiprocessing.get_context("forkserver")
+CONTEXT.set_forkserver_preload(["keras_transformer.experiment.train", "keras_transformer.cli", "pytest"])
+
+
+def fork(function, *arguments, variables=(), network_of=None):
+    """`network_of` is the id of a process whose user and network namespaces the new one enters."""
+    process = CONTEXT.Process(target=_run, args=(function, arguments, dict(variables), network_of), daemon=True)
+    process.start()
+    return process
+
+
+def status(process):
+    process.join(300)
+    return process.exitcode
+
+
+def _run(function, arguments, variables, network_of):
+    os.environ.update(variables)
+    for kind in ("user", "net") if network_of else ():
+        with open(f"/proc/{network_of}/ns/{kind}") as namespace:
+            assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
+    sys.exit(function(*arguments))
