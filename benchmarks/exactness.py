@@ -48,9 +48,8 @@ def main():
             for work in (their_scores, their_greedy)
         )
     sources, targets = zip(*pairs, strict=True)
-    print(
-        f"The largest difference in log-probability: {np.abs(np.subtract(ours.score(sources, targets), scores)).max():.1e}"
-    )
+    difference = np.abs(np.subtract(ours.score(sources, targets), scores)).max()
+    print(f"The largest difference in log-probability: {difference:.1e}")
     index = {piece: at for at, piece in enumerate(ours.tokenizer.pieces(range(ours.tokenizer.vocab_size)))}
     found = (
         ours.tokenizer.original_ids(map(index.get, best.pieces))

@@ -60,7 +60,7 @@ def sections():
                 yield from describe(name, thing)
         if module is kt:
             yield f"Also here, from `layers`: {', '.join(name for name in kt.__all__ if name in kt.layers.__all__)}."
-    yield "## Settings of `train`\n\nEach is a keyword, a flag and a TOML key. An empty default is the preset's to choose."
+    yield "## Settings of `train`\n\nEach is a keyword, a flag and a TOML key. The preset chooses an empty default."
     yield "\n".join(option_table(Settings))
 
 

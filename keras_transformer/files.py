@@ -1,5 +1,6 @@
 """Local paths, and writes that either happen whole or leave the old file alone."""
 
+import errno
 import fcntl
 import os
 import re
@@ -13,6 +14,7 @@ from typing import BinaryIO, TypeAlias
 from keras_transformer.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def local_path(path: PathLike) -> Path:

@@ -30,7 +30,10 @@ from keras_transformer.training.exact import ExactTraining
 
 @dataclasses.dataclass(frozen=True)
 class Network:
-    """The forward pass. Every path, from training to serving, is `project(decode(target, encode(source)))`."""
+    """The forward pass: `project(decode(target, encode(source)))`.
+
+    Training, scoring and the attention pictures are made of these three. A search has `Decoder.step` for `decode`.
+    """
 
     source_embedding: PositionalEmbedding
     target_embedding: PositionalEmbedding

@@ -12,7 +12,7 @@ import numpy as np
 import safetensors
 
 from keras_transformer.errors import InputError
-from keras_transformer.files import PathLike, local_path
+from keras_transformer.files import NO_ROOM, PathLike, local_path
 
 SMALL_FILES = ["*.json", "*.model", "*.spm", "README.md"]
 WEIGHT_FILES = {"model.safetensors": "model*.safetensors", "pytorch_model.bin": "pytorch_model*.bin"}
@@ -82,7 +82,9 @@ class Repository:
             problem = f"has no revision {self.revision!r} on Hugging Face. Check it"
         except errors.RepositoryNotFoundError:
             problem = "is no folder, and Hugging Face has no such model that you may read. Check the name, or log in"
-        except (errors.LocalEntryNotFoundError, errors.HfHubHTTPError, ConnectionError) as error:
+        except Exception as error:  # each of its HTTP clients has errors of its own, for proxies too
+            if getattr(error, "errno", None) in NO_ROOM:
+                raise
             cause = str(error.__cause__ or error).strip().partition("\n")[0]
             problem = (
                 f"is not in the cache, and cannot be downloaded ({cause:.150}). Check the network and HF_HUB_OFFLINE, "

@@ -45,4 +45,5 @@ def _meaning(code: str) -> tuple[str | None, ...] | None:
         return None
     # Bokmål is what "no" stands for, and the models call it either.
     name = "nb" if language.language == "no" else language.language
-    return name, language.maximize().script, language.territory
+    script = language.maximize().script
+    return name, "Hang" if script == "Kore" else script, language.territory  # as the models name Korean's

@@ -147,5 +147,8 @@ def _read(weight: Weight, tensors: Tensors, shape: tuple[int, ...]) -> np.ndarra
     if array.shape != shape:
         raise MismatchError(f"{stored[0]} has the shape {array.shape}, where {shape} is expected")
     if twin := next((name for name in stored[1:] if not np.array_equal(tensors[name](), array)), None):
-        raise MismatchError(f"{twin} should be tied to {stored[0]}, but differs")
+        raise InputError(
+            f"The model ties {twin} to {stored[0]}, but they are stored with different values. Its files are faulty: "
+            "ask its makers, or try another --revision."
+        )
     return array if weight.factor == 1 else array * np.float32(weight.factor)

@@ -77,7 +77,8 @@ def _stack(stack: str, config: Mapping[str, Any]) -> Iterator[tuple[str, Weight]
 def text(repository: Repository, config: Mapping[str, Any], request: Request) -> Text:
     (segmenter, pieces), (words, controls) = read_segmenter(repository, "spiece.model"), added_tokens(repository)
     ids, pad = {piece: index for index, piece in enumerate(pieces)} | words, config.get("pad_token_id", 0)
-    special = pad, ids["<unk>"], config.get("decoder_start_token_id") or pad, config.get("eos_token_id", 1)
+    start = config.get("decoder_start_token_id")
+    special = pad, ids["<unk>"], pad if start is None else start, config.get("eos_token_id", 1)
     side = Side(segmenter, ids, controls, special, config["vocab_size"])
 
     prefix, languages = request.prefix, (request.source_language, request.target_language)

@@ -46,7 +46,7 @@ def beam_search(
     start: tf.Tensor | int = START,
     end: int = END,
 ) -> Decoded:
-    """The `n_best` hypotheses by log p / ((5 + length) / 6) ** length_penalty.
+    """The `n_best` hypotheses by log p / ((5 + length) / 6) ** length_penalty (Wu et al. 2016).
 
     A sentence leaves the batch when no live beam can beat what it will return. A hypothesis that
     reaches its limit competes as it is.

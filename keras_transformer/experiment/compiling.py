@@ -69,7 +69,7 @@ def _schedule(settings: Settings, d_model: int, total_steps: int) -> keras.optim
     assert settings.learning_rate and settings.warmup_steps  # the preset has filled them in
     peak, warmup = settings.learning_rate, settings.warmup_steps
     if settings.schedule == "inverse_sqrt":
-        return WarmupSchedule(d_model, warmup, scale=peak * (d_model * warmup) ** 0.5)
+        return WarmupSchedule(d_model, warmup, scale=peak * (d_model * warmup) ** 0.5)  # 1 at the paper's own peak
     if warmup > total_steps:
         raise InputError(f"warmup_steps={warmup} is more than the run's {total_steps} steps. Shorten the warm-up.")
     return LinearSchedule(peak, warmup_steps=warmup, total_steps=total_steps)

@@ -3,15 +3,16 @@
 import logging
 import math
 
+import numpy as np
+
 from keras_transformer.experiment.fitting import Outcome
-from keras_transformer.experiment.folder import BEST, RunFolder
+from keras_transformer.experiment.folder import Author, RunFolder
 from keras_transformer.experiment.monitor import check_loss
 from keras_transformer.experiment.preparation import Plan
 from keras_transformer.layers.names import named_weights
 from keras_transformer.model import Transformer
 from keras_transformer.training.loss import MaskedCrossentropy
 from keras_transformer.training.weights import copy_weights, ema_weights
-from keras_transformer.translation import storage
 from keras_transformer.translation.copies import blank_copy
 from keras_transformer.translation.translator import Translator
 
@@ -22,12 +23,13 @@ CHECKED_ROWS = 8
 
 def deliver(model: Transformer, plan: Plan, outcome: Outcome, folder: RunFolder) -> Translator:
     result = outcome.validation.translator.model if outcome.validation else blank_copy(model)
-    if reason := _take_last_weights(model, result, plan, outcome, folder):
+    copy_weights(model, result, _averages(model, plan, folder))
+    if reason := _why_best_instead(plan, outcome):
         logger.info(f"{reason}. The translator is the one that validated best, at step {outcome.record.best_step:,}.")
-        copy_weights(storage.load(folder.path / BEST).model, result)
+        copy_weights(folder.best(plan.signer).model, result)
     _check_not_diverged(result, plan, outcome)
     stored = plan.with_model(result)
-    if not outcome.trained and folder.holds_others_translator(plan.signer) is not False:
+    if not outcome.trained and folder.author(plan.signer) is not Author.THIS_RUN:
         logger.warning(f"The translator in {folder.path} may have been saved since the run ended, so it stays.")
     else:
         folder.save(stored, plan.signer)
@@ -35,23 +37,24 @@ def deliver(model: Transformer, plan: Plan, outcome: Outcome, folder: RunFolder)
     return Translator._from_stored(stored, folder.path)
 
 
-def _take_last_weights(
-    model: Transformer, result: Transformer, plan: Plan, outcome: Outcome, folder: RunFolder
-) -> str | None:
-    """Put them, or their average, into `result`. Or else give the reason why the best ones must be delivered."""
-    record, count = outcome.record, plan.settings.average_checkpoints
-    if record.out_of_patience(plan.settings) and folder.writes:
-        return f"Stopped early, after {record.stale} validations with no gain"
-    scores = record.rows[-1]
-    if count > 1 and folder.writes:
+def _averages(model: Transformer, plan: Plan, folder: RunFolder) -> dict[str, np.ndarray]:
+    """What stands in for the last weights, if anything does."""
+    if (count := plan.settings.average_checkpoints) > 1 and folder.writes:
         logger.info(f"Averaging the last {min(count, len(folder.checkpoints.scheduled()))} checkpoints.")
-        copy_weights(model, result, folder.checkpoints.average_weights(count, named_weights(model)))
-        if outcome.validation and record.start:
-            scores = outcome.validation.scores()
-    else:
-        copy_weights(model, result, ema_weights(model))
-    if outcome.validation and record.start and outcome.validation.rank(scores) < record.start:
-        return "The last weights validate worse than those that the run started from"
+        return folder.checkpoints.average_weights(count, named_weights(model))
+    return ema_weights(model)
+
+
+def _why_best_instead(plan: Plan, outcome: Outcome) -> str | None:
+    """`outcome.validation` holds the weights that would otherwise be delivered."""
+    record, validation = outcome.record, outcome.validation
+    if validation and record.out_of_patience(plan.settings):
+        return f"Stopped early, after {record.stale} validations with no gain"
+    if validation and record.start:
+        just_judged = outcome.trained and plan.settings.average_checkpoints == 1
+        scores = record.rows[-1] if just_judged else validation.scores()
+        if validation.rank(scores) < record.start:
+            return "The last weights validate worse than those that the run started from"
     return None
 
 

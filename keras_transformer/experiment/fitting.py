@@ -7,7 +7,7 @@ from typing import NamedTuple
 import keras
 
 from keras_transformer.errors import InputError
-from keras_transformer.experiment.folder import BEST, RunFolder
+from keras_transformer.experiment.folder import BEST, Author, RunFolder
 from keras_transformer.experiment.monitor import Monitor, Record
 from keras_transformer.experiment.preparation import Plan
 from keras_transformer.experiment.validation import Validation
@@ -35,7 +35,7 @@ def fit(model: Transformer, plan: Plan, folder: RunFolder) -> Outcome:
         raise InputError(f"The run in {folder.path} is already longer than that. Raise --epochs or --steps.")
     trains = monitor.record.batches < plan.total_batches and not monitor.record.out_of_patience(plan.settings)
     for place in ("", BEST) if trains and state and folder.writes else ():
-        if folder.holds_others_translator(plan.signer, place):
+        if folder.author(plan.signer, place) is Author.OTHER:
             raise InputError(f"The translator in {folder.path / place} is not this run's. Move it, and run this again.")
 
     def begin(logs: object) -> None:  # by now the checkpoint has accepted the settings

@@ -5,6 +5,7 @@ import logging
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from enum import Enum, auto
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,14 @@ FIXED = (
 )
 # Left to a preset, these stay as the run began, whatever a later release would choose.
 KEPT = ("optimizer", "schedule", "weight_decay", "batch_tokens", "learning_rate", "warmup_steps")
+
+
+class Author(Enum):
+    """Who wrote the translator that a place holds."""
+
+    THIS_RUN = auto()  # or the place is empty
+    OTHER = auto()
+    UNKNOWN = auto()  # format 1 does not say
 
 
 class RunFolder:
@@ -71,17 +80,23 @@ class RunFolder:
         if not (self.checkpoints.paths() and path.exists() and Recipe.read(path, {}).to_toml() == recipe.to_toml()):
             write_bytes(path, recipe.to_toml())  # only then, as a user may have added comments
 
-    def holds_others_translator(self, signer: str, place: str = "") -> bool | None:
-        """None for one in format 1, which does not say who wrote it."""
+    def author(self, signer: str, place: str = "") -> Author:
         folder = self.path / place
         signed = storage.signed_by(folder, signer) if (folder / MANIFEST).exists() else True
-        return None if signed is None else not signed
+        return {True: Author.THIS_RUN, False: Author.OTHER, None: Author.UNKNOWN}[signed]
+
+    def best(self, signer: str) -> Stored:
+        if self.author(signer, BEST) is Author.OTHER or not (self.path / BEST / MANIFEST).exists():
+            raise InputError(
+                f"The run's best weights are no longer in {self.path / BEST}, so it delivers nothing. Put them back."
+            )
+        return storage.load(self.path / BEST)
 
     def save(self, stored: Stored, signer: str, place: str = "") -> None:
         if not self.writes:
             return
         folder = self.path / place
-        if self.holds_others_translator(signer, place) is not False:
+        if self.author(signer, place) is not Author.THIS_RUN:
             aside = next(path for n in count(1) if not (path := self.path / f"earlier-{n}").exists())
             storage.move(folder, aside)
             logger.warning(f"The translator that was in {folder} may not be this run's, so it is kept in {aside}.")
@@ -95,7 +110,9 @@ class RunFolder:
             )
         if state is not None and "Monitor" not in state["callbacks"]:
             raise InputError(f"The checkpoints in {self.path} are from model.fit, and not from train. Use a new --out.")
-        if state is None and not (self.checkpoints.folder / MANIFEST).exists():
+        # A run that was killed before its first checkpoint has left its tokenizer, or in format 1 only these two.
+        began = all(path.exists() for path in (self.checkpoints.folder / ".lock", self.path / "tensorboard"))
+        if state is None and not (began or (self.checkpoints.folder / MANIFEST).exists()):
             for path in (self.path / SETTINGS, self.path / LOG, self.path / BEST / MANIFEST):
                 if path.exists():
                     raise InputError(f"A run writes {path}, but that file is not a run's. Move it, or use a new --out.")

@@ -74,7 +74,7 @@ def read_inputs(settings: Settings, corpus: Corpus | None, held_out: Corpus | No
 
 def make_plan(recipe: Recipe, inputs: Inputs, folder: RunFolder, strategy: tf.distribute.Strategy) -> Plan:
     parent = inputs.parent.model if inputs.parent else None
-    settings = presets.with_length(recipe.settings, parent.config.d_model if parent else 0)
+    settings = presets.with_preset(recipe.settings, parent.config.d_model if parent else 0)
     settings = presets.with_batch_size(settings, inputs.corpus)
     max_length = _max_length(settings, recipe.model, parent)
     tokenizers = _tokenizers(settings, inputs, folder)

@@ -1,7 +1,7 @@
 """The training settings that a preset chooses where the user has not.
 
-`base` and `big` follow the paper. `tiny` and all fine-tuning suit themselves to the run's length: a short run wants
-small batches, and every run wants its rate to end at 0.
+`base` and `big` have the paper's optimizer and schedule. `tiny` and all fine-tuning suit themselves to the run's
+length: a short run wants small batches, and every run wants its rate to end at 0.
 """
 
 import dataclasses
@@ -29,7 +29,7 @@ BYTES_PER_TOKEN = 4.5  # roughly, in European languages
 FINE_TUNING_EPOCHS = 3
 FINE_TUNING_SHARE = 0.25  # of the rate for a new tiny model
 # Adam moves every weight by about the rate, and published models' weights differ in size by ten times.
-RATE_PER_WEIGHT = 0.0015
+RATE_PER_WEIGHT = 0.0025
 LORA_FACTOR = 8  # an adapter's step reaches the kernel through its other, small factor
 
 
@@ -37,8 +37,8 @@ def fill(settings: Settings, **defaults: Any) -> Settings:
     return dataclasses.replace(settings, **{k: v for k, v in defaults.items() if getattr(settings, k) is None})
 
 
-def with_length(settings: Settings, parent_width: int = 0) -> Settings:
-    """`parent_width` is the d_model of a translator that is being fine-tuned."""
+def with_preset(settings: Settings, parent_width: int = 0) -> Settings:
+    """The preset, length, optimizer and schedule. `parent_width` is the d_model of a translator that is being fine-tuned."""
     settings = fill(settings, preset="big" if parent_width >= 1024 else "base" if parent_width >= 512 else "tiny")
     tiny, short = settings.preset == "tiny", settings.preset == "tiny" or settings.init_from
     if not (settings.epochs or settings.steps):

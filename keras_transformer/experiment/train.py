@@ -1,4 +1,4 @@
-"""The stages of a run, in order. Each takes what the earlier ones returned, and changes none of it."""
+"""The stages of a run, in order. Each takes what the earlier ones returned."""
 
 from typing import Any
 
@@ -44,7 +44,7 @@ def train(
         folder = RunFolder(recipe.settings, writes=is_chief(strategy))
         inputs = read_inputs(recipe.settings, corpus, valid_corpus)  # the texts, and a translator to fine-tune
         with folder.claimed():
-            plan = make_plan(folder.continued(recipe), inputs, folder, strategy)  # pieces, batches, sizes, rate
+            plan = make_plan(folder.continued(recipe), inputs, folder, strategy)  # tokenizer, batches, sizes, rate
             model = compiled_model(plan, layers, strategy)
             outcome = fit(model, plan, folder)  # with checkpoints, logs and validation
             return deliver(model, plan, outcome, folder)  # the last, averaged or best weights

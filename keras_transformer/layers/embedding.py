@@ -14,7 +14,7 @@ from keras_transformer.layers.tensors import Shape, Tensor
 
 
 class OutputProjection(NamedTuple):
-    """The linear map before the softmax. Training, scoring, decoding and the exports all take it from here."""
+    """The linear map before the softmax, from `PositionalEmbedding.output_weights`."""
 
     table: Tensor  # [vocab, d_model]
     matrix: Tensor  # its transpose, which a search makes only once: thin products with the table are far slower
@@ -102,6 +102,7 @@ class PositionalEmbedding(Composite):
         return self.dropout(x, training=training)
 
     def output_weights(self) -> tuple[keras.Variable, keras.Variable | None]:
+        """The output's table, which is the embeddings' own if they are tied, and its bias or None."""
         return self.table if self.tie_output else self.output_table, self.bias if self.output_bias else None
 
     def output_projection(self) -> OutputProjection:

@@ -55,7 +55,7 @@ class FeedForward(Composite):
         self._pass_on_freezing()
 
     def call(self, x: Tensor) -> Tensor:
-        hidden = self.expand(x)
+        hidden = self.expand(x)  # activation(x W1 + b1)
         if self.gate is not None:
             hidden = hidden * self.gate(x)
         return self.contract(hidden)

@@ -24,8 +24,11 @@ def sinusoids(length: Tensor, width: int, start: Tensor = 0, layout: str = "inte
     Always float32, because bfloat16 cannot tell position 256 from 257.
     """
     columns, half = np.arange(width), (width + 1) // 2
-    i, is_sine = (columns // 2, columns % 2 == 0) if layout == "interleaved" else (columns % half, columns < half)
-    exponents = i / max(half - 1, 1) if layout == "halves_inclusive" else 2 * i / width
+    if layout == "interleaved":  # the paper's
+        is_sine, exponents = columns % 2 == 0, 2 * (columns // 2) / width
+    else:
+        step = 1 / max(half - 1, 1) if layout == "halves_inclusive" else 2 / width
+        is_sine, exponents = columns < half, step * (columns % half)
     rates = ops.convert_to_tensor(10000.0**-exponents, "float32")
     angles = ops.cast(_positions(start, length), "float32")[:, None] * rates
     return ops.where(is_sine, ops.sin(angles), ops.cos(angles))

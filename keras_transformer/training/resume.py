@@ -21,7 +21,8 @@ from keras_transformer.data.position import batches_behind
 from keras_transformer.errors import InputError
 from keras_transformer.files import PathLike
 from keras_transformer.layers.checks import check_sizes
-from keras_transformer.layers.names import named_variables, named_weights, numbered
+from keras_transformer.layers.names import named_layers, named_variables, named_weights, numbered
+from keras_transformer.layers.subclasses import is_stock
 from keras_transformer.training.checkpoints import Checkpoints
 from keras_transformer.training.keras_private import inner
 from keras_transformer.training.strategies import gatherer, is_chief
@@ -225,11 +226,13 @@ def _describe(
 ) -> dict[str, Any]:
     """All that must stay the same, under names that a user knows."""
     optimizer, config = inner(model.optimizer), getattr(model, "config", None)
+    layers = named_layers(model).values()
     settings = {
         **data,
         "batches in an epoch": epoch_batches,
         "accumulation_steps": accumulation_steps,
         **(dataclasses.asdict(config) if dataclasses.is_dataclass(config) and not isinstance(config, type) else {}),
+        "set of your own classes": sorted({type(each).__name__ for each in layers if not is_stock(each)}),
         "precision": model.dtype_policy.name,
         "optimizer": type(optimizer).__name__,
         **optimizer.get_config(),

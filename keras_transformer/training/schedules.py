@@ -12,7 +12,7 @@ from keras_transformer.layers.tensors import Tensor
 
 @register
 class WarmupSchedule(keras.optimizers.schedules.LearningRateSchedule):
-    """The paper's rate: scale · d_model^-0.5 · min(step^-0.5, step · warmup_steps^-1.5)."""
+    """Equation 3, the paper's rate: scale · d_model^-0.5 · min(step^-0.5, step · warmup_steps^-1.5)."""
 
     def __init__(self, d_model: int, warmup_steps: int = 4000, *, scale: float = 1.0) -> None:
         check_sizes(d_model=d_model, warmup_steps=warmup_steps)

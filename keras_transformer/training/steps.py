@@ -1,4 +1,4 @@
-"""One batch on TensorFlow: its gradients and its metrics."""
+"""One batch on TensorFlow: its gradients and its metrics. `plain_step` is the one to read."""
 
 import logging
 from typing import Any

@@ -35,7 +35,7 @@ MANIFEST = "translator.json"
 CHECKPOINTS = "checkpoints"  # a run keeps a translator there too, whose weights are those of the last checkpoint
 _OUR_FILE = re.compile(
     r"(weights|(target_)?(tokenizer|vocabulary))-[0-9a-f]{12}\.(npz|model|json)"
-    r"|\.(weights|(target_)?(tokenizer|vocabulary)|translator\.json)[-.\w]*\.partial"
+    r"|\.+(weights|(target_)?(tokenizer|vocabulary)|translator\.json)[-.\w]*\.partial"
 )
 
 

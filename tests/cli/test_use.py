@@ -91,8 +91,10 @@ def test_per_piece_scores_divide_by_the_targets_pieces_and_its_end(cli, saved, t
     assert [float(line) for line in output.splitlines()] == pytest.approx(expected, abs=1e-4)
 
 
-@pytest.mark.parametrize("flags", [[], ["--keep-going"]], ids=["stop", "keep_going"])
-def test_a_bad_line_costs_no_other(cli, saved, translator, tmp_path, flags):
+@pytest.mark.parametrize("flags", [[], ["--keep-going"], ["--keep-going", "--prefixes", "blank"]], ids=range(3))
+def test_a_bad_line_costs_no_other(cli, saved, translator, tmp_path, monkeypatch, flags):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "blank").write_text("\n" * 5)
     (tmp_path / "in.txt").write_bytes(b"\n".join([b"six", b"caf\xe9", b"six " * 2000, b"x" * 2**21, b"two"]))
     status, output, errors = cli("translate", saved, "--input", tmp_path / "in.txt", "--beam-size", 1, *flags)
     six, two = translator.translate(["six", "two"], beam_size=1)

@@ -3,7 +3,7 @@ import pytest
 import keras_transformer as kt
 from keras_transformer.convert.languages import choose_language
 
-NLLB = "ace_Arab ace_Latn arb_Arab arz_Arab deu_Latn nno_Latn nob_Latn pes_Arab swh_Latn zho_Hans zho_Hant".split()
+NLLB = "ace_Arab ace_Latn arb_Arab arz_Arab deu_Latn nno_Latn nob_Latn pes_Arab kor_Hang zho_Hans zho_Hant".split()
 OPUS = "cmn_Hans cmn_Hant fr fr_BE fr_CA lad_Latn pt_BR x1".split()
 
 
@@ -11,7 +11,7 @@ OPUS = "cmn_Hans cmn_Hant fr fr_BE fr_CA lad_Latn pt_BR x1".split()
     ("offered", "codes"),
     [
         (NLLB, {"de": "deu_Latn", "de-AT": "deu_Latn", "DE": "deu_Latn", "ar": "arb_Arab", "fa": "pes_Arab"}),
-        (NLLB, {"zh": "zho_Hans", "zh-TW": "zho_Hant", "no": "nob_Latn", "sw": "swh_Latn", "ace_Arab": "ace_Arab"}),
+        (NLLB, {"zh": "zho_Hans", "zh-TW": "zho_Hant", "no": "nob_Latn", "ko": "kor_Hang", "ace_Arab": "ace_Arab"}),
         (OPUS, {"fr": "fr", "fra": "fr", "fr-CA": "fr_CA", "pt": "pt_BR", "zh": "cmn_Hans", "x1": "x1"}),
     ],
 )

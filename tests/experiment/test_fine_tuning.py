@@ -61,10 +61,10 @@ def test_a_model_that_validates_worse_than_its_start_is_not_delivered(tune, tran
     assert not any(change.any() for change in differences(translator, tuned).values())
 
 
-@pytest.mark.parametrize(("weight", "rank", "rate"), [(0.06, None, 9e-5), (0.6, None, 9e-4), (0.6, 8, 7.2e-3)])
+@pytest.mark.parametrize(("weight", "rank", "rate"), [(0.06, None, 1.5e-4), (0.6, None, 1.5e-3), (0.6, 8, 1.2e-2)])
 def test_a_wide_model_gets_a_short_warm_up_and_a_rate_that_suits_its_weights(weight, rank, rate):
-    settings = presets.with_length(Settings(init_from="wide", lora_rank=rank), parent_width=512)
+    settings = presets.with_preset(Settings(init_from="wide", lora_rank=rank), parent_width=512)
     settings = presets.with_rate(settings, 512, 300, weight)
     assert (settings.epochs, settings.schedule, settings.optimizer, settings.warmup_steps) == (3, "linear", "adam", 30)
     assert settings.learning_rate == pytest.approx(rate)
-    assert presets.model_defaults(presets.with_length(Settings(init_from="tiny")), passes=3) == {}
+    assert presets.model_defaults(presets.with_preset(Settings(init_from="tiny")), passes=3) == {}

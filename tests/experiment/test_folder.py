@@ -102,6 +102,14 @@ def test_a_run_that_diverges_delivers_nothing_and_its_remedy_holds(train, tmp_pa
     assert not (tmp_path / "translator.json").exists()
 
 
+def test_a_released_run_that_was_killed_before_its_first_checkpoint_starts_again(tmp_path):
+    for name in ("checkpoints/.lock", "tensorboard/events", "settings.toml", "log.csv"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    with pytest.raises(kt.InputError, match="no sentences"):  # which comes after the folder is claimed
+        kt.train(corpus=kt.Corpus.from_pairs([]), out=tmp_path)
+
+
 def test_checkpoints_of_model_fit_are_not_taken_over(train, tmp_path):
     (tmp_path / "checkpoints").mkdir()
     Checkpoints(tmp_path / "checkpoints").save(1, {}, {"callbacks": {}}, True)

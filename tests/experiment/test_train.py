@@ -112,6 +112,8 @@ def test_early_stopping_delivers_the_best_model_and_stays_stopped(train, validat
         assert "Stopped early" in train(*flags)[2]
         assert [row["step"] for row in log(tmp_path / "run")] == ["2", "4", "6"]
     assert (tmp_path / "run/translator.json").read_text() == (tmp_path / "run/best/translator.json").read_text()
+    kt.Translator.load(tmp_path / "run").save(tmp_path / "run/best")
+    assert "best weights are no longer in" in train(*flags)[2]
 
 
 @pytest.mark.parametrize(
@@ -147,7 +149,7 @@ def test_a_saved_translator_is_not_trained_over(train, translator, tmp_path):
 @pytest.mark.parametrize(("epochs", "batch_tokens", "dropout"), [(3, 1024, 0.05), (12, 2048, 0.15)])
 def test_tiny_fits_itself_to_the_runs_length(epochs, batch_tokens, dropout):
     like_multi30k = kt.Corpus.from_pairs([("x", "x" * 72)] * 29000)
-    settings = presets.with_batch_size(presets.with_length(Settings(epochs=epochs)), like_multi30k)
+    settings = presets.with_batch_size(presets.with_preset(Settings(epochs=epochs)), like_multi30k)
     assert (settings.batch_tokens, presets.model_defaults(settings, epochs)) == (batch_tokens, {"dropout": dropout})
 
 
@@ -171,7 +173,7 @@ def test_the_multi30k_recipe_trains_and_saves_its_decoding_options(train, valida
 
 def test_muon_takes_the_linear_maps_and_leaves_every_table_to_adam():
     model = small_model(positions="relative")
-    optimizer = make_optimizer(presets.with_rate(presets.with_length(Settings()), 16, 100), model, 100)
+    optimizer = make_optimizer(presets.with_rate(presets.with_preset(Settings()), 16, 100), model, 100)
     optimizer.build(model.weights)
     for weight, velocity in zip(model.weights, optimizer.adam_velocities, strict=True):
         assert (velocity is None) == (weight.name == "kernel")

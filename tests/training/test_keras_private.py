@@ -42,9 +42,9 @@ def test_muon_has_adamw_update_step():
 def test_without_the_current_muon_a_run_takes_adam_aloud(monkeypatch, caplog):
     assert has_current_muon() == (tuple(map(int, keras.__version__.split(".")[:2])) >= (3, 13))
     monkeypatch.setattr(presets, "has_current_muon", lambda: False)
-    assert (presets.with_length(Settings()).optimizer, "takes Adam" in caplog.text) == ("adam", True)
+    assert (presets.with_preset(Settings()).optimizer, "takes Adam" in caplog.text) == ("adam", True)
     with pytest.raises(kt.InputError, match="Upgrade Keras"):
-        presets.with_length(Settings(optimizer="muon"))
+        presets.with_preset(Settings(optimizer="muon"))
 
 
 def test_a_data_set_has_inputs_and_classes_named_after_its_steps():

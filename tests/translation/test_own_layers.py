@@ -41,8 +41,14 @@ class AdaptedDecoderLayer(kt.DecoderLayer):
         return self.adapter(super().call(x, memory, mask=mask, memory_mask=memory_mask, training=training))
 
 
-class AlibiEverywhere(kt.DecoderLayer):
-    cross_attention_class = Alibi  # where queries do not stand at the keys' last positions
+class Diagonal(kt.MultiHeadAttention):
+    def attend_heads(self, queries, keys, values, *, bias=None, **options):
+        rows, columns = (ops.arange(ops.shape(each)[2], dtype="float32") for each in (queries, keys))
+        return super().attend_heads(queries, keys, values, bias=-ops.abs(rows[:, None] - columns), **options)
+
+
+class DiagonalDecoderLayer(kt.DecoderLayer):
+    cross_attention_class = Diagonal  # it needs the queries' positions, which a cached step does not give it
 
 
 class Cooled(kt.Transformer):
@@ -72,6 +78,8 @@ def test_an_attention_variant_trains_reloads_decodes_with_a_cache_and_exports(pa
     layers = {"encoder_layer": AlibiEncoderLayer, "decoder_layer": AlibiDecoderLayer}
     settings = {"vocab_size": 320, "steps": 8, "optimizer": "adam", "decoding": {"max_length": 5, "beam_size": 2}}
     trained = kt.train(corpus=kt.Corpus.from_pairs(pairs[:100]), out=tmp_path / "run", **layers, **settings, **SMALL)
+    with pytest.raises(kt.InputError, match=r"own classes changed from.*'Alibi'"):
+        kt.train(corpus=kt.Corpus.from_pairs(pairs[:100]), out=tmp_path / "run", **settings, **SMALL)
     loaded = kt.Translator.load(tmp_path / "run")
     assert type(loaded.model.decoder.layers[0].self_attention) is Alibi
     assert_search_follows_call(loaded)
@@ -96,7 +104,7 @@ def test_an_attention_variant_trains_reloads_decodes_with_a_cache_and_exports(pa
     ("arguments", "reason"),
     [
         ({"decoder_layer": AdaptedDecoderLayer}, "AdaptedDecoderLayer overrides call but not step"),
-        ({"decoder_layer": AlibiEverywhere}, "cached steps give other logits"),
+        ({"decoder_layer": DiagonalDecoderLayer}, "cached steps give other logits"),
         ({"kind": Cooled}, "Cooled overrides call"),
     ],
     ids=["layer", "cross_attention", "model"],

@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -62,6 +63,16 @@ def test_dropout_and_the_decoding_options_may_be_edited(saved, tmp_path):
 def test_a_version_that_is_no_whole_number_is_damage(saved, tmp_path, version):
     with pytest.raises(kt.InputError, match=r"translator\.json is damaged"):
         kt.Translator.load(edited(saved, tmp_path / "copy", lambda it: it.update(format_version=version)))
+
+
+def test_a_save_clears_what_a_killed_one_left(translator, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "unlink", lambda *_, **__: None)
+        patch.setattr(np.lib.format, "write_array", lambda *_, **__: signal.raise_signal(signal.SIGINT))
+        translator.save(tmp_path)
+    assert list(tmp_path.glob(".*"))
+    translator.save(tmp_path)
+    assert not list(tmp_path.glob(".*"))
 
 
 def test_another_programs_file_of_our_name_is_not_replaced(translator, tmp_path):
