@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import logging
 import os
 import re
 import secrets
@@ -12,6 +13,8 @@ from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
 from keras_transformer.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 PathLike: TypeAlias = str | os.PathLike[str]
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -55,7 +58,10 @@ def locked_folder(folder: Path, *, shared: bool = False) -> Iterator[None]:
     """Waits for other holders. The system frees the lock when this process dies."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+        except OSError as error:  # some cluster file systems have no locks
+            logger.warning(f"{folder} cannot be locked ({error.strerror}), so let nothing else save there meanwhile.")
         yield
     finally:
         os.close(descriptor)

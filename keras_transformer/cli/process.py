@@ -13,11 +13,11 @@ def load_tensorflow(command: str) -> None:
     if "keras" in sys.modules:  # a program of the user's has called `main`, and the process is theirs
         return
     os.environ["KERAS_BACKEND"] = "tensorflow"
-    if command in ("train", "demo"):
+    if trains := command in ("train", "demo"):
         tune_for_training()
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "0":
         _import_in_silence()
-    if command != "train":  # which says so itself
+    if not trains:  # a run says so itself
         from keras_transformer.training.devices import warn_of_unused_gpu
 
         warn_of_unused_gpu()

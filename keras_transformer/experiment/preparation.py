@@ -129,7 +129,7 @@ def _dataset(
     strategy: tf.distribute.Strategy,
 ) -> BatchDataset:
     if on_remote_tpu(strategy):
-        raise InputError("This TPU's hosts cannot read the batches, which this process makes. Train on its TPU VM.")
+        raise InputError("A remote TPU cannot read this process's batches. Train on its own VM, with TPU_NAME=local.")
     return make_dataset(
         corpus,
         tokenizers[0],

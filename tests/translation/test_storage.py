@@ -1,3 +1,5 @@
+import errno
+import fcntl
 import json
 import shutil
 import signal
@@ -73,6 +75,16 @@ def test_a_save_clears_what_a_killed_one_left(translator, tmp_path, monkeypatch)
     assert list(tmp_path.glob(".*"))
     translator.save(tmp_path)
     assert not list(tmp_path.glob(".*"))
+
+
+def test_a_file_system_without_locks_is_used_with_a_warning(translator, tmp_path, monkeypatch, caplog):
+    def no_locks(*_):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr(fcntl, "flock", no_locks)
+    translator.save(tmp_path)
+    assert kt.Translator.load(tmp_path).model.config == translator.model.config
+    assert "cannot be locked" in caplog.text
 
 
 def test_another_programs_file_of_our_name_is_not_replaced(translator, tmp_path):
