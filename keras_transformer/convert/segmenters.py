@@ -1,13 +1,17 @@
 """A published model's SentencePiece file."""
 
 import base64
+import struct
 from typing import Any
 
 import sentencepiece
-from sentencepiece.sentencepiece_model_pb2 import ModelProto, TrainerSpec
 
 from keras_transformer.convert.hub import Repository
 from keras_transformer.errors import InputError
+
+# From sentencepiece_model.proto.
+UNIGRAM, BPE = 1, 2
+NORMAL, UNKNOWN, CONTROL = 1, 2, 3
 
 
 def read_segmenter(repository: Repository, name: str) -> tuple[bytes, list[str]]:
@@ -23,18 +27,31 @@ def read_segmenter(repository: Repository, name: str) -> tuple[bytes, list[str]]
 
 
 def _from_tokenizer_json(tokenizer: dict[str, Any]) -> bytes:
-    source, proto, kinds = tokenizer["model"], ModelProto(), ModelProto.SentencePiece
+    source = tokenizer["model"]
     if source["type"] == "Unigram":
-        proto.trainer_spec.model_type, scored = TrainerSpec.UNIGRAM, source["vocab"]
+        kind, scored = UNIGRAM, source["vocab"]
     else:  # SentencePiece lists byte-pair pieces in the order of their merges
-        ranked = sorted(source["vocab"], key=source["vocab"].get)
-        proto.trainer_spec.model_type, scored = TrainerSpec.BPE, [(piece, -at) for at, piece in enumerate(ranked)]
-    controls = {token["content"] for token in tokenizer["added_tokens"] if token["special"]}
+        kind, scored = BPE, [(piece, -at) for at, piece in enumerate(sorted(source["vocab"], key=source["vocab"].get))]
+    controls, fields = {token["content"] for token in tokenizer["added_tokens"] if token["special"]}, []
     for piece, score in scored:
-        kind = kinds.UNKNOWN if piece == "<unk>" else kinds.CONTROL if piece in controls else kinds.NORMAL
-        proto.pieces.add(piece=piece, score=score, type=kind)
+        role = UNKNOWN if piece == "<unk>" else CONTROL if piece in controls else NORMAL
+        fields.append(_field(1, _field(1, piece.encode()) + _field(2, float(score)) + _field(3, role)))
+    fields.append(_field(2, _field(3, kind)))  # trainer_spec.model_type
     normalizer = tokenizer.get("normalizer") or {}
     for step in normalizer.get("normalizers", [normalizer]):
         if step.get("type") == "Precompiled":
-            proto.normalizer_spec.precompiled_charsmap = base64.b64decode(step["precompiled_charsmap"])
-    return proto.SerializeToString()
+            fields.append(_field(3, _field(2, base64.b64decode(step["precompiled_charsmap"]))))
+    return b"".join(fields)
+
+
+def _field(number: int, value: bytes | float | int) -> bytes:
+    """In protobuf's wire format. SentencePiece's own classes need a newer protobuf than TensorFlow 2.19 allows."""
+    if isinstance(value, bytes):
+        return _varint(number << 3 | 2) + _varint(len(value)) + value
+    if isinstance(value, float):
+        return _varint(number << 3 | 5) + struct.pack("<f", value)
+    return _varint(number << 3) + _varint(value)
+
+
+def _varint(value: int) -> bytes:
+    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + _varint(value >> 7)

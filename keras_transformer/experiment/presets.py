@@ -38,7 +38,7 @@ def fill(settings: Settings, **defaults: Any) -> Settings:
 
 
 def with_preset(settings: Settings, parent_width: int = 0) -> Settings:
-    """The preset, length, optimizer and schedule. `parent_width` is the d_model of a translator that is being fine-tuned."""
+    """The preset, length, optimizer and schedule. `parent_width` is the d_model of a model being fine-tuned."""
     settings = fill(settings, preset="big" if parent_width >= 1024 else "base" if parent_width >= 512 else "tiny")
     tiny, short = settings.preset == "tiny", settings.preset == "tiny" or settings.init_from
     if not (settings.epochs or settings.steps):

@@ -1,4 +1,7 @@
-"""Text to pieces: a SentencePiece model, learnt by `sentencepiece` and applied in the graph by tensorflow-text."""
+"""Text to pieces: a SentencePiece model, learnt by `sentencepiece` and applied in the graph by tensorflow-text.
+
+For releases of it before 2.22, this file uses their private `_model_resource`.
+"""
 
 import hashlib
 import io
@@ -23,6 +26,8 @@ class Segmenter:
             # Unnamed, two of these in one SavedModel would share the first one's pieces.
             name = f"sentencepiece_{hashlib.sha256(model).hexdigest()[:16]}"
             self.in_graph = tensorflow_text.SentencepieceTokenizer(model, out_type=piece_type, name=name)
+            if tuple(map(int, tensorflow_text.__version__.split(".")[:2])) < (2, 22):
+                _outlive_the_kernel_cache(self.in_graph, model, name)
 
     def pieces(self) -> list[str]:
         return self.processor.id_to_piece(list(range(self.processor.vocab_size())))
@@ -30,6 +35,13 @@ class Segmenter:
     def has_our_special_ids(self) -> bool:
         own = self.processor
         return (own.pad_id(), own.unk_id(), own.bos_id(), own.eos_id()) == (PAD, UNKNOWN, START, END)
+
+
+def _outlive_the_kernel_cache(tokenizer: tensorflow_text.SentencepieceTokenizer, model: bytes, name: str) -> None:
+    """Older releases free the model when TensorFlow clears its kernels, as setting a seed does. A named one stays."""
+    from tensorflow_text.python.ops.sentencepiece_tokenizer import gen_sentencepiece_tokenizer as ops
+
+    tokenizer._model_resource._resource_handle = ops.sentencepiece_op(model=model, shared_name=name)
 
 
 def learn_pieces(sentences: Iterable[str], vocab_size: int) -> bytes:

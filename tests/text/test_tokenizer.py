@@ -1,6 +1,7 @@
 import random
 import unicodedata
 
+import keras
 import pytest
 import sentencepiece
 
@@ -48,6 +49,12 @@ def test_training_is_repeatable_and_samples_the_whole_corpus():
 def test_a_vocabulary_that_is_too_small_names_the_least_size(pairs):
     with pytest.raises(kt.InputError, match=r"needs at least 2\d\d"):
         kt.Tokenizer.train(kt.Corpus.from_pairs(pairs), vocab_size=100)
+
+
+def test_a_tokenizer_outlives_a_new_seed(tokenizer):
+    before = tokenizer.tokenize(["one"]).to_list()
+    keras.utils.set_random_seed(1)
+    assert tokenizer.tokenize(["one"]).to_list() == before
 
 
 def test_lines_that_are_all_too_long_to_learn_from_are_called_so():
