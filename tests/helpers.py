@@ -4,9 +4,11 @@ import sys
 
 import keras
 import numpy as np
+import pytest
 import tensorflow as tf
 
 import keras_transformer as kt
+from keras_transformer.training.keras_private import has_current_muon
 
 SMALL = {"encoder_layers": 1, "decoder_layers": 1, "d_model": 16, "d_ff": 32, "num_heads": 2, "dropout": 0.0}
 LEAN = {"use_bias": False, "norm": "rms"}  # half the variables: tracing is most of a training test's time
@@ -21,6 +23,7 @@ VARIANTS = {
     "relative_grouped_gelu": {"positions": "relative", "num_heads": 4, "num_key_value_heads": 2, "activation": "gelu"},
     "own_dims": {"key_dim": 6, "value_dim": 10, "num_heads": 1},
 }
+needs_current_muon = pytest.mark.skipif(not has_current_muon(), reason="this Keras has an earlier Muon")
 
 
 @functools.cache

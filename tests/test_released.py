@@ -13,6 +13,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
+from helpers import needs_current_muon
 
 import keras_transformer as kt
 from keras_transformer.cli import program
@@ -50,6 +51,7 @@ def test_a_stored_model_of_every_layer_gives_its_outputs():
     np.testing.assert_allclose(model(np.array(RESULTS["ids"]))[0, :3], RESULTS["layers"], atol=1e-5)
 
 
+@needs_current_muon
 def test_a_run_killed_under_the_release_ends_as_it_would_have(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(RELEASE, tmp_path / "copy"))
     status, _, errors = cli("train", "--config", "killed/settings.toml")
@@ -69,6 +71,7 @@ def test_a_stored_keras_file_has_its_weights_and_optimizer():
     assert float(model.optimizer.learning_rate) == pytest.approx(float(kt.WarmupSchedule(4, 10)(0)))
 
 
+@pytest.mark.skipif(not hasattr(keras.ops, "view"), reason="this Keras draws other dropout masks")
 def test_a_stored_run_goes_on_from_its_checkpoint_and_settings(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "copy"))
     status, _, errors = cli("train", "--config", "run/settings.toml", "--steps", 5)
@@ -76,3 +79,16 @@ def test_a_stored_run_goes_on_from_its_checkpoint_and_settings(cli, tmp_path, mo
     assert kt.Translator.load("run").score(*EXPECTED["pair"]) == pytest.approx(
         EXPECTED["score_after_5_steps"], abs=1e-3
     )
+
+
+def test_format_2_opens_an_imported_translator_and_goes_on_with_its_fine_tuning(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "fixtures/format-2", tmp_path / "copy"))
+    expected = json.loads(Path("expected.json").read_text())
+
+    def score(folder):
+        return pytest.approx(kt.Translator.load(folder).score(*expected["pair"]), abs=1e-3)
+
+    assert (score("imported"), score("killed")) == (expected["imported"], expected["killed"])
+    assert cli("train", "--config", "killed/settings.toml")[0] == 0
+    assert score("killed") == expected["finished"]
+    assert kt.Translator.load("killed").origin == kt.Origin("random-marian", None, None, "en", "deu")
