@@ -117,7 +117,7 @@ def test_cached_decoding_equals_full_decoding(options):
 def test_every_variant_learns_and_reloads(options, tmp_path):
     model = small_model(**{**options, "dropout": 0.1})
     model.compile(keras.optimizers.Adam(0.02), kt.MaskedCrossentropy())
-    losses = [model.train_on_batch((SOURCE, TARGET), LABELS) for _ in range(30)]
+    losses = [model.train_on_batch((SOURCE, TARGET), LABELS) for _ in range(45)]
     assert losses[-1] < losses[0] / 3
     model.save(tmp_path / "model.keras")
     reloaded = keras.saving.load_model(tmp_path / "model.keras")

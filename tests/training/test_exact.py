@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import LEAN, batch, randomize, small_model, two_devices, update_error
+from helpers import LEAN, batch, needs_current_muon, randomize, small_model, two_devices, update_error
 
 import keras_transformer as kt
 from keras_transformer.layers.dropout import Dropout
@@ -120,6 +120,7 @@ def test_fused_adam_equals_the_plain_update(strategy):
     assert_same(expected, train(dataset((0, 7)), adam(keras.optimizers.Adam), strategy=strategy(), epochs=3))
 
 
+@needs_current_muon
 def test_muon_on_two_devices_equals_its_plain_update_on_one():
     class PlainMuon(keras.optimizers.Muon):
         pass

@@ -3,7 +3,7 @@
 import keras
 import pytest
 import tensorflow as tf
-from helpers import batch, small_model
+from helpers import batch, needs_current_muon, small_model
 
 import keras_transformer as kt
 from keras_transformer.experiment import presets
@@ -34,7 +34,7 @@ def test_a_built_adam_has(name):
     assert hasattr(adam, name)
 
 
-@pytest.mark.skipif(not has_current_muon(), reason="an older Muon is left as it is")
+@needs_current_muon
 def test_muon_has_adamw_update_step():
     assert hasattr(keras.optimizers.Muon, "_adamw_update_step")
 
@@ -62,6 +62,7 @@ def test_early_stopping_reads_a_metrics_direction():
     model.test_on_batch(*batch([2]))
     stopping = keras.callbacks.EarlyStopping("perplexity")
     stopping.set_model(model)
+    stopping.on_train_begin()
     model.stop_training = False
     for epoch, value in enumerate([3.0, 2.0]):
         stopping.on_epoch_end(epoch, {"perplexity": value})
