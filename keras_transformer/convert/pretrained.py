@@ -100,7 +100,7 @@ def _tokenizer(text: Text, side: Side) -> Tokenizer:
     prefixes = [text.source_prefix if side is text.source else [], text.target_prefix if side is text.target else []]
     if unspelt := [piece for prefix in prefixes for piece in prefix if piece not in pieces]:
         raise InputError(f"The model has no piece for {unspelt[0]!r} in its prefix. Choose another.")
-    vocabulary = Vocabulary(*map(tuple, (pieces, original_ids, controls, *prefixes)))
+    vocabulary = Vocabulary(tuple(pieces), tuple(original_ids), tuple(controls), *map(tuple, prefixes))
     return Tokenizer(side.segmenter, vocabulary=vocabulary)
 
 

@@ -24,6 +24,7 @@ def sinusoids(length: Tensor, width: int, start: Tensor = 0, layout: str = "inte
     Always float32, because bfloat16 cannot tell position 256 from 257.
     """
     columns, half = np.arange(width), (width + 1) // 2
+    exponents: np.ndarray
     if layout == "interleaved":  # the paper's
         is_sine, exponents = columns % 2 == 0, 2 * (columns // 2) / width
     else:
