@@ -274,9 +274,10 @@ def test_bfloat16_weights_import_with_neither_torch_nor_transformers(original, c
     np.testing.assert_allclose(found, exact, rtol=2**-8)
 
 
-def test_a_start_token_of_0_is_kept_where_padding_is_another(copy_of):
-    change_config({"pad_token_id": 5, "decoder_start_token_id": 0}, folder := copy_of("t5"))
-    assert kt.Translator.from_pretrained(folder, **ENGLISH_TO_GERMAN).tokenizer.original_ids([0, 2]) == [5, 0]
+def test_a_start_token_of_0_is_kept_where_padding_is_another(original, copy_of):
+    spare = original("t5").model.config.vocab_size - 1
+    change_config({"pad_token_id": spare, "decoder_start_token_id": 0}, folder := copy_of("t5"))
+    assert kt.Translator.from_pretrained(folder, **ENGLISH_TO_GERMAN).tokenizer.original_ids([0, 2]) == [spare, 0]
 
 
 def test_no_network_is_one_line(tmp_path):

@@ -164,7 +164,7 @@ def test_dropout_drops_at_exactly_its_rate_and_keeps_the_mean(rate):
 def test_attention_takes_the_arguments_of_the_keras_layer():
     options = {"kernel_initializer": keras.initializers.RandomNormal(stddev=0.4), "kernel_regularizer": "l2"}
     ours, theirs = (
-        kind(2, 4, 3, 0.0, False, (2, 3), **options)
+        kind(2, 4, 4, 0.0, False, (2, 3), **options)
         for kind in (layers.MultiHeadAttention, keras.layers.MultiHeadAttention)
     )
     ours = layers.MultiHeadAttention.from_config(ours.get_config())
