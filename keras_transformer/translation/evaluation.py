@@ -1,12 +1,27 @@
-"""BLEU and chrF, by sacreBLEU."""
+"""BLEU and chrF, by sacreBLEU, and exact match."""
 
-from collections.abc import Sequence
+import logging
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
+from typing import TypeAlias
 
 from sacrebleu.metrics import BLEU, CHRF
 
+from keras_transformer.errors import InputError
+from keras_transformer.formats.lines import clean
+from keras_transformer.options import check_names
+
+logger = logging.getLogger(__name__)
+
+References: TypeAlias = Iterable[str | Iterable[str]]
+
 RESAMPLES = 1000
-TOKENIZERS = ("13a", "none", "intl", "zh", "char")
+TOKENIZERS = ("13a", "none", "intl", "zh", "char", "ja-mecab", "ko-mecab")
+# The first words of Unicode's names for letters. Korean has spaces, but its particles are joined to their words.
+_SCORED_BY_CHARACTER = ("HIRAGANA", "KATAKANA", "HALFWIDTH", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
 
 
 @dataclass(frozen=True)
@@ -22,6 +37,7 @@ class Evaluation:
         chrf_signature: The same for chrF.
         output_length: Words in the translations.
         reference_length: Words in the references.
+        exact_match: The share of translations that equal a reference, from 0 to 100.
     """
 
     bleu: float
@@ -32,21 +48,112 @@ class Evaluation:
     chrf_signature: str
     output_length: int
     reference_length: int
+    exact_match: float = 0.0
 
     def __str__(self) -> str:
         return (
             f"BLEU {self.bleu:.2f} ± {self.bleu_interval:.2f}  {self.signature}\n"
             f"chrF {self.chrf:.2f} ± {self.chrf_interval:.2f}  {self.chrf_signature}\n"
-            f"{self.output_length:,} words against the reference's {self.reference_length:,}"
+            f"{self.output_length:,} words against the reference's {self.reference_length:,}\n"
+            f"{self.exact_match:.1f}% match a reference exactly"
         )
 
 
 def evaluate_outputs(
-    outputs: Sequence[str], references: Sequence[str], *, tokenize: str = "13a", resamples: int = RESAMPLES
+    outputs: Iterable[str],
+    references: References,
+    *,
+    tokenize: str | None = None,
+    resamples: int = RESAMPLES,
+    warn: bool = True,
 ) -> Evaluation:
-    """With one resample, the intervals are 0."""
-    metrics = BLEU(tokenize=tokenize, force=True), CHRF()
-    bleu, chrf = (metric.corpus_score(outputs, [references], resamples) for metric in metrics)
-    intervals = (max(float(score._ci), 0.0) for score in (bleu, chrf))
-    signatures = (str(metric.get_signature()) for metric in metrics)
-    return Evaluation(bleu.score, chrf.score, *intervals, *signatures, bleu.sys_len, bleu.ref_len)  # type: ignore[arg-type,call-arg]
+    """Score translations that you already have.
+
+    Args:
+        references: For each output, its reference or a list of them.
+        tokenize: sacreBLEU's tokenizer: "13a", "intl", "zh", "char", "ja-mecab", "ko-mecab", or "none" for tokenized
+            text. By default the references' script decides.
+        resamples: For the intervals. With one, they are 0.
+        warn: Whether to warn of outputs that are too short for BLEU.
+    """
+    texts = as_texts(outputs, "outputs")
+    rows = checked_references(references, len(texts), tokenize)
+    tokenize = tokenize or tokenizer_for(rows)
+    metrics = make_metrics(tokenize)
+    if warn and too_short_for_bleu(texts, tokenize):
+        logger.warning("Most outputs have under four words, so BLEU means little here. Go by chrF or exact match.")
+    bleu, chrf = (metric.corpus_score(texts, as_streams(rows), resamples) for metric in metrics)
+    matches = sum(clean(text) in map(clean, row) for text, row in zip(texts, rows, strict=True))
+    return Evaluation(
+        bleu=bleu.score,
+        chrf=chrf.score,
+        bleu_interval=max(float(bleu._ci), 0.0),
+        chrf_interval=max(float(chrf._ci), 0.0),
+        signature=str(metrics[0].get_signature()),
+        chrf_signature=str(metrics[1].get_signature()),
+        output_length=bleu.sys_len,
+        reference_length=bleu.ref_len,
+        exact_match=100 * matches / len(texts),
+    )
+
+
+def tokenizer_for(references: References) -> str:
+    """sacreBLEU's tokenizer for this text: "zh" for Chinese, "char" for Japanese, Korean, Thai and the like, or "13a".
+
+    What is installed plays no part, so that every machine gives the same score.
+    """
+    letters = Counter(character for row in references for text in row for character in text if character.isalpha())
+    scripts = Counter[str]()
+    for letter, count in letters.items():
+        scripts[unicodedata.name(letter, "").partition(" ")[0]] += count
+    by_character = sum(scripts[script] for script in _SCORED_BY_CHARACTER)
+    # A tenth is enough: names and commands in Latin letters take many letters to a word.
+    if 10 * (by_character + scripts["CJK"]) <= scripts.total():
+        return "13a"
+    return "char" if 10 * by_character > scripts["CJK"] else "zh"
+
+
+def too_short_for_bleu(texts: Sequence[str], tokenize: str) -> bool:
+    """BLEU counts runs of up to four words, and is 0 if no text has one."""
+    bleu, _ = make_metrics(tokenize)
+    return 2 * sum(len(bleu.tokenizer(text).split()) < bleu.max_ngram_order for text in texts) > len(texts)
+
+
+def checked_references(references: References, count: int, tokenize: str | None = None) -> list[list[str]]:
+    """A list of references for each of `count` sentences. It refuses all that would stop them from being scored."""
+    if isinstance(references, str):
+        raise TypeError("references must be a list of strings, not one string. Pass [text].")
+    rows = [as_texts([row] if isinstance(row, str) else row, "Each sentence's references") for row in references]
+    if len(rows) != count:
+        raise InputError(
+            f"Got {len(rows)} references for {count} sentences. Give one reference, or one list of them, for each."
+        )
+    if not rows:
+        raise InputError("There are no sentences to evaluate on. Give at least one.")
+    if [] in rows:
+        raise InputError(f"Sentence {rows.index([]) + 1} has no reference. Give it at least one.")
+    if tokenize is not None:
+        make_metrics(tokenize)
+    return rows
+
+
+def as_texts(texts: Iterable[str], name: str) -> list[str]:
+    if isinstance(texts, str) or not isinstance(texts, Iterable):
+        raise TypeError(f"{name} must be a list of strings, but got {texts!r:.80}.")
+    for text in (kept := list(texts)):
+        if not isinstance(text, str):
+            raise TypeError(f"{name} must be a list of strings, but one is {text!r:.80}.")
+    return kept
+
+
+def as_streams(rows: Sequence[Sequence[str]]) -> list[Sequence[str]]:
+    """sacreBLEU's layout: all the first references, then all the second, with None where a sentence has fewer."""
+    return list(zip_longest(*rows))
+
+
+def make_metrics(tokenize: str) -> tuple[BLEU, CHRF]:
+    check_names([tokenize], TOKENIZERS, "sacreBLEU's tokenizers")
+    try:
+        return BLEU(tokenize=tokenize, force=True), CHRF()
+    except RuntimeError:  # how sacreBLEU says that MeCab is missing
+        raise InputError(f"The {tokenize} tokenizer needs MeCab: pip install 'sacrebleu[{tokenize[:2]}]'") from None
