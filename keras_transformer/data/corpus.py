@@ -1,6 +1,7 @@
 """Sentence pairs, read afresh on each pass so that memory does not grow with their number."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import zip_longest
 from typing import Self, TypeAlias
@@ -8,6 +9,7 @@ from typing import Self, TypeAlias
 from keras_transformer.data.tfds import tfds_reader
 from keras_transformer.errors import InputError
 from keras_transformer.files import PathLike, local_path
+from keras_transformer.formats.direction import AS_GIVEN, Direction, of_files
 from keras_transformer.formats.lines import clean, read_lines
 from keras_transformer.formats.tables import read_table
 
@@ -15,10 +17,16 @@ Pair: TypeAlias = tuple[str, str]
 
 
 class Corpus:
-    """An iterable of `(source, target)` texts, in NFC and with whitespace collapsed. Make one with `from_*`."""
+    """An iterable of `(source, target)` texts, in NFC and with whitespace collapsed. Make one with `from_*`.
 
-    def __init__(self, read: Callable[[], Iterable[Pair]], name: str) -> None:
+    Attributes:
+        languages: The source's and the target's codes, such as `("en", "de")`. One that nothing states is `None`.
+        direction: A phrase that says what is read as the source and as the target, and why.
+    """
+
+    def __init__(self, read: Callable[[], Iterable[Pair]], name: str, direction: Direction = AS_GIVEN) -> None:
         self._read, self.name = read, name
+        self.languages, self.direction = direction.languages, str(direction)
 
     def __iter__(self) -> Iterator[Pair]:
         return ((clean(source), clean(target)) for source, target in self._read())
@@ -28,9 +36,18 @@ class Corpus:
 
     @classmethod
     def from_files(
-        cls, source: PathLike | Sequence[PathLike], target: PathLike | Sequence[PathLike], *, encoding: str = "utf-8"
+        cls,
+        source: PathLike | Sequence[PathLike],
+        target: PathLike | Sequence[PathLike],
+        *,
+        encoding: str = "utf-8",
+        check: bool = True,
     ) -> Self:
-        """Parallel files, plain or `.gz`, with one sentence a line. Each side is one file or a list."""
+        """Parallel files, plain or compressed, with one sentence a line. Each side is one file or a list.
+
+        Args:
+            check: Read all now, so that a misaligned or undecodable file fails here, and not in the first pass.
+        """
         sources, targets = ([side] if isinstance(side, str | os.PathLike) else list(side) for side in (source, target))
         if len(sources) != len(targets) or not sources:
             raise InputError(f"Got {len(sources)} source and {len(targets)} target files. Give them in pairs.")
@@ -42,9 +59,11 @@ class Corpus:
         for path in (*sources, *targets):
             if local_path(path).exists() and not os.path.isfile(path):
                 raise InputError(f"{path} is a folder or a pipe, but a corpus is read more than once. Give a file.")
-        for _ in read():  # a misaligned or undecodable file should fail here, and not an hour later
-            pass
-        return cls(read, " and ".join(", ".join(map(str, side)) for side in (sources, targets)))
+            next(read_lines(path, encoding), None)
+        if check:
+            deque(read(), maxlen=0)
+        name = " and ".join(", ".join(map(str, side)) for side in (sources, targets))
+        return cls(read, name, of_files(sources, targets))
 
     @classmethod
     def from_table(
@@ -55,6 +74,7 @@ class Corpus:
         target_column: str | int | None = None,
         header: bool | None = None,
         encoding: str = "utf-8",
+        check: bool = True,
     ) -> Self:
         """Two columns of a TSV, CSV or JSON Lines file, plain or `.gz`.
 
@@ -68,8 +88,8 @@ class Corpus:
         def read() -> Iterator[Pair]:
             return read_table(path, source_column, target_column, header, encoding)
 
-        for _ in read():
-            pass
+        if check:
+            deque(read(), maxlen=0)
         return cls(read, str(path))
 
     @classmethod
@@ -93,14 +113,13 @@ class Corpus:
 
 
 def _read_parallel(source: PathLike, target: PathLike, encoding: str) -> Iterator[Pair]:
-    counts = [0, 0]
-    for left, right in zip_longest(read_lines(source, encoding), read_lines(target, encoding)):
-        counts[0] += left is not None
-        counts[1] += right is not None
-        if left is not None and right is not None:
-            yield left, right
-    if counts[0] != counts[1]:
-        raise InputError(
-            f"{source} has {counts[0]} lines, but {target} has {counts[1]}. "
-            "Line n of one must translate line n of the other, and lines end with LF or CRLF."
-        )
+    pairs = zip_longest(read_lines(source, encoding), read_lines(target, encoding))
+    for count, pair in enumerate(pairs):
+        if None in pair:
+            longer = count + 1 + sum(1 for _ in pairs)
+            counts = [count if line is None else longer for line in pair]
+            raise InputError(
+                f"{source} has {counts[0]} lines, but {target} has {counts[1]}. "
+                "Line n of one must translate line n of the other, and lines end with LF or CRLF."
+            )
+        yield pair

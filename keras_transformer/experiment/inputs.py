@@ -27,8 +27,8 @@ class CorpusOptions:
         files = getattr(self, side)
         return f"{files[0]}, line" if len(files) == 1 else f"The {side} of pair"
 
-    def open(self, split: str) -> Corpus:
-        """The corpus. `split` matters only for a named data set."""
+    def open(self, split: str, *, check: bool = True) -> Corpus:
+        """The corpus. `split` matters only for a named data set. Without `check`, only its opening is read now."""
         if sum(map(bool, (self.source or self.target, self.table, self.dataset))) != 1:
             raise InputError("Name the text in one way: --source with --target, or --table, or --dataset.")
         if self.dataset:
@@ -40,5 +40,6 @@ class CorpusOptions:
                 target_column=self.target_column,
                 header=self.header,
                 encoding=self.encoding,
+                check=check,
             )
-        return Corpus.from_files(self.source, self.target, encoding=self.encoding)
+        return Corpus.from_files(self.source, self.target, encoding=self.encoding, check=check)

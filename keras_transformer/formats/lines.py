@@ -1,52 +1,76 @@
 """Lines of text from a file as people save it."""
 
 import codecs
-import gzip
 import re
 import unicodedata
-import zlib
 from collections.abc import Iterable, Iterator
-from typing import Any
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import webencodings
+from xopen import xopen
 
 from keras_transformer.errors import InputError
 from keras_transformer.files import PathLike, local_path
 
 MAX_LINE_CHARACTERS = 2**20
-_WHITESPACE = re.compile(r"\s+")
+COMPRESSED = (".gz", ".xz", ".bz2", ".zst")
 _UNDECODABLE = "\udfff"  # a lone surrogate, which no decoder yields from valid bytes
 codecs.register_error("keras_transformer.mark", lambda error: (_UNDECODABLE, error.end))
 
 
 def clean(text: str) -> str:
     """NFC, with each run of whitespace as one space, and none at the ends."""
-    return _WHITESPACE.sub(" ", unicodedata.normalize("NFC", text)).strip()
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 class BadLine(str):
     """Stands in for a line that cannot be read. Its text says why."""
 
 
+def plain_name(path: PathLike) -> Path:
+    """The file's name in lower case, without the ending of its compression."""
+    name = Path(Path(path).name.lower())
+    return Path(name.stem) if name.suffix in COMPRESSED else name
+
+
+@contextmanager
+def open_bytes(path: PathLike) -> Iterator[BinaryIO]:
+    """A plain or compressed file's content. A failure to open, read or decompress it is an `InputError`."""
+    try:
+        with xopen(local_path(path), "rb", threads=0) as file:
+            yield file
+    except Exception as error:
+        if isinstance(error, OSError) and error.strerror:
+            raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+        # Each decompressor has an error class of its own, and which one runs depends on the platform.
+        if isinstance(error, OSError | EOFError) or re.search("zlib|lzma|zstd", type(error).__module__):
+            raise InputError(f"{path} is cut short or damaged ({error}). Fetch or compress it again.") from None
+        raise
+
+
 def read_lines(path: PathLike, encoding: str = "utf-8") -> Iterator[str]:
-    """The lines of a plain or `.gz` file, without their line feeds."""
-    lines = (line for arrived in file_lines(path, encoding) for line in arrived)
-    for number, line in enumerate(lines, start=1):
-        if isinstance(line, BadLine):
-            raise InputError(f"{path}, line {number}, {line}")
-        yield line
+    """The lines of a plain or compressed file, without their line feeds."""
+    return good_lines(file_lines(path, encoding), str(path))
+
+
+def good_lines(arrivals: Iterable[list[str]], name: str) -> Iterator[str]:
+    """One line after another, up to a `BadLine`, which is an error."""
+    passed = 0
+    for lines in arrivals:
+        if BadLine in map(type, lines):
+            bad = list(map(type, lines)).index(BadLine)
+            yield from lines[:bad]
+            raise InputError(f"{name}, line {passed + bad + 1}, {lines[bad]}")
+        yield from lines
+        passed += len(lines)
 
 
 def file_lines(path: PathLike, encoding: str) -> Iterator[list[str]]:
-    """`arriving_lines` of a plain or `.gz` file."""
-    path = local_path(path)
-    try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            yield from arriving_lines(file, str(path), encoding)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{path} is not a whole gzip file ({error}). Fetch or compress it again.") from None
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    """`arriving_lines` of a plain or compressed file."""
+    with open_bytes(path) as file:
+        yield from arriving_lines(file, str(path), encoding)
 
 
 def arriving_lines(stream: Any, name: str, encoding: str) -> Iterator[list[str]]:
@@ -77,7 +101,8 @@ def arriving_lines(stream: Any, name: str, encoding: str) -> Iterator[list[str]]
             )
         return line
 
-    return (list(map(checked, lines)) for lines in _split(texts(), name) if lines)
+    for lines in filter(None, _split(texts(), name)):
+        yield list(map(checked, lines)) if isinstance(checked("".join(lines)), BadLine) else lines
 
 
 def _split(texts: Iterable[str], name: str) -> Iterator[list[str]]:

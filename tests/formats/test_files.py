@@ -65,7 +65,7 @@ def test_undecodable_bytes_name_the_file_the_line_and_the_flag(tmp_path, encodin
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("cut.gz", gzip.compress(SOURCE.encode())[:-9], "not a whole gzip"),
+        ("cut.gz", gzip.compress(SOURCE.encode())[:-9], "cut short or damaged"),
         ("long", "x" * 2**21, "line 1, is over"),
         ("mac", SOURCE.replace("\n", "\r"), "CR alone"),
     ],
