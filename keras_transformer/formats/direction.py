@@ -28,6 +28,7 @@ class Direction(NamedTuple):
     target: str
     reason: str
     languages: Languages = (None, None)
+    guessed: bool = False  # only an order decided that nobody need have chosen
 
     def __str__(self) -> str:
         return f"from {self.source} to {self.target}, {self.reason}"
@@ -36,8 +37,11 @@ class Direction(NamedTuple):
 AS_GIVEN = Direction("each pair's first text", "its second", "as given")
 
 
-def language_of(label: str) -> str | None:
-    """The standard code for a label such as "EN_us", "deu" or "German", or None if it names no language."""
+def language_of(label: str, *, surely: bool = False) -> str | None:
+    """The standard code for a label such as "EN_us", "deu" or "German", or None if it names no language.
+
+    Nearly any three letters are some language's, as "src" is. A rare one counts only if the label is `surely` a code.
+    """
     from langcodes import Language, standardize_tag, tag_is_valid  # slow to import
 
     label = label.casefold()
@@ -45,11 +49,20 @@ def language_of(label: str) -> str | None:
         return LANGUAGE_NAMES[label]
     if not (code := re.fullmatch(_CODE, label)) or not tag_is_valid(label):
         return None
-    if len(code[1]) == 3 and not code[2]:  # nearly any three letters are some language's, as "src" and "txt" are
+    if len(code[1]) == 3 and not (code[2] or surely):
         language = Language.get(code[1])
         if len(language.language or "") != 2 or code[1] not in (language.to_alpha3(), language.to_alpha3("B")):
             return None
     return standardize_tag(label)
+
+
+def same_language(one: str | None, other: str | None) -> bool:
+    """Whether two codes, such as "en-US" and "eng", are of one language. An unknown one is like no other."""
+    from langcodes import Language
+
+    codes = [code and language_of(code, surely=True) for code in (one, other)]
+    names = {Language.get(code).prefer_macrolanguage().language for code in codes if code}
+    return all(codes) and (len(names) == 1 or names == {"no", "nb"})
 
 
 def languages_of(source: str, target: str) -> Languages:
