@@ -1,17 +1,21 @@
 """Sentence pairs, read afresh on each pass so that memory does not grow with their number."""
 
+import logging
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import zip_longest
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
-from keras_transformer.data.tfds import tfds_reader
+from keras_transformer.data.rows import GIVEN, open_rows
+from keras_transformer.data.tfds import open_tfds
 from keras_transformer.errors import InputError
 from keras_transformer.files import PathLike, local_path
+from keras_transformer.formats.columns import Choice
 from keras_transformer.formats.direction import AS_GIVEN, Direction, of_files
-from keras_transformer.formats.lines import clean, read_lines
-from keras_transformer.formats.tables import read_table
+from keras_transformer.formats.lines import clean, paired_lines, read_lines
+from keras_transformer.formats.tables import open_table
+
+logger = logging.getLogger(__name__)
 
 Pair: TypeAlias = tuple[str, str]
 
@@ -54,11 +58,10 @@ class Corpus:
 
         def read() -> Iterator[Pair]:
             for paths in zip(sources, targets, strict=True):
-                yield from _read_parallel(*paths, encoding)
+                yield from paired_lines(read_lines(paths[0], encoding), read_lines(paths[1], encoding), paths)
 
         for path in (*sources, *targets):
-            if local_path(path).exists() and not os.path.isfile(path):
-                raise InputError(f"{path} is a folder or a pipe, but a corpus is read more than once. Give a file.")
+            _require_file(path)
             next(read_lines(path, encoding), None)
         if check:
             deque(read(), maxlen=0)
@@ -73,24 +76,26 @@ class Corpus:
         source_column: str | int | None = None,
         target_column: str | int | None = None,
         header: bool | None = None,
+        sheet: str | int | None = None,
         encoding: str = "utf-8",
         check: bool = True,
     ) -> Self:
-        """Two columns of a TSV, CSV or JSON Lines file, plain or `.gz`.
+        """Two columns of a TSV, CSV, JSON, Parquet or Excel file, or the pairs of a TMX, XLIFF, PO or OPUS zip file.
 
         Args:
-            source_column: A name in the header, in any case, or a number from 1. By default the one
-                that the header marks as the source, or else the first.
+            source_column: A name in the header in any case, a language's code, or a number from 1. By default the
+                one that the file marks as the source, or else the first.
             target_column: The same, for the target.
             header: Whether columns chosen by number have a header. Needed only where that is unclear.
+            sheet: A workbook's sheet, by name or by number from 1. By default the first that has a table.
+            check: As in `from_files`.
         """
-
-        def read() -> Iterator[Pair]:
-            return read_table(path, source_column, target_column, header, encoding)
-
+        _require_file(path)
+        direction, read = open_table(path, Choice(source_column, target_column, header, sheet), encoding)
+        _warn_of_guess(direction, str(path), "--source-column and --target-column (source_column= in Python)")
         if check:
             deque(read(), maxlen=0)
-        return cls(read, str(path))
+        return cls(read, str(path), direction)
 
     @classmethod
     def from_tfds(
@@ -100,26 +105,30 @@ class Corpus:
 
         It is downloaded on first use. `reverse=True` swaps the set's source and target.
         """
-        return cls(tfds_reader(name, split, data_dir, reverse), f"tfds:{name} ({split})")
+        direction, read = open_tfds(name, split, data_dir, reverse)
+        _warn_of_guess(direction, name, f"tfds:{name}:reverse (reverse=True in Python)")
+        return cls(read, f"tfds:{name} ({split})", direction)
 
     @classmethod
-    def from_pairs(cls, pairs: Iterable[Pair]) -> Self:
-        """`(source, target)` strings that are already in memory."""
-        kept = list(pairs)
-        for number, pair in enumerate(kept, start=1):
-            if isinstance(pair, str) or len(pair) != 2 or not all(isinstance(text, str) for text in pair):
-                raise InputError(f"Pair {number} is {pair!r:.80}. Each pair must be two strings: (source, target).")
-        return cls(lambda: kept, "the given pairs")
+    def from_pairs(
+        cls, pairs: Iterable[Any], *, source_column: str | int | None = None, target_column: str | int | None = None
+    ) -> Self:
+        """`(source, target)` strings, or a pandas frame or Hugging Face data set, or the rows of either.
+
+        Args:
+            source_column: For rows with named columns, as in `from_table`.
+            target_column: The same, for the target.
+        """
+        direction, read = open_rows(pairs, Choice(source_column, target_column))
+        _warn_of_guess(direction, GIVEN, "source_column= and target_column=")
+        return cls(read, GIVEN, direction)
 
 
-def _read_parallel(source: PathLike, target: PathLike, encoding: str) -> Iterator[Pair]:
-    pairs = zip_longest(read_lines(source, encoding), read_lines(target, encoding))
-    for count, pair in enumerate(pairs):
-        if None in pair:
-            longer = count + 1 + sum(1 for _ in pairs)
-            counts = [count if line is None else longer for line in pair]
-            raise InputError(
-                f"{source} has {counts[0]} lines, but {target} has {counts[1]}. "
-                "Line n of one must translate line n of the other, and lines end with LF or CRLF."
-            )
-        yield pair
+def _require_file(path: PathLike) -> None:
+    if local_path(path).exists() and not os.path.isfile(path):
+        raise InputError(f"{path} is a folder or a pipe, but a corpus is read more than once. Give a file.")
+
+
+def _warn_of_guess(direction: Direction, name: str, remedy: str) -> None:
+    if direction.guessed:
+        logger.warning(f"Reading {name} {direction}. If that is the wrong way round, give {remedy}.")

@@ -1,17 +1,16 @@
 """Translation sets of tensorflow-datasets."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import redirect_stdout
 
 from keras_transformer.errors import InputError, MissingSplitError
 from keras_transformer.files import PathLike
+from keras_transformer.formats.direction import Direction, Opened, language_of
 
 
-def tfds_reader(
-    name: str, split: str, data_dir: PathLike | None, reverse: bool
-) -> Callable[[], Iterator[tuple[str, str]]]:
-    """Prepare the set, and return a function that reads its pairs."""
+def open_tfds(name: str, split: str, data_dir: PathLike | None, reverse: bool) -> Opened:
+    """Prepares the set."""
     import requests
     import tensorflow_datasets as tfds  # slow to import, and most runs do not need it
     from tensorflow_datasets.core.download import download_manager, extractor
@@ -54,4 +53,9 @@ def tfds_reader(
             for source, target in zip(*(sides[::-1] if reverse else sides), strict=True):
                 yield source.decode(), target.decode()
 
-    return read
+    source, target = builder.info.supervised_keys[:: -1 if reverse else 1]
+    languages = language_of(source, surely=True), language_of(target, surely=True)
+    # WMT's sets serve both ways under one name, such as "de-en". A name such as "pt_to_en" states a direction.
+    guessed = not reverse and "_to_" not in builder.info.full_name and source < target
+    reason = "reversed as asked" if reverse else "in the set's own order"
+    return Direction(source, target, reason, languages, guessed), read

@@ -11,13 +11,16 @@ from keras_transformer.options import option
 @dataclass(frozen=True, kw_only=True)
 class CorpusOptions:
     source: tuple[str, ...] = option(
-        (), "A source file, plain or .gz, with one sentence a line. Repeat it for several."
+        (), "A source file, plain or compressed, with one sentence a line. Repeat it for several."
     )
     target: tuple[str, ...] = option((), "The file that translates --source line by line.")
-    table: str | None = option(None, "A TSV, CSV or JSON Lines file, in place of --source and --target.")
-    source_column: str | None = option(None, "The table's source column: a name, or a number from 1.")
+    table: str | None = option(
+        None, "A TSV, CSV, JSON, Parquet, Excel, TMX, XLIFF, PO or OPUS zip file, in place of --source and --target."
+    )
+    source_column: str | None = option(None, "The table's source column: a name, a language, or a number from 1.")
     target_column: str | None = option(None, "The table's target column.")
     header: bool | None = option(None, "Whether the table has a header, where that is unclear.")
+    sheet: str | None = option(None, "The workbook's sheet: a name, or a number from 1.")
     dataset: str | None = option(None, "multi30k:en-de, tfds:NAME or tfds:NAME:reverse, in place of files.")
     data_dir: str | None = option(None, "A folder that already has --dataset.")
     encoding: str = option("utf-8", "The encoding of files that have no byte-order mark.")
@@ -39,6 +42,7 @@ class CorpusOptions:
                 source_column=self.source_column,
                 target_column=self.target_column,
                 header=self.header,
+                sheet=self.sheet,
                 encoding=self.encoding,
                 check=check,
             )

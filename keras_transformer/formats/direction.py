@@ -1,7 +1,7 @@
 """What is read as the source and as the target, why, and in which languages."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -33,6 +33,9 @@ class Direction(NamedTuple):
     def __str__(self) -> str:
         return f"from {self.source} to {self.target}, {self.reason}"
 
+
+# A direction, and a function that reads the pairs afresh.
+Opened: TypeAlias = tuple[Direction, Callable[[], Iterable[tuple[str, str]]]]
 
 AS_GIVEN = Direction("each pair's first text", "its second", "as given")
 

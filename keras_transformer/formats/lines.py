@@ -3,8 +3,9 @@
 import codecs
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -16,6 +17,7 @@ from keras_transformer.files import PathLike, local_path
 
 MAX_LINE_CHARACTERS = 2**20
 COMPRESSED = (".gz", ".xz", ".bz2", ".zst")
+_CHUNK = 2**16
 _UNDECODABLE = "\udfff"  # a lone surrogate, which no decoder yields from valid bytes
 codecs.register_error("keras_transformer.mark", lambda error: (_UNDECODABLE, error.end))
 
@@ -50,9 +52,9 @@ def open_bytes(path: PathLike) -> Iterator[BinaryIO]:
         raise
 
 
-def read_lines(path: PathLike, encoding: str = "utf-8") -> Iterator[str]:
+def read_lines(path: PathLike, encoding: str = "utf-8", *, allow_cr: bool = False) -> Iterator[str]:
     """The lines of a plain or compressed file, without their line feeds."""
-    return good_lines(file_lines(path, encoding), str(path))
+    return good_lines(file_lines(path, encoding, allow_cr=allow_cr), str(path))
 
 
 def good_lines(arrivals: Iterable[list[str]], name: str) -> Iterator[str]:
@@ -67,33 +69,48 @@ def good_lines(arrivals: Iterable[list[str]], name: str) -> Iterator[str]:
         passed += len(lines)
 
 
-def file_lines(path: PathLike, encoding: str) -> Iterator[list[str]]:
+def paired_lines(sources: Iterable[str], targets: Iterable[str], names: Sequence[object]) -> Iterator[tuple[str, str]]:
+    pairs = zip_longest(sources, targets)
+    for count, pair in enumerate(pairs):
+        if None in pair:
+            longer = count + 1 + sum(1 for _ in pairs)
+            counts = [count if line is None else longer for line in pair]
+            raise InputError(
+                f"{names[0]} has {counts[0]} lines, but {names[1]} has {counts[1]}. "
+                "Line n of one must translate line n of the other, and lines end with LF or CRLF."
+            )
+        yield pair
+
+
+def read_text(path: PathLike, encoding: str) -> Iterator[str]:
+    """A file's text in pieces, for a format whose lines may have any length."""
+    decoder, line = _decoder(encoding), 1
+    with open_bytes(path) as file:
+        for text in _texts(file, decoder):
+            if _is_garbled(text):
+                line += re.split(f"[{_UNDECODABLE}\0]", text)[0].count("\n")
+                raise InputError(f"{path}, line {line}, {_wrong_encoding(decoder)}")
+            line += text.count("\n")
+            yield text
+
+
+def file_lines(path: PathLike, encoding: str, *, allow_cr: bool = False) -> Iterator[list[str]]:
     """`arriving_lines` of a plain or compressed file."""
     with open_bytes(path) as file:
-        yield from arriving_lines(file, str(path), encoding)
+        yield from arriving_lines(file, str(path), encoding, allow_cr=allow_cr)
 
 
-def arriving_lines(stream: Any, name: str, encoding: str) -> Iterator[list[str]]:
+def arriving_lines(stream: Any, name: str, encoding: str, *, allow_cr: bool = False) -> Iterator[list[str]]:
     """The lines of a binary stream, as many at a time as have arrived. A byte-order mark overrides `encoding`.
 
-    Only a line feed ends a line, so that a stray separator cannot misalign two files.
+    Only a line feed ends a line, so that a stray separator cannot misalign two files. A table cannot be misaligned
+    so, and may `allow_cr` too.
     """
-    if webencodings.lookup(encoding) is None:
-        raise InputError(f"The encoding {encoding!r} is not known. Try utf-8, utf-16, windows-1252 or shift_jis.")
-    decoder = webencodings.IncrementalDecoder(encoding, errors="keras_transformer.mark")
-
-    def texts() -> Iterator[str]:
-        while chunk := stream.read1(2**16):
-            # The decoder would hold back a first line that is shorter than a byte-order mark.
-            yield decoder.decode(chunk, final=decoder.encoding is None and len(chunk) < 3 and chunk.endswith(b"\n"))
-        yield decoder.decode(b"", final=True)
+    decoder = _decoder(encoding)
 
     def checked(line: str) -> str:
-        if _UNDECODABLE in line or "\0" in line:  # NULs are how UTF-16 without a mark looks in UTF-8
-            return BadLine(
-                f"is not {decoder.encoding.name} text. If the file has another encoding, name it with --encoding "
-                "(encoding= in Python), such as windows-1252. It applies to every file."
-            )
+        if _is_garbled(line):
+            return _wrong_encoding(decoder)
         if len(line) > MAX_LINE_CHARACTERS:
             return BadLine(
                 f"is over {MAX_LINE_CHARACTERS:,} characters long. Put one sentence on each line, and end lines with "
@@ -101,8 +118,44 @@ def arriving_lines(stream: Any, name: str, encoding: str) -> Iterator[list[str]]
             )
         return line
 
-    for lines in filter(None, _split(texts(), name)):
+    texts = _texts(stream, decoder)
+    for lines in filter(None, _split(_with_cr_as_lf(texts) if allow_cr else texts, name)):
         yield list(map(checked, lines)) if isinstance(checked("".join(lines)), BadLine) else lines
+
+
+def _decoder(encoding: str) -> Any:
+    if webencodings.lookup(encoding) is None:
+        raise InputError(f"The encoding {encoding!r} is not known. Try utf-8, utf-16, windows-1252 or shift_jis.")
+    return webencodings.IncrementalDecoder(encoding, errors="keras_transformer.mark")
+
+
+def _texts(stream: Any, decoder: Any) -> Iterator[str]:
+    while chunk := stream.read1(_CHUNK):
+        # The decoder would hold back a first line that is shorter than a byte-order mark.
+        yield decoder.decode(chunk, final=decoder.encoding is None and len(chunk) < 3 and chunk.endswith(b"\n"))
+    yield decoder.decode(b"", final=True)
+
+
+def _is_garbled(text: str) -> bool:
+    return _UNDECODABLE in text or "\0" in text  # NULs are how UTF-16 without a mark looks in UTF-8
+
+
+def _wrong_encoding(decoder: Any) -> BadLine:
+    return BadLine(
+        f"is not {decoder.encoding.name} text. If the file has another encoding, name it with --encoding "
+        "(encoding= in Python), such as windows-1252. It applies to every file."
+    )
+
+
+def _with_cr_as_lf(texts: Iterator[str]) -> Iterator[str]:
+    """Only where CR alone outnumbers LF at the start. Otherwise it is a stray one inside a sentence."""
+    opening = ""
+    while len(opening) < _CHUNK and (text := next(texts, None)) is not None:
+        opening += text
+    whole = chain([opening], texts)
+    if opening.count("\r") - opening.count("\r\n") <= opening.count("\n"):
+        return whole
+    return (text.replace("\r\n", "\n").replace("\r", "\n") for text in whole)
 
 
 def _split(texts: Iterable[str], name: str) -> Iterator[list[str]]:

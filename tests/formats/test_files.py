@@ -115,7 +115,7 @@ def test_a_table_as_people_save_it_gives_the_clean_result(tmp_path, name):
     ("name", "content", "options", "message"),
     [
         ("a.tsv", "alpha\tbeta\n" + TSV, {}, "line 1, could be a header.*--no-header"),
-        ("a.tsv", "en\tde\n" + TSV, NAMED, "no header with 'english'"),
+        ("a.tsv", "en\tfr\n" + TSV, NAMED, "no header with 'english'"),
         ("a.tsv", TSV + "alone\n", {}, "line 4, has 1 cell"),
         ("a.tsv", TSV + "a\tstray\ttab\n", {}, "line 4, has 3 cell"),
         ("a.tsv", "".join(f"{n}\t{s}\t{t}\n" for n, (s, t) in enumerate(PAIRS)), {}, "holds numbers"),
@@ -123,11 +123,11 @@ def test_a_table_as_people_save_it_gives_the_clean_result(tmp_path, name):
         ("a.csv", quoted(",") + '"open,end\nnext,row\n', {}, "line 4, has a stray quotation mark"),
         ("a.csv", "Yes, now;Ja jetzt\nNo, later;Nein später\n", {}, "could separate"),
         ("a.jsonl", '{"en": "a", "de": "b"}\n{"en": "c"}\n', {}, "line 2, has no text under 'de'"),
-        ("a.jsonl", "[\n", {}, "line 1, is not JSON"),
+        ("a.jsonl", '["a", "b"]\n["c", d]\n["e", "f"]\n', {}, "line 2, is not JSON"),
         ("a.jsonl", '{"key": "0", "a": "x", "b": "y"}', {}, "Choose two"),
         ("a.csv", "en,de,credit\na,b,c\nYes, now,Ja jetzt,\n", {}, "line 3, has 4 cell"),
         ("a.tsv", "Hello there Hallo\n" + TSV, {}, "line 1, has 1 cell"),
-        ("a.xlsx", "", {}, "does not end in"),
+        ("a.docx", "", {}, "does not end in"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
 )

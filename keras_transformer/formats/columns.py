@@ -1,0 +1,138 @@
+"""Which two of a table's columns are the source and the target. `docs/data.md` states the rules."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from keras_transformer.errors import InputError
+from keras_transformer.formats.direction import LANGUAGE_NAMES, Direction, Languages, language_of, same_language
+from keras_transformer.formats.lines import clean
+
+Column: TypeAlias = str | int
+
+ROLES = (("source", "target"), ("src", "tgt"), ("src", "trg"), ("input", "output"), ("text", "translation"))
+LOOSE_ROLES = (*ROLES, *((role, "translation") for role in ("source", "original", "term", "word")), ("from", "to"))
+# Only these make a row a header, since most other codes are also short words.
+COMMON_CODES = (
+    "ar bg bn ca cs da de el en es et fa fi fr he hi hr hu id it ja ko lt lv nl no pl pt ro ru sk sl sr sv sw th tr uk "
+    "vi zh ara deu eng fra ita jpn kor nld pol por rus spa zho"
+).split()
+_NOUN = "(text|sentence|sentences|phrase|translation)"
+_LANGUAGE = re.compile(rf"({'|'.join(LANGUAGE_NAMES)})([ _-]{_NOUN})?|({'|'.join(COMMON_CODES)})([-_][a-z]{{2,4}})?")
+_AROUND_LANGUAGE = re.compile(
+    rf"^((source|target|src|tgt|trg|term|{_NOUN})[ _:(-]+)+|([ _-]({_NOUN}|term))?( ?\(.*\)|\))?$"
+)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What the user says of a table."""
+
+    source: Column | None = None
+    target: Column | None = None
+    header: bool | None = None
+    sheet: Column | None = None
+    glossary_for: Languages | None = None  # the translator's languages, if the table is a glossary
+
+    @property
+    def columns(self) -> tuple[Column, Column] | None:
+        """Folded names, or numbers from 1."""
+        if self.source is None and self.target is None:
+            return None
+        if self.source is None or self.target is None:
+            raise InputError("Name both --source-column and --target-column, or neither.")
+        return _parse_column(self.source), _parse_column(self.target)
+
+
+class Sides(NamedTuple):
+    indexes: list[int]  # the source's and the target's, from 0
+    reason: str
+
+
+GIVEN, LABELS, ORDER, DESPITE_LABELS = "as given", "as labelled", "by their order", "by their order, not their labels"
+
+
+def fold(label: str) -> str:
+    return clean(label).casefold()
+
+
+def _parse_column(column: Column) -> Column:
+    if isinstance(column, str) and not column.isdecimal():
+        return fold(column)
+    if int(column) < 1:
+        raise InputError(f"Columns are numbered from 1, so there is no column {column}.")
+    return int(column)
+
+
+def language_in(label: str, *, surely: bool = False) -> str | None:
+    """The code for a label such as "en_text", "english (us)" or "source: en"."""
+    return language_of(_AROUND_LANGUAGE.sub("", label), surely=surely)
+
+
+def matching(wanted: str, labels: Sequence[str]) -> list[int]:
+    """The columns with that label, or else with that language in that variety, or else in any."""
+    if wanted in labels or not (code := language_of(wanted)):
+        return [index for index, label in enumerate(labels) if label == wanted]
+    codes = list(map(language_in, labels))
+    return [index for index, each in enumerate(codes) if (each == code if code in codes else same_language(each, code))]
+
+
+def named_sides(labels: Sequence[str], columns: Sequence[Column], name: str) -> Sides | None:
+    """None if a name is not among the labels."""
+    found = [[column - 1] if isinstance(column, int) else matching(column, labels) for column in columns]
+    if not all(found) or (found[0] == found[1] and columns[0] != columns[1] and int not in map(type, columns)):
+        return None
+    for column, indexes in zip(columns, found, strict=True):
+        if len(indexes) > 1:
+            raise InputError(f"{name} has two columns called {column!r}. Choose one by its number.")
+    return Sides([indexes[0] for indexes in found], GIVEN)
+
+
+def labelled_sides(labels: Sequence[str], choice: Choice) -> Sides | None:
+    """If the labels give the columns' roles, or name exactly two languages, or those of a glossary's translator."""
+    found = [matching(fold(code), labels) for code in choice.glossary_for or () if code]
+    if [len(indexes) for indexes in found] == [1, 1] and found[0] != found[1]:
+        return Sides([found[0][0], found[1][0]], "as the translator does")
+    if roles := _with_roles(labels, ROLES, f"([ _-]{_NOUN})?"):
+        return Sides(roles, LABELS)
+    if len(languages := language_columns(labels)) == 2:
+        return Sides(languages, ORDER)
+    # Labels such as "source (en)" and "term" come second, and never turn a corpus round: release 0.2 read it in order.
+    loose = [re.sub("[ _:-].*", "", label) if language_in(label) else label for label in labels]
+    if roles := _with_roles(loose, LOOSE_ROLES, rf"([ _-]({_NOUN}|term))?( ?\(.*\))?"):
+        turned = roles[0] > roles[1] and choice.glossary_for is None
+        return Sides(sorted(roles), DESPITE_LABELS) if turned else Sides(roles, LABELS)
+    languages = language_columns(labels, loosely=True)
+    return Sides(languages, ORDER) if len(languages) == 2 else None
+
+
+def _with_roles(labels: Sequence[str], choices: Sequence[tuple[str, str]], suffix: str) -> list[int] | None:
+    for roles in choices:
+        found = [[i for i, label in enumerate(labels) if re.fullmatch(role + suffix, label)] for role in roles]
+        if all(len(indexes) == 1 for indexes in found):
+            return [indexes[0] for indexes in found]
+    return None
+
+
+def language_columns(labels: Sequence[str], *, loosely: bool = False) -> list[int]:
+    """The columns that are labelled with a common language, each with another."""
+    names = [_AROUND_LANGUAGE.sub("", label) for label in labels] if loosely else labels
+    found = [index for index, name in enumerate(names) if _LANGUAGE.fullmatch(name)]
+    if len(found) > 2:
+        found = [index for index in found if names[index] != "id"]  # a key, and not Indonesian
+    # "English, Englisch" is a pair of sentences, as no table translates a language into itself.
+    return found if len({LANGUAGE_NAMES.get(names[index], names[index]) for index in found}) == len(found) else []
+
+
+def direction_of(labels: Sequence[str], sides: Sides, *, are_keys: bool = False, are_codes: bool = False) -> Direction:
+    """`labels` is empty without a header. Programs sort keys, and often languages, so their order says little."""
+    chosen = [labels[index] if index < len(labels) else "" for index in sides.indexes]
+    noun = "key" if are_keys else "column"
+    source, target = (f"{noun} {label or index + 1!r}" for label, index in zip(chosen, sides.indexes, strict=True))
+    codes = language_in(chosen[0], surely=are_codes), language_in(chosen[1], surely=are_codes)
+    # One label alone, such as the "to" of "from" and "to", may only look like a code.
+    languages = codes if all(codes) else (None, None)
+    unchosen = are_keys or (all(codes) and chosen[0] < chosen[1]) or len(language_columns(labels, loosely=True)) > 2
+    guessed = sides.reason == DESPITE_LABELS or (sides.reason == ORDER and unchosen)
+    return Direction(source, target, sides.reason, languages, guessed)

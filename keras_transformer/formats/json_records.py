@@ -1,0 +1,81 @@
+"""The records of a JSON file: one after another, in an array, or in one object as pandas writes them."""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any
+
+from keras_transformer.errors import InputError
+from keras_transformer.files import PathLike
+from keras_transformer.formats.columns import Choice, fold, labelled_sides
+from keras_transformer.formats.direction import Direction
+from keras_transformer.formats.lines import MAX_LINE_CHARACTERS, plain_name, read_text
+from keras_transformer.formats.records import Numbered, record_pairs
+
+_ARRAY_OF_RECORDS = re.compile(r"\s*\[(?=\s*[\[\]{])")
+_BETWEEN_VALUES = re.compile(r"[\s,]*")
+
+
+def json_pairs(path: PathLike, choice: Choice, encoding: str) -> tuple[Direction, Iterator[tuple[str, str]]]:
+    values = _values(read_text(path, encoding), str(path))
+    opening = list(islice(values, 2))
+    is_document = len(opening) == 1 and isinstance(opening[0][1], dict) and plain_name(path).suffix == ".json"
+    if is_document and (records := _records_in(opening[0][1], choice)) is not None:
+        return record_pairs(enumerate(records, start=1), str(path), "record", choice)
+    return record_pairs(chain(opening, values), str(path), "line", choice)
+
+
+def _values(texts: Iterator[str], name: str) -> Iterator[Numbered]:
+    """Each outermost value with its line, or each item of an array of records. Only one is in memory at a time."""
+    decode, text = json.JSONDecoder(strict=False).raw_decode, ""
+    while len(text.lstrip()) < 100 and (more := next(texts, None)) is not None:
+        text += more
+    array = _ARRAY_OF_RECORDS.match(text)
+    in_array, start, line, counted = bool(array), array.end() if array else 0, 1, 0
+    while True:
+        start = _BETWEEN_VALUES.match(text, start).end()  # type: ignore[union-attr]
+        line, counted = line + text.count("\n", counted, start), start
+        if in_array and text.startswith("]", start):
+            in_array, start = False, start + 1
+            continue
+        try:
+            value, start = decode(text, start)
+        except (ValueError, RecursionError) as error:
+            failed_at = getattr(error, "pos", start)
+            # Near the end of what has been read, the value may only be unfinished. Doubling keeps the retries linear.
+            more = "".join(islice(texts, 1 + (len(text) - start) // 2**15))
+            if more and len(text) - failed_at <= MAX_LINE_CHARACTERS:
+                text, start, counted = text[start:] + more, 0, 0
+                continue
+            if start == len(text) and not in_array:
+                return
+            line += text.count("\n", start, failed_at)
+            cause = "it is cut short" if failed_at == len(text) else str(getattr(error, "msg", error))[:80]
+            raise InputError(f"{name}, line {line}, is not JSON ({cause}). Mend it, or save it again.") from None
+        yield line, value
+
+
+def _records_in(document: dict[str, Any], choice: Choice) -> list[Any] | None:
+    """The records of a file that is one object, or None if that is itself a record."""
+    values = list(document.values())
+    if isinstance(document.get("columns"), list) and _holds_records(document.get("data")):
+        return [dict(zip(document["columns"], row, strict=False)) for row in document["data"]]
+    if len(tables := list(filter(_holds_records, values))) == 1:  # such as {"version": 1, "data": [...]}
+        return tables[0]
+    if len(values) > 1 and all(isinstance(value, list) and len(value) == len(values[0]) for value in values):
+        return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
+    is_labelled = labelled_sides(list(map(fold, document)), choice)
+    if len(values) > 1 and all(isinstance(value, dict) for value in values):
+        # Either {row: {column: text}} or {column: {row: text}}. Rows have numbers, or else columns have known labels.
+        if not (is_labelled or all(map(str.isdecimal, values[0]))):
+            return values
+        rows = dict.fromkeys(chain.from_iterable(values))
+        return [{column: cells.get(row) for column, cells in document.items()} for row in rows]
+    if choice.glossary_for and not is_labelled and all(isinstance(value, str | None) for value in values):
+        return list(document.items())
+    return None
+
+
+def _holds_records(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(item, dict | list) for item in value)

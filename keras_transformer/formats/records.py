@@ -1,0 +1,102 @@
+"""Pairs from records: the objects or lists of JSON, and the rows of Parquet, a frame or a data set."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import reduce
+from itertools import chain
+from operator import getitem
+from typing import Any, NamedTuple, TypeAlias
+
+from keras_transformer.errors import InputError
+from keras_transformer.formats.columns import ORDER, Choice, Sides, direction_of, fold, labelled_sides, named_sides
+from keras_transformer.formats.direction import AS_GIVEN, Direction
+
+Path: TypeAlias = tuple[Any, ...]  # the keys and indexes that lead to a value
+Numbered: TypeAlias = tuple[int, Any]  # a record's line or row, and the record
+
+_CHOOSE = "Choose two with --source-column and --target-column (source_column= in Python)"
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Keys(NamedTuple):
+    direction: Direction
+    paths: list[Path]  # to the source and to the target
+
+
+def record_pairs(
+    records: Iterable[Numbered], name: str, unit: str, choice: Choice, *, are_columns: bool = False
+) -> tuple[Direction, Iterator[tuple[str, str]]]:
+    """The first record fixes the keys, because later ones may order theirs differently."""
+    rest = iter(records)
+    if (first := next(rest, None)) is None:
+        return AS_GIVEN, iter(())
+    if _is_header(first[1], choice):
+        keys = find_keys(dict(zip(first[1], first[1], strict=True)), name, choice, are_columns=True)
+        return keys.direction, texts_at([(first[1].index(key),) for (key,) in keys.paths], rest, f"{name}, {unit}")
+    keys = find_keys(first[1], name, choice, are_columns=are_columns)
+    return keys.direction, texts_at(keys.paths, chain([first], rest), f"{name}, {unit}")
+
+
+def _is_header(record: Any, choice: Choice) -> bool:
+    """Lists may start with their labels, as the rows of a sheet do."""
+    if not (isinstance(record, list) and all(isinstance(cell, str) for cell in record)):
+        return False
+    return bool(labelled_sides(list(map(fold, record)), choice)) if choice.header is None else choice.header
+
+
+def find_keys(record: Any, name: str, choice: Choice, *, are_columns: bool) -> Keys:
+    """`are_columns` says that somebody chose the order of the outermost keys."""
+    paths = [path for path, _ in _leaves(record) if path != ("__index_level_0__",)]  # pandas's own column
+    keys = list(map(_dotted, paths))
+    labels = [key.rpartition(".")[2] for key in keys]
+    if choice.columns:
+        # "en" also finds "translation.en".
+        short = [key if key in choice.columns else re.sub(r"^translation\.", "", key) for key in keys]
+        sides = named_sides(keys, choice.columns, name) or named_sides(short, choice.columns, name)
+    else:
+        has_no_choice = len(keys) == 2 or not isinstance(record, Mapping)
+        sides = labelled_sides(labels, choice) or (Sides([0, 1], ORDER) if has_no_choice else None)
+    if sides is None or max(sides.indexes) >= len(keys):
+        remedy = "Call two of them source and target" if choice.glossary_for else _CHOOSE
+        raise InputError(f"{name} has the keys {keys!r:.200}. {remedy}.")
+    chosen = [paths[index] for index in sides.indexes]
+    if not isinstance(record, Mapping):
+        return Keys(direction_of([], sides), chosen)
+    are_codes = all(keys[index].startswith("translation.") for index in sides.indexes)  # as Hugging Face has them
+    are_keys = not are_columns or len(chosen[0]) > 1
+    return Keys(direction_of(labels, sides, are_keys=are_keys, are_codes=are_codes), chosen)
+
+
+def texts_at(paths: list[Path], records: Iterable[Numbered], place: str) -> Iterator[tuple[str, str]]:
+    """A missing value is an empty text, which training drops and counts. A missing key is an error."""
+
+    def text_at(path: Path, record: Any, number: int) -> str:
+        try:
+            value = ... if isinstance(record, str) else reduce(getitem, path, record)
+        except (LookupError, TypeError):  # perhaps the key is in another case, or its whole group is null
+            leaves, key = {_dotted(each): value for each, value in _leaves(record)}, _dotted(path)
+            value = leaves.get(key, None if leaves.get(key.rpartition(".")[0], ...) is None else ...)
+        if isinstance(value, str) and not _SURROGATE.search(value):
+            return value
+        if value is None or (not isinstance(value, str) and str(value) in ("nan", "<NA>")):  # as pandas marks a gap
+            return ""
+        if value is ...:
+            detail = f". Its keys are {[_dotted(each) for each, _ in _leaves(record)]!r:.200}. {_CHOOSE}."
+        else:
+            detail = f", but {value!r:.60}. Make it a text, or choose other columns."
+        raise InputError(f"{place} {number}, has no text under {_dotted(path)!r}{detail}")
+
+    return ((text_at(paths[0], record, number), text_at(paths[1], record, number)) for number, record in records)
+
+
+def _leaves(record: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    if isinstance(record, Mapping | list | tuple):
+        for key, value in record.items() if isinstance(record, Mapping) else enumerate(record):
+            yield from _leaves(value, (*path, key))
+    else:
+        yield path, record
+
+
+def _dotted(path: Path) -> str:
+    """Such as "translation.en". A list's items count from 1."""
+    return ".".join(str(key + 1) if isinstance(key, int) else fold(str(key)) for key in path)
