@@ -52,9 +52,10 @@ def check_fields(options: Any) -> None:
         accepted, words = _KINDS[kind]
         if not isinstance(value, accepted) or (isinstance(value, bool) and kind is not bool):
             raise InputError(f"{field.name} must be {words}, but is {value!r}.")
-        for item in value if kind is tuple else [value]:
-            if (choices := field.metadata["choices"]) and item not in choices:
-                raise InputError(f"{field.name} must be one of {', '.join(choices)}, but is {item!r}.")
+        if choices := field.metadata["choices"]:
+            for item in value if kind is tuple else [value]:
+                if item not in choices:
+                    raise InputError(f"{field.name} must be one of {', '.join(choices)}, but is {item!r}.")
         if kind in (int, float):
             _check_range(field.name, value, field.metadata["limits"])
             object.__setattr__(options, field.name, kind(value))  # JSON cannot hold NumPy's numbers

@@ -24,9 +24,9 @@ def make_batch(
     return (frame_source(tokenizer.tokenize(sources), tokenizer), target_in), target_out
 
 
-def frame_source(ids: tf.RaggedTensor, tokenizer: Tokenizer) -> tf.Tensor:
-    """The prefix, the ids, END and padding."""
-    return _after(tokenizer.source_prefix, _with_end(ids))
+def frame_source(ids: tf.RaggedTensor, tokenizer: Tokenizer, tag_ids: Sequence[int] = ()) -> tf.Tensor:
+    """The prefix, a tag, the ids, END and padding."""
+    return _after([*tokenizer.source_prefix, *tag_ids], _with_end(ids))
 
 
 def frame_target(ids: tf.RaggedTensor, tokenizer: Tokenizer) -> tuple[tf.Tensor, tf.Tensor]:

@@ -91,6 +91,11 @@ class Tokenizer:
         unknown = tf.where(self._lookup.ids(pieces).values == UNKNOWN, pieces.values, "")
         return tf.strings.regex_replace(tf.strings.reduce_join(pieces.with_values(unknown), axis=1), "▁", "")
 
+    def ids(self, text: str) -> list[int]:
+        """The ids of one text, also while a graph is being built."""
+        with tf.init_scope():
+            return self.tokenize([text]).values.numpy().tolist() if text else []
+
     def count_pieces(self, text: str) -> int:
         """The length of a text, in pieces."""
         return len(self._segmenter.processor.encode(text))

@@ -13,6 +13,7 @@ from keras_transformer.decoding import Decoded
 from keras_transformer.decoding.step import Step, pad_last
 from keras_transformer.model import Transformer
 from keras_transformer.text.special_ids import PAD, START
+from keras_transformer.text.tags import tagged
 from keras_transformer.text.tokenizer import Tokenizer
 from keras_transformer.training.cpu.lanes import decoding_lanes, rows_in_lanes
 from keras_transformer.translation.options import DecodingOptions
@@ -46,6 +47,7 @@ class TextGraph:
         self.output_matrices = output_matrices
         self.max_positions = min(model.max_positions or 2**30 for model in models)
         self.max_pieces = options.max_pieces(models)
+        self.tag_ids = tokenizer.ids(tagged(options.tag, ""))
         self.traced_score = tf.function(self.score, input_signature=[_TEXTS, _TEXTS], autograph=False)
 
     @property
@@ -93,6 +95,9 @@ class TextGraph:
         kept = tf.gather(ids.values, tf.ragged.range(ids.row_starts(), ids.row_starts() + lengths))
         return kept, tf.where(too_long, "too_long", tf.where(invalid, "invalid_utf8", "ok"))
 
+    def frame(self, sources: tf.RaggedTensor) -> tf.Tensor:
+        return frame_source(sources, self.tokenizer, self.tag_ids)
+
     def translate(
         self, texts: tf.Tensor, count: int, prefixes: tf.Tensor | None = None, randomness: Any = None
     ) -> Translations:
@@ -114,7 +119,7 @@ class TextGraph:
 
         def search(rows: tf.Tensor) -> Decoded:
             prefix = None if forced is None else tf.gather(forced, rows).to_tensor(PAD)
-            source = frame_source(tf.gather(sources, rows), self.tokenizer)
+            source = self.frame(tf.gather(sources, rows))
             members = [
                 cached_step(model, projection, source) if cached else uncached_step(model, source)
                 for model, projection, cached in zip(self.models, projections, self._cached, strict=True)
@@ -141,7 +146,7 @@ class TextGraph:
         status = tf.where(source_status == "ok", target_status, source_status)
 
         def score_rows(rows: tf.Tensor) -> tf.Tensor:
-            source = frame_source(tf.gather(sources, rows), self.tokenizer)
+            source = self.frame(tf.gather(sources, rows))
             fed, labels = frame_target(tf.gather(targets, rows), self.target_tokenizer)
             each_model = []
             for model in self.models:

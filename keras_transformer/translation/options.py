@@ -8,12 +8,16 @@ from typing import Any, Self
 
 from keras_transformer.errors import InputError
 from keras_transformer.options import check_fields, check_names, field_names, option
+from keras_transformer.text.entries import checked_entries, checked_words
 
 logger = logging.getLogger(__name__)
 
 WINDOW = 1024  # texts that are decoded in one call of the graph
 SAMPLING_DEFAULTS = {"temperature": 1.0, "top_k": None, "top_p": None}
-UNSERVABLE = {"sample": False, "mbr": None, "truncate": False}  # with the value that turns each off
+UNSERVABLE = {"sample": False, "mbr": None, "truncate": False, "alignment": False}  # with the value that turns each off
+HANDLING = ("split_sentences", "protect", "copy_letterless", "match_capitals", "tidy_characters")
+NO_HANDLING: dict[str, Any] = {**dict.fromkeys(HANDLING, False), "keep": (), "glossary": ()}
+SENTENCE_BYTES, PARAGRAPH_BYTES, SERVED_BYTES = 2**14, 2**22, 2**16  # what max_source_bytes is, unless it is chosen
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,12 +46,28 @@ class DecodingOptions:
         minimum=2,
         maximum=256,
     )
-    max_source_pieces: int = option(1024, "A text with more pieces is too long.", minimum=1)
-    max_source_bytes: int = option(16384, "A text with more bytes is too long.", minimum=1, below=2**31)
+    max_source_pieces: int = option(1024, "A sentence with more pieces is too long, or is split.", minimum=1)
+    max_source_bytes: int = option(
+        SENTENCE_BYTES,
+        "A text with more bytes is too long. Splitting sentences raises it to 4 MiB.",
+        minimum=1,
+        below=2**31,
+    )
     truncate: bool = option(False, "Cut a text that is too long, in place of refusing it.")
     batch_size: int = option(32, "The most sentences decoded together. It does not change the outputs.", minimum=1)
+    tag: str | None = option(None, "The language or domain that is wanted, of those that the model was trained with.")
+    split_sentences: bool | None = option(None, "Translate a text sentence by sentence, and keep what lies between.")
+    protect: bool = option(False, "Bring placeholders, links, code, tags, entities and emoji through untouched.")
+    copy_letterless: bool = option(False, "Give back a sentence with no letters as it is.")
+    match_capitals: bool = option(False, "Read a sentence in capitals as ordinary text, and answer in capitals.")
+    tidy_characters: bool = option(False, "Hide soft hyphens, invisible spaces and curly apostrophes from the model.")
+    keep: tuple[str, ...] = option((), "A word or phrase to leave untranslated. Repeat it for several.")
+    glossary: tuple[tuple[str, str], ...] = option((), "A table of terms, and the translations that they must get.")
+    alignment: bool = option(False, "Tell for each word of a candidate which word of the source it translates.")
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "keep", checked_words(self.keep))
+        object.__setattr__(self, "glossary", checked_entries(self.glossary))
         check_fields(self)
         if not self.sample and (self.temperature != 1 or self.top_k or self.top_p):
             raise InputError("temperature, top_k and top_p only shape sampling. Add sample=True (--sample).")
@@ -63,6 +83,9 @@ class DecodingOptions:
         if changes.get("mbr") == 0:
             changes["mbr"] = None
         values = {**vars(self), **(SAMPLING_DEFAULTS if changes.get("sample") is False else {}), **changes}
+        unchosen = "max_source_bytes" not in changes and self.max_source_bytes in (SENTENCE_BYTES, PARAGRAPH_BYTES)
+        if unchosen and bool(values["split_sentences"]) != bool(self.split_sentences):
+            values["max_source_bytes"] = PARAGRAPH_BYTES if values["split_sentences"] else SENTENCE_BYTES
         most = values["mbr"] or (None if values["sample"] else values["beam_size"])
         if "n_best" not in changes and self.n_best and isinstance(most, Integral):
             values["n_best"] = max(1, min(self.n_best, int(most)))
@@ -73,11 +96,20 @@ class DecodingOptions:
         for name, value in changes.items():
             if name in UNSERVABLE and value:
                 raise InputError(f"An export cannot bake in {name}. Leave it out.")
-            if name not in UNSERVABLE and not bakes_in:
+            if name not in (*UNSERVABLE, "tag") and not bakes_in:
                 raise InputError(f"CTranslate2 cannot bake in {name}. Its callers pass decoding options.")
         if saved := [name for name in UNSERVABLE if getattr(self, name) and name not in changes]:
             logger.warning(f"The export goes without the translator's {' and '.join(saved)}, which it cannot bake in.")
-        return self.with_changes(**{**changes, **UNSERVABLE})
+        if self.handles_text and not bakes_in:
+            logger.warning("CTranslate2 holds only the model. Its callers split sentences and keep placeholders.")
+        options = self.with_changes(**{**changes, **UNSERVABLE})
+        if options.max_source_bytes == PARAGRAPH_BYTES and "max_source_bytes" not in changes:
+            return options.with_changes(max_source_bytes=SERVED_BYTES)  # a merged batch shares one deadline
+        return options
+
+    @property
+    def handles_text(self) -> bool:
+        return any(getattr(self, name) for name in NO_HANDLING)
 
     def max_pieces(self, models: Iterable[Any]) -> int:
         """The longest text for all these models. Learned positions must have room for the end token too."""

@@ -27,10 +27,11 @@ from keras_transformer.training.checkpoints import Checkpoints
 from keras_transformer.training.weights import MismatchError, merged_weights
 from keras_transformer.translation import weight_files
 from keras_transformer.translation.copies import plain_arguments, plain_copy
-from keras_transformer.translation.options import DecodingOptions
+from keras_transformer.translation.options import HANDLING, DecodingOptions
 from keras_transformer.translation.results import Origin
 
-FORMAT_VERSION = 2  # 1 had no classes, origin or vocabularies, and no config inside the weights' file
+# 2 had no languages, tags or text handling. 1 also had no classes, origin, vocabularies or config among the weights.
+FORMAT_VERSION = 3
 MANIFEST = "translator.json"
 CHECKPOINTS = "checkpoints"  # a run keeps a translator there too, whose weights are those of the last checkpoint
 _OUR_FILE = re.compile(
@@ -45,6 +46,8 @@ class Stored(NamedTuple):
     target_tokenizer: Tokenizer
     options: DecodingOptions
     origin: Origin | None = None
+    languages: tuple[str | None, str | None] = (None, None)
+    tags: tuple[str, ...] = ()
 
 
 def save(folder: Path, stored: Stored, *, signer: str | None = None, with_weights: bool = True) -> None:
@@ -57,6 +60,7 @@ def save(folder: Path, stored: Stored, *, signer: str | None = None, with_weight
     if type(model) is not Transformer:
         arguments["class"] = keras.saving.get_registered_name(type(model))
     manifest.update(classes=arguments, decoding=vars(stored.options), origin=stored.origin and vars(stored.origin))
+    manifest.update(languages=stored.languages, tags=stored.tags)
 
     folder.mkdir(parents=True, exist_ok=True)
     with locked_folder(folder):
@@ -79,6 +83,10 @@ def load(folder: Path) -> Stored:
         with _reading(folder / MANIFEST):
             config, options = TransformerConfig(**manifest["model"]), DecodingOptions(**manifest["decoding"])
             origin = Origin(**manifest["origin"]) if manifest.get("origin") else None
+            imported_as = (origin.source_language, origin.target_language) if origin else (None, None)
+            (source_language, target_language), tags = manifest.get("languages", imported_as), manifest.get("tags", ())
+            if origin and manifest["format_version"] == 2:
+                options = options.with_changes(**dict.fromkeys(HANDLING, True))
             classes = dict(manifest.get("classes", {}))
         description = {**dataclasses.asdict(config), "classes": classes}
 
@@ -95,7 +103,7 @@ def load(folder: Path) -> Stored:
             raise InputError(f"{folder / MANIFEST} does not fit its weights: {error}. Undo any edit to it.") from None
         except UnknownClassError as error:
             raise InputError(f"{folder}: {error}") from None
-        return Stored(model, *_read_tokenizers(files), options, origin)
+        return Stored(model, *_read_tokenizers(files), options, origin, (source_language, target_language), tuple(tags))
 
 
 def load_tokenizers(folder: Path) -> tuple[Tokenizer, Tokenizer]:

@@ -14,7 +14,7 @@ from keras_transformer.convert.export import export_model
 from keras_transformer.convert.pretrained import import_model
 from keras_transformer.data.framing import frame_source, frame_target
 from keras_transformer.decoding import Decoded, expected_chrf
-from keras_transformer.errors import InputError
+from keras_transformer.errors import InputError, listed
 from keras_transformer.files import PathLike, local_path
 from keras_transformer.model import Transformer
 from keras_transformer.options import check_names
@@ -54,6 +54,8 @@ class Translator:
         self.options = DecodingOptions().with_changes(**options)
         self.origin: Origin | None = None
         self.folder: Path | None = None
+        self.languages: tuple[str | None, str | None] = (None, None)
+        self.tags: tuple[str, ...] = (self.options.tag,) if self.options.tag else ()
         self._others: list[Transformer] = []
         self._graphs, self._graphs_hold = lru_cache(maxsize=16)(self._new_graph), list[object]()
         self._check_sizes()
@@ -194,10 +196,13 @@ class Translator:
             stored.model, stored.tokenizer, target_tokenizer=stored.target_tokenizer, **vars(stored.options)
         )
         translator.origin, translator.folder = stored.origin, folder
+        translator.languages, translator.tags = stored.languages, stored.tags
         return translator
 
     def _stored(self) -> storage.Stored:
-        return storage.Stored(self.model, self.tokenizer, self.target_tokenizer, self.options, self.origin)
+        return storage.Stored(
+            self.model, self.tokenizer, self.target_tokenizer, self.options, self.origin, self.languages, self.tags
+        )
 
     def _check_sizes(self) -> None:
         sizes = (self.model.source_embedding.vocab_size, self.model.target_embedding.vocab_size)
@@ -207,6 +212,16 @@ class Translator:
                 "with vocab_size=tokenizer.vocab_size, and pass target_tokenizer if there are two vocabularies."
             )
 
+    def _with_tag(self, options: DecodingOptions) -> DecodingOptions:
+        tag, names = options.tag or "", listed(filter(None, self.tags))
+        if tag in (self.tags or [""]):
+            return options
+        if not tag and len(self.tags) == 1:
+            return options.with_changes(tag=self.tags[0])
+        if not self.tags:
+            raise InputError(f"The translator was trained with no tags, so {tag!r} means nothing to it. Leave it out.")
+        raise InputError(f"The translator was trained with the tags {names}. Choose one with tag= (--tag).")
+
     def _graph(self, options: DecodingOptions) -> TextGraph:
         """A trace holds on to tokenizers and variables. Another model, new adapters or quantizing replace those."""
         held = [self.tokenizer, self.target_tokenizer, *(w for m in (self.model, *self._others) for w in m.weights)]
@@ -214,7 +229,7 @@ class Translator:
             self._check_sizes()
             self._graphs.cache_clear()
             self._graphs_hold = held
-        return self._graphs(options.with_changes(seed=0))  # the seed is an input
+        return self._graphs(self._with_tag(options).with_changes(seed=0))  # the seed is an input
 
     def _new_graph(self, options: DecodingOptions) -> TextGraph:
         return TextGraph([self.model, *self._others], self.tokenizer, self.target_tokenizer, options)

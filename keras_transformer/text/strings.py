@@ -1,0 +1,87 @@
+"""Cutting and joining a batch of texts, in ops that stock TensorFlow Serving has. Patterns are RE2's."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+CUT = b"\xff"  # no UTF-8 text holds this byte
+
+
+class Parts(NamedTuple):
+    """The parts of several texts, in order. Each text has at least one, which may be empty."""
+
+    values: tf.Tensor  # [parts]
+    rows: tf.Tensor  # [parts]: the text that each is from
+
+    @property
+    def is_first(self) -> tf.Tensor:
+        return self.rows != previous(self.rows, -1)
+
+    @property
+    def is_odd(self) -> tf.Tensor:
+        """After `cut`, whether a part is a match."""
+        return self.count_before(tf.ones_like(self.rows)) % 2 == 1
+
+    def count_before(self, counts: tf.Tensor) -> tf.Tensor:
+        """For each part, the sum of `counts` over the earlier parts of its text."""
+        sums = tf.cumsum(tf.cast(counts, tf.int32), exclusive=True)
+        return sums - tf.gather(sums, tf.searchsorted(self.rows, self.rows))
+
+    def join(self, values: tf.Tensor) -> tf.Tensor:
+        """The texts, with `values` in place of their parts."""
+        return tf.strings.unsorted_segment_join(values, self.rows, tf.reduce_sum(self.rows[-1:] + 1))
+
+    def sum(self, counts: tf.Tensor) -> tf.Tensor:
+        return tf.math.segment_sum(tf.cast(counts, tf.int32), self.rows)
+
+
+def split(texts: tf.Tensor, separator: tf.Tensor | bytes = CUT) -> Parts:
+    places, values, _ = tf.raw_ops.StringSplitV2(input=texts, sep=separator)
+    return Parts(values, tf.cast(places[:, 0], tf.int32))
+
+
+def cut(texts: tf.Tensor, pattern: str) -> Parts:
+    """What lies between the matches, and the matches, by turns."""
+    return split(tf.strings.regex_replace(texts, pattern, CUT + rb"\0" + CUT))
+
+
+def cut_before(texts: tf.Tensor, pattern: str) -> Parts:
+    return split(tf.strings.regex_replace(texts, pattern, CUT + rb"\0"))
+
+
+def matches(texts: tf.Tensor, pattern: str) -> tf.Tensor:
+    return tf.strings.regex_full_match(texts, f"(?s:{pattern})")
+
+
+def contains(texts: tf.Tensor, pattern: str) -> tf.Tensor:
+    return tf.strings.regex_full_match(texts, f"(?s:.*)(?:{pattern})(?s:.*)")
+
+
+def previous(values: tf.Tensor, first: Any) -> tf.Tensor:
+    return tf.concat([[first], values], 0)[:-1]
+
+
+def following(values: tf.Tensor, last: Any) -> tf.Tensor:
+    return tf.concat([values, [last]], 0)[1:]
+
+
+def running_count(flags: tf.Tensor) -> tf.Tensor:
+    """For each true flag, how many came before it."""
+    return tf.cumsum(tf.cast(flags, tf.int32)) - 1
+
+
+def indexes(mask: tf.Tensor) -> tf.Tensor:
+    return tf.cast(tf.where(mask)[:, 0], tf.int32)
+
+
+def update_rows(mask: tf.Tensor, compute: Callable[[tf.Tensor], Any], values: Any) -> Any:
+    """`values`, with `compute(rows)` in the rows of `mask`. If there are none, it does not run."""
+
+    def updated() -> Any:
+        rows = indexes(mask)
+        return tf.nest.map_structure(
+            lambda old, new: tf.tensor_scatter_nd_update(old, rows[:, None], new), values, compute(rows)
+        )
+
+    return tf.cond(tf.reduce_any(mask), updated, lambda: values)
