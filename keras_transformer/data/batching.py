@@ -5,21 +5,21 @@ worker sees the same stream.
 """
 
 import hashlib
-import logging
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import tensorflow as tf
 
 from keras_transformer.data.buckets import Bucket, plan_buckets
 from keras_transformer.data.corpus import Corpus
+from keras_transformer.data.mixing import Mixture
 from keras_transformer.data.position import BatchDataset
 from keras_transformer.data.shuffle import permute
 from keras_transformer.data.store import PairStore
 from keras_transformer.errors import InputError
 from keras_transformer.text.special_ids import END, PAD, START, UNKNOWN
 from keras_transformer.text.tokenizer import Tokenizer
-
-logger = logging.getLogger(__name__)
 
 STATIC_BUCKETS = 8
 STATIC_ROW_MULTIPLE = 8
@@ -59,23 +59,18 @@ def make_dataset(
     if not 0 <= token_dropout < 1:
         raise InputError(f"token_dropout must be at least 0 and below 1, but is {token_dropout}.")
 
-    def plan(cells: np.ndarray) -> list[Bucket]:
-        return plan_buckets(cells, MIN_SAVING * min(batch_tokens, 4096), STATIC_BUCKETS if static_shapes else None)
-
     tokenizers = (tokenizer, target_tokenizer or tokenizer)
-    store = PairStore(corpus, tokenizers, max_length, plan)
+    store = PairStore.of([corpus], tokenizers, max_length, bucket_plan(batch_tokens, static_shapes))
+    store.warn_of_losses(max_length)
     row_multiple = (replicas or STATIC_ROW_MULTIPLE) if static_shapes else None
-    batches = Batches(store, tokenizers, batch_tokens, seed if shuffle else None, row_multiple, token_dropout)
-    if store.empty or store.too_long:
-        logger.warning(
-            f"Dropped {store.empty:,} pairs with an empty side and {store.too_long:,} longer than "
-            f"{max_length} pieces. {batches.pairs:,} are left."
-        )
-    if store.unspelt:
-        logger.warning(
-            f"{store.unspelt:,} pairs hold characters that the vocabulary cannot spell. They train as unknown tokens."
-        )
-    return BatchDataset(batches)
+    return BatchDataset(
+        Batches(store, tokenizers, batch_tokens, seed if shuffle else None, row_multiple, token_dropout)
+    )
+
+
+def bucket_plan(batch_tokens: int, static_shapes: bool) -> Callable[[np.ndarray], list[Bucket]]:
+    min_saving = MIN_SAVING * min(batch_tokens, 4096)
+    return partial(plan_buckets, min_saving=min_saving, max_buckets=STATIC_BUCKETS if static_shapes else None)
 
 
 class Batches:
@@ -96,24 +91,28 @@ class Batches:
     ) -> None:
         self.position = 0
         self._prefixes = tokenizers[0].source_prefix, tokenizers[1].target_prefix
-        self._widths = np.array([bucket.widths for bucket in store.buckets]) + [len(each) for each in self._prefixes]
+        self._widths = np.array(store.contents.widths) + [len(each) for each in self._prefixes]
         self._token_dropout = token_dropout
         self._store, self._seed, self._static = store, seed, row_multiple is not None
-        self._sizes = np.array([bucket.pairs for bucket in store.buckets])
+        self._mixture = Mixture(np.array(store.contents.sizes), store.contents.passes, seed or 0)
+        self._sizes = self._mixture.quotas.sum(axis=1)
         rows, multiple = min(batch_tokens, 2**62) // self._widths.max(axis=1), row_multiple or 1
         self._rows = np.maximum(1, np.minimum(rows // multiple, -(-self._sizes // multiple))) * multiple
         self._counts = -(-self._sizes // self._rows)
         self._firsts = np.concatenate([[0], np.cumsum(self._counts)])
         self.pairs = int(self._sizes.sum())
-        self.target_tokens = sum(int(bucket.cells[:, 1] @ bucket.cells[:, 2]) for bucket in store.buckets)
+        self.pairs_by_corpus: list[int] = self._mixture.quotas.sum(axis=0).tolist()
+        self.target_tokens = store.contents.target_tokens
         self.description: dict[str, object] = {
-            "corpus": store.digest,
+            "corpus": store.contents.digest,
             "batch_tokens": batch_tokens,
             "seed": seed,
             "static_shapes": row_multiple,
             "token_dropout": token_dropout,
             "tokenizer": hashlib.sha256(b"".join(each.identity for each in tokenizers)).hexdigest(),
         }
+        if len(self.pairs_by_corpus) > 1:
+            self.description["pairs that an epoch takes of each corpus"] = self.pairs_by_corpus
 
     def __len__(self) -> int:
         return int(self._firsts[-1])
@@ -125,7 +124,8 @@ class Batches:
         bucket = int(np.searchsorted(self._firsts, index, side="right")) - 1
         number, size, batches = index - self._firsts[bucket], int(self._sizes[bucket]), self._counts[bucket]
         rows = np.arange(number * size // batches, (number + 1) * size // batches)  # a bucket's batches are even
-        sides = self._store.read(bucket, self._shuffled(rows, size, epoch, bucket + 1))
+        places = self._shuffled(rows, size, epoch, bucket + 1)
+        sides = self._store.read(bucket, self._mixture.rows(bucket, places, epoch))
         if self._static:
             source, target = (np.pad(side, ((0, self._rows[bucket] - len(rows)), (0, 0))) for side in sides)
         else:

@@ -9,11 +9,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Bucket:
-    cells: np.ndarray  # [n, 3]: a source length, a target length, and how many pairs have both
-
-    @property
-    def pairs(self) -> int:
-        return int(self.cells[:, 2].sum())
+    cells: np.ndarray  # [n, 3]: a source length, a target length, and how many pairs of an epoch have both
 
     @property
     def widths(self) -> tuple[int, int]:

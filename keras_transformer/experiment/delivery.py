@@ -9,6 +9,7 @@ from keras_transformer.experiment.fitting import Outcome
 from keras_transformer.experiment.folder import Author, RunFolder
 from keras_transformer.experiment.monitor import check_loss
 from keras_transformer.experiment.preparation import Plan
+from keras_transformer.experiment.validation import rank
 from keras_transformer.layers.names import named_weights
 from keras_transformer.model import Transformer
 from keras_transformer.training.loss import MaskedCrossentropy
@@ -25,7 +26,8 @@ def deliver(model: Transformer, plan: Plan, outcome: Outcome, folder: RunFolder)
     result = outcome.validation.translator.model if outcome.validation else blank_copy(model)
     copy_weights(model, result, _averages(model, plan, folder))
     if reason := _why_best_instead(plan, outcome):
-        logger.info(f"{reason}. The translator is the one that validated best, at step {outcome.record.best_step:,}.")
+        step = outcome.record.best_step(plan.settings)
+        logger.info(f"{reason}. The translator is the one that validated best, at step {step:,}.")
         copy_weights(folder.best(plan.signer).model, result)
     _check_not_diverged(result, plan, outcome)
     stored = plan.with_model(result)
@@ -53,7 +55,7 @@ def _why_best_instead(plan: Plan, outcome: Outcome) -> str | None:
     if validation and record.start:
         just_judged = outcome.trained and plan.settings.average_checkpoints == 1
         scores = record.rows[-1] if just_judged else validation.scores()
-        if validation.rank(scores) < record.start:
+        if rank(scores, plan.settings) < record.start:
             return "The last weights validate worse than those that the run started from"
     return None
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import keras
 
+from keras_transformer.data.kept import keep
 from keras_transformer.errors import InputError
 from keras_transformer.experiment.folder import BEST, Author, RunFolder
 from keras_transformer.experiment.monitor import Monitor, Record
@@ -26,7 +27,7 @@ class Outcome(NamedTuple):
 
 def fit(model: Transformer, plan: Plan, folder: RunFolder) -> Outcome:
     batches, checkpoints = plan.dataset.batches, folder.checkpoints.fixing(plan.fixed)
-    validation = Validation(model, plan) if plan.inputs.held_out and folder.writes else None
+    validation = Validation(model, plan) if plan.validation and folder.writes else None
     monitor = Monitor(plan, folder, validation)
     if state := checkpoints.latest_state():
         refuse_changes(state["settings"], {**batches.description, **plan.fixed}, folder.path)
@@ -41,6 +42,9 @@ def fit(model: Transformer, plan: Plan, folder: RunFolder) -> Outcome:
     def begin(logs: object) -> None:  # by now the checkpoint has accepted the settings
         if trains and folder.writes:
             folder.begin(plan.recipe, plan.with_model(model))
+            folder.write_held_out(plan.validation)
+            if plan.tokenized.key:
+                keep(folder.tokenized, plan.tokenized.store, plan.tokenized.key, plan.tokenized.findings)
             _announce(model, plan)
 
     try:
@@ -73,8 +77,8 @@ def _announce(model: Transformer, plan: Plan) -> None:
             f"The run ends after {plan.total_steps:,} of its {settings.warmup_steps:,} warm-up steps, so it never "
             "reaches its rate. For a short run, lower --warmup-steps, or choose --schedule linear."
         )
-    if plan.inputs.parent and not plan.inputs.held_out:
+    if plan.inputs.parent and not plan.validation:
         logger.warning(
             "With no validation text, nothing checks that fine-tuning improves the model. Give --valid-source and "
-            "--valid-target."
+            "--valid-target, or --hold-out."
         )

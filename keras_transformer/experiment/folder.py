@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from enum import Enum, auto
 from itertools import count
@@ -13,24 +13,29 @@ from typing import Any
 from keras_transformer.errors import InputError
 from keras_transformer.experiment import presets
 from keras_transformer.experiment.settings import Recipe, Settings
+from keras_transformer.experiment.texts import ValidationSet
 from keras_transformer.files import local_path, write_bytes
 from keras_transformer.text.tokenizer import Tokenizer
 from keras_transformer.training.checkpoints import Checkpoints
 from keras_transformer.training.resume import refuse_changes
 from keras_transformer.translation import storage
+from keras_transformer.translation.options import HANDLING
 from keras_transformer.translation.storage import CHECKPOINTS, MANIFEST, Stored
 
 logger = logging.getLogger(__name__)
 
-SETTINGS, LOG, BEST = "settings.toml", "log.csv", "best"
+SETTINGS, LOG, BEST, HELD_OUT = "settings.toml", "log.csv", "best", "held-out"
 # Checked before the slow steps. The checkpoint itself checks the corpus, the model and the optimizer.
 FIXED = (
     *("preset", "seed", "vocab_size", "target_vocab_size", "max_length", "schedule", "accumulation_steps"),
     *("optimizer", "label_smoothing", "token_dropout", "weight_decay", "clip_norm", "ema", "precision", "xla"),
-    *("lora_rank", "freeze"),
+    *("lora_rank", "freeze", "best_by", "valid_tokenize"),
 )
 # Left to a preset, these stay as the run began, whatever a later release would choose.
-KEPT = ("optimizer", "schedule", "weight_decay", "batch_tokens", "learning_rate", "warmup_steps")
+KEPT = (
+    *("optimizer", "schedule", "weight_decay", "batch_tokens", "learning_rate", "warmup_steps"),
+    *("best_by", "valid_tokenize"),
+)
 
 
 class Author(Enum):
@@ -49,6 +54,13 @@ class RunFolder:
             raise InputError("Name the folder for the translator with --out (out= in Python).")
         self.path, self.writes = local_path(settings.out), writes
         self.checkpoints = Checkpoints(self.path / CHECKPOINTS, keep=max(2, settings.average_checkpoints))
+        self.tokenized = self.checkpoints.folder / "tokenized.pairs"
+        holds_out = settings.hold_out or any(keys.get("hold_out") for keys in settings.mix)
+        self._own_names = [SETTINGS, LOG, f"{BEST}/{MANIFEST}", *([HELD_OUT] if holds_out else [])]
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self.checkpoints.paths()) and (self.path / SETTINGS).exists()
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -59,14 +71,17 @@ class RunFolder:
 
     def continued(self, recipe: Recipe) -> Recipe:
         """The recipe, with the choices that the folder's run made for itself."""
-        if (begun := self._begun_with()) is None:
+        if not self.has_begun:
             return recipe
+        saved = Recipe.read(self.path / SETTINGS, {})
+        begun = _as_its_release_had_it(saved.settings)
         kept = [*KEPT, *([] if recipe.settings.epochs or recipe.settings.steps else ["epochs", "steps"])]
         settings = presets.fill(recipe.settings, preset=begun.preset, **{name: getattr(begun, name) for name in kept})
         refuse_changes({name: getattr(begun, name) for name in FIXED}, vars(settings), self.path)
         if begun.schedule == "linear" and (begun.epochs, begun.steps) != (settings.epochs, settings.steps):
             raise self._cannot_extend(begun, settings)
-        return dataclasses.replace(recipe, settings=settings)
+        handling = {name: value for name, value in saved.decoding.items() if name in HANDLING}
+        return dataclasses.replace(recipe, settings=settings, decoding={**handling, **recipe.decoding})
 
     def tokenizers(self) -> tuple[Tokenizer, Tokenizer] | None:
         """Those that the checkpoints were trained with. Another SentencePiece might learn other pieces."""
@@ -79,6 +94,14 @@ class RunFolder:
         path = self.path / SETTINGS
         if not (self.checkpoints.paths() and path.exists() and Recipe.read(path, {}).to_toml() == recipe.to_toml()):
             write_bytes(path, recipe.to_toml())  # only then, as a user may have added comments
+
+    def write_held_out(self, sets: Sequence[ValidationSet]) -> None:
+        for each in sets:
+            if each.held_out:
+                (self.path / HELD_OUT).mkdir(exist_ok=True)
+                for side, texts in zip(("source", "target"), zip(*each.corpus, strict=True), strict=True):
+                    name = f"{each.name}.{side}.txt" if len(sets) > 1 else f"{side}.txt"
+                    write_bytes(self.path / HELD_OUT / name, "".join(f"{text}\n" for text in texts).encode())
 
     def author(self, signer: str, place: str = "") -> Author:
         folder = self.path / place
@@ -113,16 +136,11 @@ class RunFolder:
         # A run that was killed before its first checkpoint has left its tokenizer, or in format 1 only these two.
         began = all(path.exists() for path in (self.checkpoints.folder / ".lock", self.path / "tensorboard"))
         if state is None and not (began or (self.checkpoints.folder / MANIFEST).exists()):
-            for path in (self.path / SETTINGS, self.path / LOG, self.path / BEST / MANIFEST):
+            for path in (self.path / name for name in self._own_names):
                 if path.exists():
                     raise InputError(f"A run writes {path}, but that file is not a run's. Move it, or use a new --out.")
         elif state is None and storage.has_weights(self.checkpoints.folder):
             raise InputError(f"{self.checkpoints.folder} holds a translator. Move it, or use a new --out.")
-
-    def _begun_with(self) -> Settings | None:
-        if not (self.checkpoints.paths() and (self.path / SETTINGS).exists()):
-            return None
-        return presets.fill(Recipe.read(self.path / SETTINGS, {}).settings, optimizer="adam")  # as files without it had
 
     def _cannot_extend(self, begun: Settings, settings: Settings) -> InputError:
         unit = "epochs" if begun.epochs else "steps"
@@ -136,3 +154,9 @@ class RunFolder:
             f"The run in {self.path} has a linear schedule that ends at --{unit} {old}, so its length cannot change. "
             f"After it, fine-tune with: {shlex.join(map(str, command))}"
         )
+
+
+def _as_its_release_had_it(saved: Settings) -> Settings:
+    """A file with no optimizer had Adam. One with no best_by scored BLEU by 13a, and its best score must compare."""
+    earlier = {} if saved.best_by else {"best_by": "bleu", "valid_tokenize": "13a"}
+    return presets.fill(saved, optimizer="adam", **earlier)

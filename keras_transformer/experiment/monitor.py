@@ -12,7 +12,7 @@ from keras_transformer.experiment.folder import BEST, RunFolder
 from keras_transformer.experiment.preparation import Plan
 from keras_transformer.experiment.reports import Logs, Progress
 from keras_transformer.experiment.settings import Settings
-from keras_transformer.experiment.validation import Validation
+from keras_transformer.experiment.validation import Validation, rank
 from keras_transformer.training.resume import divergence, updates_in
 from keras_transformer.training.strategies import gatherer
 from keras_transformer.training.weights import copy_weights, ema_weights
@@ -37,10 +37,9 @@ class Record:
     def out_of_patience(self, settings: Settings) -> bool:
         return settings.patience is not None and self.stale >= settings.patience
 
-    @property
-    def best_step(self) -> int:
+    def best_step(self, settings: Settings) -> int:
         return next(
-            (int(row["step"]) for row in self.rows if "val_loss" in row and Validation.rank(row) == self.best), 0
+            (int(row["step"]) for row in self.rows if "val_loss" in row and rank(row, settings) == self.best), 0
         )
 
 
@@ -68,7 +67,7 @@ class Monitor(keras.callbacks.Callback):
     def on_train_begin(self, logs: Any = None) -> None:
         self.gather = gatherer(self.model.distribute_strategy)
         self.logs = Logs(self.folder.path) if self.folder.writes else None
-        if self.plan.inputs.parent and self.plan.inputs.held_out and not self.record.batches:
+        if self.plan.inputs.parent and self.plan.validation and not self.record.batches:
             self._log({}, validate=True)
             self.record.start = self.record.best
 
@@ -129,12 +128,9 @@ class Monitor(keras.callbacks.Callback):
             return {}  # the checkpoint's own check will stop the run
         scores = validation.scores()
         record.stale += 1
-        if record.best is None or validation.rank(scores) > record.best:
+        if record.best is None or rank(scores, self.settings) > record.best:
             self.folder.save(self.plan.with_model(judged), self.plan.signer, BEST)
-            record.best, record.stale = validation.rank(scores), 0
+            record.best, record.stale = rank(scores, self.settings), 0
         remark = " (before fine-tuning)" if not record.batches else "" if record.stale else " (best so far)"
-        logger.info(
-            f"Step {self._updates():,}: validation loss {scores['val_loss']:.3f}, BLEU {scores['val_bleu']:.2f}, "
-            f"chrF {scores['val_chrf']:.2f}{remark}"
-        )
+        logger.info(f"Step {self._updates():,}: validation {validation.summary(scores)}{remark}")
         return scores

@@ -3,22 +3,28 @@
 import dataclasses
 import hashlib
 import json
-import logging
 import math
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from keras_transformer.config import TransformerConfig
-from keras_transformer.data.batching import STATIC_ROW_MULTIPLE, make_dataset
+from keras_transformer.data.batching import STATIC_ROW_MULTIPLE, Batches
 from keras_transformer.data.corpus import Corpus
 from keras_transformer.data.position import BatchDataset
 from keras_transformer.errors import InputError
 from keras_transformer.experiment import presets
+from keras_transformer.experiment.briefing import describe_epoch
 from keras_transformer.experiment.folder import RunFolder
+from keras_transformer.experiment.handling import handling_for
+from keras_transformer.experiment.reading import Reading
 from keras_transformer.experiment.settings import MODEL_FIELDS, Recipe, Settings
+from keras_transformer.experiment.texts import Text, ValidationSet, digest_of, open_texts, validation_sets
+from keras_transformer.experiment.tokenization import Tokenized, tokenize
 from keras_transformer.files import local_path
+from keras_transformer.formats.direction import Languages
 from keras_transformer.model import Transformer
 from keras_transformer.text.tokenizer import Tokenizer
 from keras_transformer.training.resume import updates_in
@@ -26,24 +32,40 @@ from keras_transformer.training.strategies import on_remote_tpu, on_tpu
 from keras_transformer.translation import storage
 from keras_transformer.translation.options import DecodingOptions
 from keras_transformer.translation.storage import Stored
+from keras_transformer.translation.weight_files import FREE_TO_EDIT
 
-logger = logging.getLogger(__name__)
-
-FREE_IN_FINE_TUNING = ("dropout", "attention_dropout")
+HANDLING_PAIRS = 4000
 
 
 class Inputs(NamedTuple):
-    corpus: Corpus
-    held_out: Corpus | None
+    texts: list[Text]
     parent: Stored | None  # the translator that is fine-tuned
+
+    @property
+    def tags(self) -> tuple[str, ...]:
+        """The parent's, and then the corpora's. "" stands for text with none, and only beside others."""
+        inherited = (self.parent.tags or ("",)) if self.parent else ()
+        tags = tuple(dict.fromkeys([*inherited, *(text.tag for text in self.texts if text.corpus)]))
+        return tags if any(tags) else ()
+
+    @property
+    def languages(self) -> Languages:
+        """On each side, the one that all corpora agree on. One that states none is taken to be in its parent's."""
+        inherited = self.parent.languages if self.parent else (None, None)
+        stated = [text.corpus.languages for text in self.texts if text.corpus]
+        stated += [inherited] if self.parent and len(self.tags) > 1 else []  # its tags still choose its languages
+        sides = [{each[side] or inherited[side] for each in stated} for side in (0, 1)]
+        source, target = (side.pop() if len(side) == 1 else None for side in sides)
+        return source, target
 
 
 class Plan(NamedTuple):
     recipe: Recipe  # with every choice filled in
     inputs: Inputs
     config: TransformerConfig
-    tokenizers: tuple[Tokenizer, Tokenizer]
+    tokenized: Tokenized
     dataset: BatchDataset
+    validation: list[ValidationSet]
     max_length: int
     total_batches: int
     total_steps: int
@@ -54,49 +76,67 @@ class Plan(NamedTuple):
         return self.recipe.settings
 
     @property
+    def tokenizers(self) -> tuple[Tokenizer, Tokenizer]:
+        return self.tokenized.tokenizers
+
+    @property
     def signer(self) -> str:
         """What tells this run's translators from others."""
         return json.dumps([self.dataset.batches.description, self.fixed], sort_keys=True)
 
     def with_model(self, model: Transformer) -> Stored:
-        origin = self.inputs.parent.origin if self.inputs.parent else None
-        return Stored(model, *self.tokenizers, DecodingOptions(**self.recipe.decoding), origin)
+        inputs, options = self.inputs, DecodingOptions().with_changes(**self.recipe.decoding)
+        origin = inputs.parent.origin if inputs.parent else None
+        return Stored(model, *self.tokenizers, options, origin, languages=inputs.languages, tags=inputs.tags)
 
 
-def read_inputs(settings: Settings, corpus: Corpus | None, held_out: Corpus | None) -> Inputs:
-    if corpus and any((settings.source, settings.target, settings.table, settings.dataset)):
-        raise InputError("Name the text in one way: corpus, source with target, table, or dataset.")
-    corpus, held_out = corpus or settings.open("train"), held_out or settings.open_validation()
-    if held_out is None and (settings.patience or settings.validate_every):
-        raise InputError("patience and validate_every need validation text. Give --valid-source and --valid-target.")
-    return Inputs(corpus, held_out, storage.load(local_path(settings.init_from)) if settings.init_from else None)
+def read_inputs(recipe: Recipe, corpus: Corpus | None, validation: Corpus | None) -> Inputs:
+    texts, init_from = open_texts(recipe.settings, corpus, validation), recipe.settings.init_from
+    inputs = Inputs(texts, storage.load(local_path(init_from)) if init_from else None)
+    if texts[0].validation and texts[0].tag not in (inputs.tags or [""]):
+        raise InputError(
+            "The validation text must have a tag that the model trains with. Give it with --tag, or name the text "
+            "inside its corpus's --mix, with valid_source and valid_target."
+        )
+    if (tag := recipe.decoding.get("tag")) and tag not in inputs.tags:
+        raise InputError(f"[decoding] chooses the tag {tag!r}, which no corpus has. Give it to one, or leave it out.")
+    return inputs
 
 
 def make_plan(recipe: Recipe, inputs: Inputs, folder: RunFolder, strategy: tf.distribute.Strategy) -> Plan:
+    if on_remote_tpu(strategy):
+        raise InputError("A remote TPU cannot read this process's batches. Train on its own VM, with TPU_NAME=local.")
     parent = inputs.parent.model if inputs.parent else None
     settings = presets.with_preset(recipe.settings, parent.config.d_model if parent else 0)
-    settings = presets.with_batch_size(settings, inputs.corpus)
-    max_length = _max_length(settings, recipe.model, parent)
-    tokenizers = _tokenizers(settings, inputs, folder)
-    dataset = _dataset(settings, inputs.corpus, tokenizers, max_length, strategy)
-
-    epoch_batches = len(dataset.batches)
-    total_batches = _total_batches(settings, epoch_batches)
-    total_steps = updates_in(total_batches, epoch_batches, settings.accumulation_steps)
-    overrides = {**presets.model_defaults(settings, total_batches / epoch_batches), **recipe.model}
-    config = _config(settings, overrides, *tokenizers, parent)
-    options = (inputs.parent.options if inputs.parent else DecodingOptions()).with_changes(**recipe.decoding)
-    resolved = Recipe(
-        presets.with_rate(settings, config.d_model, total_steps, presets.typical_weight(parent) if parent else None),
-        {field.name: getattr(config, field.name) for field in MODEL_FIELDS},
-        vars(options) if parent else recipe.decoding,
+    max_length, static = _max_length(settings, recipe.model, parent), settings.xla or on_tpu(strategy)
+    reading = Reading(inputs.texts, settings.seed)
+    tokenized = tokenize(settings, reading, inputs.parent, folder, max_length, static)
+    settings, store = presets.fill(settings, batch_tokens=tokenized.batch_tokens), tokenized.store
+    row_multiple = math.lcm(STATIC_ROW_MULTIPLE, strategy.num_replicas_in_sync) if static else None
+    batches = Batches(
+        store, tokenized.tokenizers, tokenized.batch_tokens, settings.seed, row_multiple, settings.token_dropout
     )
+    store.warn_of_losses(max_length)
+    describe_epoch(inputs.texts, batches.pairs_by_corpus, store.contents.passes)
+
+    total_batches = _total_batches(settings, len(batches))
+    total_steps = updates_in(total_batches, len(batches), settings.accumulation_steps)
+    overrides = {**presets.model_defaults(settings, total_batches / len(batches)), **recipe.model}
+    config = _config(settings, overrides, *tokenized.tokenizers, parent)
+    weight = presets.typical_weight(parent) if parent and settings.learning_rate is None else 0.0
+    resolved = Recipe(
+        presets.with_rate(settings, config.d_model, total_steps, weight),
+        {field.name: getattr(config, field.name) for field in MODEL_FIELDS},
+        _decoding(recipe.decoding, inputs.parent, reading, folder),
+    )
+    validation = validation_sets(inputs.texts, tokenized.findings.held_out)
     fixed = {
-        "validation text": _digest("\t".join(pair).encode() for pair in inputs.held_out or ()),
+        "validation text": digest_of(chain.from_iterable(each.corpus for each in validation)),
         "init_from": parent and _digest(weight.numpy().tobytes() for weight in parent.weights),
         "lora_rank": settings.lora_rank,
     }
-    return Plan(resolved, inputs, config, tokenizers, dataset, max_length, total_batches, total_steps, fixed)
+    dataset = BatchDataset(batches)
+    return Plan(resolved, inputs, config, tokenized, dataset, validation, max_length, total_batches, total_steps, fixed)
 
 
 def _digest(parts: Iterable[bytes]) -> str:
@@ -106,41 +146,13 @@ def _digest(parts: Iterable[bytes]) -> str:
     return digest.hexdigest()
 
 
-def _tokenizers(settings: Settings, inputs: Inputs, folder: RunFolder) -> tuple[Tokenizer, Tokenizer]:
-    if inputs.parent:
-        return inputs.parent.tokenizer, inputs.parent.target_tokenizer
-    if settings.tokenizer_from:
-        return storage.load_tokenizers(local_path(settings.tokenizer_from))
-    if stored := folder.tokenizers():
-        return stored
-    logger.info("Learning the vocabulary.")
-    if settings.target_vocab_size is None:
-        shared = Tokenizer.train(inputs.corpus, vocab_size=settings.vocab_size)
-        return shared, shared
-    source = Tokenizer.train(inputs.corpus, vocab_size=settings.vocab_size, side="source")
-    return source, Tokenizer.train(inputs.corpus, vocab_size=settings.target_vocab_size, side="target")
-
-
-def _dataset(
-    settings: Settings,
-    corpus: Corpus,
-    tokenizers: tuple[Tokenizer, Tokenizer],
-    max_length: int,
-    strategy: tf.distribute.Strategy,
-) -> BatchDataset:
-    if on_remote_tpu(strategy):
-        raise InputError("A remote TPU cannot read this process's batches. Train on its own VM, with TPU_NAME=local.")
-    return make_dataset(
-        corpus,
-        tokenizers[0],
-        target_tokenizer=tokenizers[1],
-        batch_tokens=settings.batch_tokens or 0,
-        max_length=max_length,
-        seed=settings.seed,
-        token_dropout=settings.token_dropout,
-        static_shapes=settings.xla or on_tpu(strategy),
-        replicas=math.lcm(STATIC_ROW_MULTIPLE, strategy.num_replicas_in_sync),
-    )
+def _decoding(chosen: dict[str, Any], parent: Stored | None, reading: Reading, folder: RunFolder) -> dict[str, Any]:
+    """The user's choices, over the parent's options, or else over the text handling that suits a new run's text."""
+    if parent:
+        return vars(parent.options.with_changes(**chosen))
+    if folder.has_begun:
+        return chosen
+    return {**handling_for(list(chain.from_iterable(reading.sample(HANDLING_PAIRS)))), **chosen}
 
 
 def _max_length(settings: Settings, overrides: dict[str, Any], parent: Transformer | None) -> int:
@@ -164,6 +176,6 @@ def _config(
         sizes = {"vocab_size": source.vocab_size, "target_vocab_size": target.vocab_size if own_target else None}
         return TransformerConfig.preset(str(settings.preset), **sizes, **overrides)
     for name, value in overrides.items():
-        if name not in FREE_IN_FINE_TUNING and value != getattr(parent.config, name):
+        if name not in FREE_TO_EDIT and value != getattr(parent.config, name):
             raise InputError(f"{name} cannot change in fine-tuning: it comes from {settings.init_from}. Leave it out.")
     return dataclasses.replace(parent.config, **overrides)

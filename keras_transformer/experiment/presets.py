@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from keras_transformer.data.corpus import Corpus
 from keras_transformer.errors import InputError
 from keras_transformer.experiment.settings import Settings
 from keras_transformer.training.keras_private import has_current_muon
@@ -46,7 +45,7 @@ def with_preset(settings: Settings, parent_width: int = 0) -> Settings:
         settings = fill(settings, epochs=epochs) if short else fill(settings, steps=PAPER_STEPS[str(settings.preset)])
     optimizer = _available(settings.optimizer, "muon" if tiny and not settings.lora_rank else "adam")
     settings = fill(settings, schedule="linear" if short else "inverse_sqrt", optimizer=optimizer)
-    return fill(settings, weight_decay=MUON_WEIGHT_DECAY if settings.optimizer == "muon" else 0.0)
+    return fill(settings, weight_decay=MUON_WEIGHT_DECAY if settings.optimizer == "muon" else 0.0, best_by="bleu")
 
 
 def _available(chosen: str | None, default: str) -> str:
@@ -63,12 +62,13 @@ def _suits_length(settings: Settings) -> bool:
     return settings.schedule == "linear" and (settings.preset == "tiny" or settings.init_from is not None)
 
 
-def with_batch_size(settings: Settings, corpus: Corpus) -> Settings:
-    if settings.batch_tokens is None and settings.epochs and _suits_length(settings):
-        tokens = settings.epochs * sum(len(target.encode()) for _, target in corpus) / BYTES_PER_TOKEN
+def batch_tokens(settings: Settings, target_bytes: float) -> int:
+    """`target_bytes` are those of an epoch."""
+    if settings.epochs and _suits_length(settings):
+        tokens = settings.epochs * target_bytes / BYTES_PER_TOKEN
         wanted = 0.87 * tokens**0.5 * (1 if settings.preset == "tiny" else 2)  # a wide model's update costs more
-        return fill(settings, batch_tokens=2 ** min(max(round(math.log2(1 + wanted)), 8), 13))
-    return fill(settings, batch_tokens=2048 if settings.preset == "tiny" else 1024 if settings.init_from else 4096)
+        return 2 ** min(max(round(math.log2(1 + wanted)), 8), 13)
+    return 2048 if settings.preset == "tiny" else 1024 if settings.init_from else 4096
 
 
 def typical_weight(model: Any) -> float:
@@ -76,12 +76,12 @@ def typical_weight(model: Any) -> float:
     return float(np.median([np.sqrt(np.mean(w.numpy() ** 2)) for w in model.weights if w.name == "kernel"]))
 
 
-def with_rate(settings: Settings, d_model: int, total_steps: int, parent_weight: float | None = None) -> Settings:
-    """`parent_weight` is the `typical_weight` of a translator that is being fine-tuned."""
+def with_rate(settings: Settings, d_model: int, total_steps: int, parent_weight: float = 0.0) -> Settings:
+    """`parent_weight` is the `typical_weight` of a translator that is being fine-tuned, if the rate is not given."""
     tiny, optimizer = settings.preset == "tiny", str(settings.optimizer)
     warmup = settings.warmup_steps or (TINY_WARMUPS[optimizer] if tiny else PAPER_WARMUP)
     rate = TINY_RATES[optimizer] if tiny else (d_model * warmup) ** -0.5
-    if parent_weight is not None:
+    if settings.init_from:
         rate = rate * FINE_TUNING_SHARE if tiny else float(f"{RATE_PER_WEIGHT * parent_weight:.2g}")
         rate *= LORA_FACTOR if settings.lora_rank else 1
         warmup = min(warmup, TINY_WARMUPS[optimizer], total_steps // 10)

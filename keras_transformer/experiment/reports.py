@@ -5,6 +5,7 @@ import io
 import logging
 import time
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 import tensorflow as tf
@@ -17,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 COLUMNS = (
     *("step", "epoch", "learning_rate", "loss", "accuracy", "perplexity"),
-    *("val_loss", "val_accuracy", "val_perplexity", "val_bleu", "val_chrf"),
+    *("val_loss", "val_accuracy", "val_perplexity", "val_bleu", "val_chrf", "val_exact_match"),
 )
 LINE_SECONDS = 30
 
@@ -54,7 +55,8 @@ class Logs:
     def write(self, rows: Sequence[Mapping[str, float]]) -> None:
         """The table is rewritten whole, so that steps taken again after a crash appear once."""
         text = io.StringIO()
-        writer = csv.DictWriter(text, COLUMNS, lineterminator="\n")
+        columns = dict.fromkeys(chain(COLUMNS, *rows))  # several validation sets have one each
+        writer = csv.DictWriter(text, columns, lineterminator="\n")
         writer.writeheader()
         writer.writerows({name: f"{value:.8g}" for name, value in row.items()} for row in rows)
         write_bytes(self.folder / "log.csv", text.getvalue().encode())

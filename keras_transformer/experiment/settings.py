@@ -1,7 +1,6 @@
 """Every setting of a run, and their TOML form."""
 
 import dataclasses
-import os
 import tomllib
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -10,16 +9,17 @@ from typing import Any, Self
 import tomli_w
 
 from keras_transformer.config import PRESETS, TransformerConfig
-from keras_transformer.data.corpus import Corpus
-from keras_transformer.errors import InputError, MissingSplitError
-from keras_transformer.experiment.inputs import CorpusOptions
+from keras_transformer.errors import InputError
+from keras_transformer.experiment.parts import IN_PYTHON, Part, as_declared
 from keras_transformer.formats.lines import read_lines
-from keras_transformer.options import check_fields, check_names, field_names, option, value_type
+from keras_transformer.options import check_names, field_names, option
 from keras_transformer.training import STRATEGIES
+from keras_transformer.translation.evaluation import TOKENIZERS
 from keras_transformer.translation.options import DecodingOptions
 
 PRECISIONS = ("float32", "mixed_float16", "mixed_bfloat16")
 PARTS = ("encoder", "decoder", "embeddings")
+SCORES = ("bleu", "chrf", "exact_match", "loss")
 MODEL_FIELDS = [field for field in dataclasses.fields(TransformerConfig) if "vocab_size" not in field.name]
 MODEL_NAMES = [field.name for field in MODEL_FIELDS]
 # Each row lists ways to say the same thing.
@@ -32,12 +32,12 @@ ALTERNATIVES = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(CorpusOptions):
+class Settings(Part):
     """None leaves a choice to the preset."""
 
-    valid_source: tuple[str, ...] = option((), "A source file for validation.")
-    valid_target: tuple[str, ...] = option((), "The file that translates --valid-source.")
-    valid_table: str | None = option(None, "A table for validation, laid out as --table is.")
+    mix: tuple[dict[str, Any], ...] = option(
+        (), "Another corpus, as in source=a.en,target=a.fr,tag=fr,weight=2. Repeat it for several."
+    )
     out: str | None = option(None, "The folder for the translator, its checkpoints and its logs.")
 
     preset: str | None = option(
@@ -77,10 +77,14 @@ class Settings(CorpusOptions):
     checkpoint_every: int = option(1000, "Updates between checkpoints. Each epoch also ends with one.", minimum=1)
     average_checkpoints: int = option(1, "Deliver the mean of this many last checkpoints.", minimum=1)
     validate_every: int | None = option(None, "Updates between validations. By default each epoch.", minimum=1)
-    patience: int | None = option(None, "Stop after this many validations with no better BLEU.", minimum=1)
+    patience: int | None = option(None, "Stop after this many validations with no better score.", minimum=1)
+    best_by: str | None = option(None, "The score that best/ and --patience follow. By default bleu.", choices=SCORES)
+    valid_tokenize: str | None = option(
+        None, "sacreBLEU's tokenizer for validation. By default the targets' script decides.", choices=TOKENIZERS
+    )
 
     def __post_init__(self) -> None:
-        check_fields(self)
+        super().__post_init__()
         if self.epochs and self.steps:
             raise InputError("Both epochs and steps are set. Give one.")
         if self.ema and self.average_checkpoints > 1:
@@ -89,15 +93,6 @@ class Settings(CorpusOptions):
             raise InputError("init_from brings its own tokenizer. Leave out tokenizer_from.")
         if (self.lora_rank or self.freeze) and not self.init_from:
             raise InputError("lora_rank and freeze are for fine-tuning. Name a translator with --init-from.")
-
-    def open_validation(self) -> Corpus | None:
-        files: dict[str, Any] = {"source": self.valid_source, "target": self.valid_target, "table": self.valid_table}
-        if any(files.values()):
-            return dataclasses.replace(self, **files, dataset=None).open("validation")
-        try:
-            return self.open("validation") if self.dataset else None
-        except MissingSplitError:
-            return None
 
 
 @dataclass(frozen=True)
@@ -119,7 +114,7 @@ class Recipe:
         decoding = {**saved_decoding, **(decoding or {})}
         DecodingOptions().with_changes(**decoding)
         settings = {
-            field.name: _as_declared(field, keys[field.name]) for field in fields(Settings) if field.name in keys
+            field.name: as_declared(field, keys[field.name]) for field in fields(Settings) if field.name in keys
         }
         return cls(Settings(**settings), model, decoding)
 
@@ -128,7 +123,9 @@ class Recipe:
             return {name: value for name, value in values.items() if value is not None and value != ()}
 
         tables = {"model": given(self.model), "decoding": given(self.decoding)}
-        return tomli_w.dumps({**given(vars(self.settings)), **tables}).encode(errors="replace")  # any file name
+        mix = tuple({name: keys[name] for name in keys if name not in IN_PYTHON} for keys in self.settings.mix)
+        keys = given({**vars(self.settings), "mix": mix})
+        return tomli_w.dumps({**keys, **tables}).encode(errors="replace")  # any file name
 
 
 def _read_toml(path: Path) -> tuple[dict[str, Any], ...]:
@@ -153,14 +150,6 @@ def _without_displaced(keys: dict[str, Any], flags: dict[str, Any]) -> dict[str,
         if any(way & flags.keys() for way in ways):
             displaced.update(*(way for way in ways if not way & flags.keys()))
     return {name: value for name, value in keys.items() if name not in displaced}
-
-
-def _as_declared(field: dataclasses.Field[Any], value: Any) -> Any:
-    """TOML and Python may give one file for a list of them, a path object, or a column's number as a number."""
-    if value_type(field) is tuple:
-        return tuple(map(str, value if isinstance(value, list | tuple) else [value]))
-    is_column = isinstance(value, int) and field.name.endswith("_column")
-    return str(value) if is_column or isinstance(value, os.PathLike) else value
 
 
 def _table(keys: dict[str, Any], name: str, known: list[str], path: Path | None) -> dict[str, Any]:

@@ -35,14 +35,15 @@ def train(
         encoder_layer: As in `Transformer`.
         decoder_layer: As in `Transformer`.
         decoding: Fields of `DecodingOptions` to save with the translator.
-        settings: The [settings of `train`](#settings-of-train), and the fields of `TransformerConfig`.
+        settings: The [settings of `train`](#settings-of-train), and the fields of `TransformerConfig`. `mix` takes a
+            list of dicts, which may hold `corpus` and `valid_corpus` too.
     """
     recipe = Recipe.read(None if config is None else local_path(config), settings, decoding)
     layers = {"encoder_layer": encoder_layer, "decoder_layer": decoder_layer}
     with showing_messages():
         strategy = make_strategy(recipe.settings.strategy)
         folder = RunFolder(recipe.settings, writes=is_chief(strategy))
-        inputs = read_inputs(recipe.settings, corpus, valid_corpus)  # the texts, and a translator to fine-tune
+        inputs = read_inputs(recipe, corpus, valid_corpus)  # the texts, and a translator to fine-tune
         with folder.claimed():
             plan = make_plan(folder.continued(recipe), inputs, folder, strategy)  # tokenizer, batches, sizes, rate
             model = compiled_model(plan, layers, strategy)

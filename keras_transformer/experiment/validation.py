@@ -1,47 +1,87 @@
 """Judging weights on held-out pairs, with a copy of the model that is float32 and on one device."""
 
+import logging
 from collections.abc import Mapping
-from itertools import islice
+from statistics import fmean
 from typing import Any
 
 from keras_transformer.data.batching import make_dataset
 from keras_transformer.data.corpus import Corpus
 from keras_transformer.experiment.preparation import Plan
+from keras_transformer.experiment.reading import with_tag
+from keras_transformer.experiment.settings import Settings
+from keras_transformer.experiment.texts import ValidationSet
 from keras_transformer.model import Transformer
 from keras_transformer.training.loss import MaskedCrossentropy
 from keras_transformer.training.metrics import MaskedAccuracy, Perplexity
 from keras_transformer.translation.copies import blank_copy
-from keras_transformer.translation.evaluation import evaluate_outputs
+from keras_transformer.translation.evaluation import evaluate_outputs, tokenizer_for, too_short_for_bleu
+from keras_transformer.translation.options import NO_HANDLING
 from keras_transformer.translation.translator import Translator
 
-MAX_PAIRS = 5000
+logger = logging.getLogger(__name__)
+
 QUICK_DECODING: dict[str, Any] = {"beam_size": 1, "sample": False, "mbr": None, "truncate": True}
+QUICK_DECODING |= {**NO_HANDLING, "alignment": False, "tag": None}
+
+
+def rank(scores: Mapping[str, float], settings: Settings) -> list[float]:
+    """Higher is better. The loss decides a tie, as while BLEU is still 0."""
+    return [*([] if settings.best_by == "loss" else [scores[f"val_{settings.best_by}"]]), -scores["val_loss"]]
 
 
 class Validation:
     def __init__(self, model: Transformer, plan: Plan) -> None:
-        corpus = plan.inputs.held_out
-        assert corpus is not None
-        self.translator = Translator._from_stored(plan.with_model(blank_copy(model)))
-        self.pairs = list(islice(filter(all, corpus), MAX_PAIRS))
+        stored = plan.with_model(blank_copy(model))
+        # The sources bring their own tags, so that one graph serves every set.
+        quick = stored._replace(options=stored.options.with_changes(**QUICK_DECODING), tags=())
+        self.translator, self.best_by = Translator._from_stored(quick), plan.settings.best_by
+        self.exams = {each.name: _Exam(each, plan) for each in plan.validation}
+        metrics = [MaskedAccuracy("accuracy"), Perplexity()]
+        self.translator.model.compile(None, MaskedCrossentropy(plan.settings.label_smoothing), metrics=metrics)
+
+    def scores(self) -> dict[str, float]:
+        """Of the weights that `translator` has now: the means over the sets, and of several, each one's `best_by`."""
+        by_set = {name: exam.scores(self.translator) for name, exam in self.exams.items()}
+        first, *others = by_set.values()
+        means = {f"val_{metric}": fmean(each[metric] for each in by_set.values()) for metric in first}
+        return means | {self._column(name): each[str(self.best_by)] for name, each in by_set.items() if others}
+
+    def summary(self, scores: Mapping[str, float]) -> str:
+        text = f"loss {scores['val_loss']:.3f}, BLEU {scores['val_bleu']:.2f}, chrF {scores['val_chrf']:.2f}"
+        if self.best_by == "exact_match":
+            text += f", exact match {scores['val_exact_match']:.1f}%"
+        if len(self.exams) > 1:
+            each = ", ".join(f"{name}: {scores[self._column(name)]:.2f}" for name in self.exams)
+            text += f", as means. {self.best_by} of {each}"
+        return text
+
+    def _column(self, name: str) -> str:
+        return f"val_{self.best_by}_{name}"
+
+
+class _Exam:
+    def __init__(self, text: ValidationSet, plan: Plan) -> None:
+        pairs, settings = list(with_tag(text.tag, text.pairs)), plan.settings
         self.dataset = make_dataset(
-            Corpus(lambda: self.pairs, corpus.name),
+            Corpus(lambda: pairs, text.corpus.name),
             plan.tokenizers[0],
             target_tokenizer=plan.tokenizers[1],
             max_length=plan.max_length,
             shuffle=False,
         )
-        metrics = [MaskedAccuracy("accuracy"), Perplexity()]
-        self.translator.model.compile(None, MaskedCrossentropy(plan.settings.label_smoothing), metrics=metrics)
+        self.sources, self.references = zip(*pairs, strict=True)
+        self.tokenize = settings.valid_tokenize or tokenizer_for(self.references)
+        if self.tokenize != "13a":
+            logger.info(f"Validation BLEU on {text.corpus.name} uses sacreBLEU's tokenizer {self.tokenize}.")
+        if too_short_for_bleu(self.references, self.tokenize) and settings.best_by == "bleu":
+            logger.warning(
+                f"Most targets in {text.corpus.name} are too short for BLEU, which best/ and --patience follow. "
+                "Choose --best-by chrf or exact_match."
+            )
 
-    def scores(self) -> dict[str, float]:
-        """Of the weights that `translator` has now."""
-        logs = self.translator.model.evaluate(self.dataset, verbose=0, return_dict=True)
-        sources, references = zip(*self.pairs, strict=True)
-        found = evaluate_outputs(self.translator.translate(sources, **QUICK_DECODING), references, resamples=1)
-        return {f"val_{name}": value for name, value in {**logs, "bleu": found.bleu, "chrf": found.chrf}.items()}
-
-    @staticmethod
-    def rank(scores: Mapping[str, float]) -> list[float]:
-        """Higher is better. The loss decides while BLEU is still 0."""
-        return [scores["val_bleu"], -scores["val_loss"]]
+    def scores(self, translator: Translator) -> dict[str, float]:
+        logs = translator.model.evaluate(self.dataset, verbose=0, return_dict=True)
+        outputs = translator.translate(self.sources)
+        found = evaluate_outputs(outputs, self.references, tokenize=self.tokenize, resamples=1, warn=False)
+        return {**logs, "bleu": found.bleu, "chrf": found.chrf, "exact_match": found.exact_match}

@@ -129,6 +129,19 @@ def test_early_stopping_delivers_the_best_model_and_stays_stopped(train, validat
         ("", ["--epoch", 1], "--epochs"),
         ("", ["--table", "x.tsv"], "in one way"),
         ("", ["--patience", 1], "need validation"),
+        ("", ["--weight", 2], "Add another with --mix"),
+        ("", ["--tag", "two words"], "must be up to 32 letters"),
+        ("", ["--mix", "a.tsv"], "takes KEY=VALUE"),
+        ("", ["--mix", "tabel=a.tsv"], "Did you mean 'table'"),
+        ("", ["--mix", "table=a.tsv,table=b.tsv"], "a --mix of its own"),
+        ("", ["--mix", "table=a.tsv,weight=half"], "weight must be a number"),
+        ("", ["--mix", "table=a.tsv,weight=0"], "weight must be at least"),
+        ("", ["--mix", "tag=fr"], "in one way"),
+        ("mix = [3]", [], "must be a [[mix]] table"),
+        ("[[mix]]\nepochs = 3", [], "'epochs' is not known in an entry of mix"),
+        ('[[mix]]\ncorpus = "a.tsv"', [], "takes a Corpus"),
+        ('[decoding]\ntag = "fr"', [], "which no corpus has"),
+        ("", ["--hold-out", 150], "Hold out fewer"),
         ("", ["--strategy", "multi_worker"], "TF_CONFIG"),
         ("", ["--source", "missing", "--target", "missing"], "Cannot read missing"),
     ],
@@ -148,9 +161,9 @@ def test_a_saved_translator_is_not_trained_over(train, translator, tmp_path):
 
 @pytest.mark.parametrize(("epochs", "batch_tokens", "dropout"), [(3, 1024, 0.05), (12, 2048, 0.15)])
 def test_tiny_fits_itself_to_the_runs_length(epochs, batch_tokens, dropout):
-    like_multi30k = kt.Corpus.from_pairs([("x", "x" * 72)] * 29000)
-    settings = presets.with_batch_size(presets.with_preset(Settings(epochs=epochs)), like_multi30k)
-    assert (settings.batch_tokens, presets.model_defaults(settings, epochs)) == (batch_tokens, {"dropout": dropout})
+    settings, like_multi30k = presets.with_preset(Settings(epochs=epochs)), 72 * 29000
+    assert presets.batch_tokens(settings, like_multi30k) == batch_tokens
+    assert presets.model_defaults(settings, epochs) == {"dropout": dropout}
 
 
 @pytest.mark.parametrize("name", ["wmt14-base", "wmt14-big"])

@@ -3,12 +3,13 @@
 import os
 import platform
 
+from keras_transformer.data.cores import usable_cores
+
 LANES = 2
 
 
 def cores_per_lane() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, cores // LANES)
+    return max(1, usable_cores() // LANES)
 
 
 def tune_for_training() -> None:

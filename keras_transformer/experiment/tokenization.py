@@ -1,0 +1,71 @@
+"""From a run's text to its tokenizers and tokenized pairs, or from its folder if that has kept them."""
+
+import hashlib
+import json
+import logging
+from typing import NamedTuple
+
+from keras_transformer.data.batching import bucket_plan
+from keras_transformer.data.kept import kept
+from keras_transformer.data.store import PairStore
+from keras_transformer.experiment import presets
+from keras_transformer.experiment.briefing import describe_texts
+from keras_transformer.experiment.folder import RunFolder
+from keras_transformer.experiment.reading import Findings, Reading
+from keras_transformer.experiment.settings import Settings
+from keras_transformer.files import local_path
+from keras_transformer.text.tokenizer import Tokenizer
+from keras_transformer.translation import storage
+from keras_transformer.translation.storage import Stored
+
+logger = logging.getLogger(__name__)
+
+
+class Tokenized(NamedTuple):
+    tokenizers: tuple[Tokenizer, Tokenizer]
+    batch_tokens: int
+    store: PairStore
+    findings: Findings
+    key: str | None  # to keep the store under, unless the folder has it
+
+
+def tokenize(
+    settings: Settings, reading: Reading, parent: Stored | None, folder: RunFolder, max_length: int, static: bool
+) -> Tokenized:
+    fingerprints = [text.fingerprint() for text in reading.texts]
+
+    def key(tokenizers: tuple[Tokenizer, Tokenizer], batch_tokens: int) -> str:
+        recipe = json.dumps([fingerprints, settings.seed, max_length, batch_tokens, static]).encode()
+        return hashlib.sha256(recipe + b"".join(each.identity for each in tokenizers)).hexdigest()
+
+    given, batch_tokens = _given_tokenizers(settings, parent, folder), settings.batch_tokens
+    if given and batch_tokens and (found := kept(folder.tokenized, key(given, batch_tokens))):
+        logger.info(f"The text is unchanged, so its tokenized pairs come from {folder.tokenized}.")
+        describe_texts(reading.texts, findings := Findings(*found[1]), parent)
+        return Tokenized(given, batch_tokens, found[0], findings, None)
+
+    describe_texts(reading.texts, findings := reading.findings(), parent)
+    batch_tokens = batch_tokens or presets.batch_tokens(settings, reading.target_bytes())
+    tokenizers, plan = given or _learnt_tokenizers(settings, reading), bucket_plan(batch_tokens, static)
+    store = PairStore.of(reading.corpora(), tokenizers, max_length, plan, weights=reading.weights, by_word=not given)
+    return Tokenized(tokenizers, batch_tokens, store, findings, key(tokenizers, batch_tokens))
+
+
+def _given_tokenizers(
+    settings: Settings, parent: Stored | None, folder: RunFolder
+) -> tuple[Tokenizer, Tokenizer] | None:
+    if parent:
+        return parent.tokenizer, parent.target_tokenizer
+    if settings.tokenizer_from:
+        return storage.load_tokenizers(local_path(settings.tokenizer_from))
+    return folder.tokenizers()
+
+
+def _learnt_tokenizers(settings: Settings, reading: Reading) -> tuple[Tokenizer, Tokenizer]:
+    logger.info("Learning the vocabulary.")
+    pairs = reading.for_vocabulary()
+    if settings.target_vocab_size is None:
+        shared = Tokenizer.train(pairs, vocab_size=settings.vocab_size)
+        return shared, shared
+    source = Tokenizer.train(pairs, vocab_size=settings.vocab_size, side="source")
+    return source, Tokenizer.train(pairs, vocab_size=settings.target_vocab_size, side="target")
