@@ -17,7 +17,7 @@ MAX_VALIDATION_PAIRS = 5000
 IN_PYTHON = ("corpus", "valid_corpus")  # a `Corpus` may stand in for the options that name one
 TRAINING_TEXT = ("source", "target", "table", "dataset")
 VALIDATION_TEXT = ("valid_source", "valid_target", "valid_table")
-TABLE_LAYOUT = ("source_column", "target_column", "header")
+TABLE_LAYOUT = ("source_column", "target_column", "header", "sheet")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,8 +70,8 @@ def as_declared(field: dataclasses.Field[Any], value: Any) -> Any:
     if value_type(field) is tuple:
         items = value if isinstance(value, list | tuple) else [value]
         return tuple(map(_keys_of_part if field.name == "mix" else str, items))
-    is_column = isinstance(value, int) and field.name.endswith("_column")
-    return str(value) if is_column or isinstance(value, os.PathLike) else value
+    is_number = isinstance(value, int) and field.name.endswith(("_column", "sheet"))
+    return str(value) if is_number or isinstance(value, os.PathLike) else value
 
 
 def _keys_of_part(given: Any) -> dict[str, Any]:

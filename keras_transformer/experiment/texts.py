@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -75,9 +75,14 @@ def validation_sets(texts: Sequence[Text], held_out: Sequence[Sequence[Pair]]) -
     ]
 
 
+def with_plain_spaces(pairs: Iterable[Pair]) -> Iterator[Pair]:
+    """As earlier releases read them, which kept no no-break space."""
+    return ((" ".join(source.split()), " ".join(target.split())) for source, target in pairs)
+
+
 def digest_of(pairs: Iterable[Pair]) -> str:
     digest = hashlib.sha256()
-    for pair in pairs:
+    for pair in with_plain_spaces(pairs):
         digest.update("\t".join(pair).encode())
     return digest.hexdigest()
 

@@ -3,9 +3,12 @@
 import hashlib
 import json
 import logging
+from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple
 
 from keras_transformer.data.batching import bucket_plan
+from keras_transformer.data.corpus import Pair
 from keras_transformer.data.kept import kept
 from keras_transformer.data.store import PairStore
 from keras_transformer.experiment import presets
@@ -13,6 +16,7 @@ from keras_transformer.experiment.briefing import describe_texts
 from keras_transformer.experiment.folder import RunFolder
 from keras_transformer.experiment.reading import Findings, Reading
 from keras_transformer.experiment.settings import Settings
+from keras_transformer.experiment.texts import with_plain_spaces
 from keras_transformer.files import local_path
 from keras_transformer.text.tokenizer import Tokenizer
 from keras_transformer.translation import storage
@@ -46,7 +50,8 @@ def tokenize(
 
     describe_texts(reading.texts, findings := reading.findings(), parent)
     batch_tokens = batch_tokens or presets.batch_tokens(settings, reading.target_bytes())
-    tokenizers, plan = given or _learnt_tokenizers(settings, reading), bucket_plan(batch_tokens, static)
+    tokenizers = given or _learnt_tokenizers(settings, reading, earlier=bool(folder.checkpoints.paths()))
+    plan = bucket_plan(batch_tokens, static)
     store = PairStore.of(reading.corpora(), tokenizers, max_length, plan, weights=reading.weights, by_word=not given)
     return Tokenized(tokenizers, batch_tokens, store, findings, key(tokenizers, batch_tokens))
 
@@ -61,11 +66,16 @@ def _given_tokenizers(
     return folder.tokenizers()
 
 
-def _learnt_tokenizers(settings: Settings, reading: Reading) -> tuple[Tokenizer, Tokenizer]:
+def _learnt_tokenizers(settings: Settings, reading: Reading, earlier: bool) -> tuple[Tokenizer, Tokenizer]:
+    """An `earlier` release's run has checkpoints but no tokenizer, so it must learn the very same one again."""
     logger.info("Learning the vocabulary.")
     pairs = reading.for_vocabulary()
+    learn = partial(Tokenizer.train, vocab_size=settings.vocab_size)
+
+    def text() -> Iterable[Pair]:
+        return with_plain_spaces(pairs) if earlier else pairs
+
     if settings.target_vocab_size is None:
-        shared = Tokenizer.train(pairs, vocab_size=settings.vocab_size)
+        shared = learn(text())
         return shared, shared
-    source = Tokenizer.train(pairs, vocab_size=settings.vocab_size, side="source")
-    return source, Tokenizer.train(pairs, vocab_size=settings.target_vocab_size, side="target")
+    return learn(text(), side="source"), learn(text(), side="target", vocab_size=settings.target_vocab_size)

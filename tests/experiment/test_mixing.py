@@ -38,7 +38,7 @@ def mixed(pairs, notebook_stderr, tmp_path_factory):
     """A whole run, and a copy of its folder from when it had saved its first checkpoint."""
     folder, save = tmp_path_factory.mktemp("mixed"), Checkpoints.save
     source, target = write_pairs(folder, pairs[:150])
-    valid_source, valid_target = write_pairs(folder, [*pairs[900:908], *pairs[300:302]], "valid")
+    valid_source, valid_target = write_pairs(folder, [*pairs[900:908], *pairs[:2]], "valid")
     table = folder / "kana.tsv"
     table.write_text("".join(f"{en}\t{ja}\n" for en, ja in [("en", "ja"), *in_kana(pairs[100:400])]))
     settings = {"source": source, "target": target, "valid_source": valid_source, "valid_target": valid_target}
