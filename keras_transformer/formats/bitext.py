@@ -41,7 +41,7 @@ def told(notes: Notes) -> str:
 
 @lru_cache(maxsize=1024)
 def standard(code: str | None) -> str | None:
-    return (language_of(code.strip()) or code.strip().lower()) if code else None
+    return (language_of(code.strip(), surely=True) or code.strip().lower()) if code else None
 
 
 def covers(wanted: str, code: str) -> bool:

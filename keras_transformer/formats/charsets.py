@@ -1,4 +1,4 @@
-"""The encoding of a file whose format lets it name its own, as XML, HTML and PO do."""
+"""The encoding of a file that may name its own, as XML, HTML and PO do."""
 
 import re
 from collections.abc import Iterator
@@ -10,6 +10,8 @@ from keras_transformer.errors import InputError
 from keras_transformer.files import PathLike
 from keras_transformer.formats.lines import open_bytes
 
+OPENING = 2**14  # a file names its encoding within this many bytes
+
 
 def encoding_of(path: PathLike, declaration: re.Pattern[str] | None, given: str) -> str:
     """The encoding in the first group of `declaration`, or else `given`. A byte-order mark overrides either.
@@ -19,7 +21,7 @@ def encoding_of(path: PathLike, declaration: re.Pattern[str] | None, given: str)
     if webencodings.lookup(given) is None:
         raise InputError(f"The encoding {given!r} is not known. Try utf-8, utf-16, windows-1252 or shift_jis.")
     with open_bytes(path) as file:
-        found = declaration and declaration.search(file.read(2**14).decode("latin-1"))
+        found = declaration and declaration.search(file.read(OPENING).decode("latin-1"))
     declared = webencodings.lookup(found[1]) if found else None
     return declared.name if declared and not declared.name.startswith("utf") else given
 
@@ -28,7 +30,7 @@ def encoding_of(path: PathLike, declaration: re.Pattern[str] | None, given: str)
 def decoding(path: PathLike, encoding: str) -> Iterator[None]:
     try:
         yield
-    except UnicodeDecodeError:
+    except UnicodeError:
         raise InputError(
             f"{path} is not {encoding} text. If it has another encoding, name it with --encoding (encoding= in "
             "Python), such as windows-1252."

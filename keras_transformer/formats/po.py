@@ -54,7 +54,7 @@ def parse_entries(lines: Iterable[str], name: str) -> Iterator[Entry]:
             continue
         if not found or line.startswith("#") or not _may_follow(found[1], keyword, entry):
             raise InputError(
-                f"{name}, line {number + 1}, breaks the PO format. Look there for a missing quotation mark, msgid or msgstr."
+                f"{name}, line {number + 1}, breaks the PO format. Look for a missing quotation mark or keyword."
             )
         keyword = found[1] or keyword
         entry.texts[keyword] = entry.texts.get(keyword, "") + "".join(map(_unescaped, re.findall(_STRING, found[2])))

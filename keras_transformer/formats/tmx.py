@@ -69,7 +69,7 @@ def _direction(name: str, declared: str | None, codes: list[str], wanted: list[s
     if not source and declared and not (target and related(declared, target)):
         source = next((code for code in [*languages, *codes] if related(declared, code)), None)
         reason = reason if target else "as the file says"
-    if not source and not target and len(languages) == 2:
+    if guessed := not source and not target and len(languages) == 2:
         source, reason = languages[0], "by their order alone"
     if not (source and target):
         given = source or target
@@ -79,7 +79,7 @@ def _direction(name: str, declared: str | None, codes: list[str], wanted: list[s
         source, target = source or others[0], target or others[0]
     if source == target:
         raise InputError(f"The source and the target are both {source}, but {name} has {listed(codes, 30)}. {_CHOOSE}")
-    return Direction(source, target, reason, (source, target))
+    return Direction(source, target, reason, (source, target), guessed)
 
 
 def _languages(codes: list[str]) -> list[str]:

@@ -83,7 +83,8 @@ def test_regions_are_merged_only_where_that_is_harmless(read):
 
 
 def test_a_memory_with_no_declared_source_says_that_order_decided(read):
-    assert "order" in read(read_tmx, tmx(CAFE, srclang="*all*")).direction.reason
+    assert read(read_tmx, tmx(CAFE, srclang="*all*")).direction.guessed
+    assert not read(read_tmx, tmx(CAFE)).direction.guessed
 
 
 def test_a_language_that_comes_late_is_found(read):
@@ -92,7 +93,7 @@ def test_a_language_that_comes_late_is_found(read):
 
 
 def test_inline_codes_are_dropped_and_their_words_are_kept(read, caplog):
-    marked = '<bpt i="1">&lt;b></bpt>B<ept i="1">&lt;/b></ept>ig <hi>dog</hi><ph>&lt;br/></ph>&#82;&amp;D<it pos="end">}</it>'
+    marked = "<bpt>&lt;b></bpt>B<ept>&lt;/b></ept>ig <hi>dog</hi><ph>&lt;br/></ph>&#82;&amp;D<it>}</it>"
     assert list(read(read_tmx, tmx({"en": marked, "de": "<![CDATA[a < b]]>"}))) == [("Big dog R&D", "a < b")]
     assert "5 inline tags dropped" in caplog.text
 

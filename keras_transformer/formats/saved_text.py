@@ -1,0 +1,49 @@
+"""A document as text with line feeds, and the way back to how it was saved."""
+
+import logging
+import re
+from collections import Counter
+from pathlib import Path
+
+import webencodings
+
+from keras_transformer.errors import InputError
+from keras_transformer.formats.charsets import OPENING, decoding, encoding_of
+from keras_transformer.formats.lines import open_bytes
+
+logger = logging.getLogger(__name__)
+
+MAX_BYTES = 64 * 2**20
+
+
+class SavedText:
+    def __init__(self, path: Path, declaration: re.Pattern[str] | None, encoding: str) -> None:
+        encoding = encoding_of(path, declaration, encoding)
+        with open_bytes(path) as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise InputError(f"{path} is over {MAX_BYTES >> 20} MB. Split it, or give its lines to `translate`.")
+        with decoding(path, encoding):
+            text, used = webencodings.decode(content, encoding, errors="strict")
+            if "\0" in text:  # how UTF-16 without a mark looks in UTF-8
+                raise UnicodeError
+        self._declaration, self._codec = declaration, used.codec_info.name
+        self._mark = "\ufeff" if content.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")) else ""
+        self._endings = re.findall(r"\r*\n|\r", text)
+        self.text = re.sub(r"\r*\n|\r", "\n", text)
+
+    def encode(self, text: str, name: str) -> bytes:
+        """Another text, with this one's line endings and mark. It has its encoding too, if that has the characters."""
+        if text.count("\n") == len(self._endings):
+            endings = iter(self._endings)
+            text = self._mark + re.sub("\n", lambda _: next(endings), text)
+        else:
+            text = self._mark + text.replace("\n", Counter(self._endings or ["\n"]).most_common(1)[0][0])
+        declared = self._declaration and self._declaration.search(text, 0, OPENING)
+        # Readers take "ISO-8859-1" for its superset, but a writer must keep to what the file says.
+        codec = declared[1] if declared and not self._codec.startswith("utf") else self._codec
+        try:
+            return text.encode(codec)
+        except (UnicodeEncodeError, LookupError):
+            logger.warning(f"{name} is written in UTF-8, because {codec} lacks some of its characters.")
+            return (text[: declared.start(1)] + "UTF-8" + text[declared.end(1) :] if declared else text).encode()

@@ -1,0 +1,113 @@
+import gettext
+import shutil
+import subprocess
+
+import pytest
+from fake_translation import HOSTILE, Files, hostile
+
+from keras_transformer.errors import InputError
+
+TEMPLATE = r"""#, fuzzy
+msgid ""
+msgstr ""
+"Project-Id-Version: PACKAGE VERSION\n"
+"Language: \n"
+"Content-Type: text/plain; charset=CHARSET\n"
+"Plural-Forms: nplurals=INTEGER; plural=EXPRESSION;\n"
+
+#: a.c:1
+#, c-format
+msgid "one file"
+msgid_plural "%d files"
+msgstr[0] ""
+msgstr[1] ""
+
+msgctxt "menu"
+msgid "\nOpen \"it\"\n"
+msgstr ""
+"""
+HEADER = 'msgid ""\nmsgstr "Language: de\\nContent-Type: text/plain; charset=UTF-8\\n"\n\n'
+
+
+@pytest.fixture
+def files(tmp_path):
+    return Files(tmp_path, ".po")
+
+
+def compiled(files):
+    """The result as a program sees it, once msgfmt has checked it, with the fuzzy entries too."""
+    if not shutil.which("msgfmt"):
+        pytest.skip("needs gettext's msgfmt")
+    binary = files.destination.with_suffix(".mo")
+    subprocess.run(["msgfmt", "--check", "--use-fuzzy", "-o", binary, files.destination], check=True)
+    with binary.open("rb") as file:
+        return gettext.GNUTranslations(file)
+
+
+@pytest.mark.parametrize(
+    ("language", "for_one"),
+    [
+        ("de", "ONE FILE"),
+        ("fr-CA", "ONE FILE"),
+        ("ar", "ONE FILE"),
+        ("ru", "%d FILES"),
+        ("ja", "%d FILES"),
+        (None, "ONE FILE"),
+    ],
+)
+def test_a_template_gets_the_plural_forms_of_its_language(files, language, for_one):
+    assert files(TEMPLATE, language=language).count("#, fuzzy") == 3
+    catalogue = compiled(files)
+    assert [catalogue.ngettext("one file", "%d files", n) for n in (1, 2, 21)] == [for_one, "%d FILES", "%d FILES"]
+    assert catalogue.pgettext("menu", '\nOpen "it"\n') == '\nOPEN "IT"\n'
+    assert catalogue.info()["language"] == (language or "").replace("-", "_")
+
+
+def test_existing_entries_stay_as_they_are_and_new_ones_are_fuzzy(files):
+    done = (
+        HEADER
+        + '# mine\nmsgid  "a"\nmsgstr "b"\n  "c"\n\n#, fuzzy\nmsgid "d"\nmsgstr "e"\n\n#~ msgid "f"\n#~ msgstr ""\n\n'
+    )
+    assert files(done) == done
+    result = files(done + '#. note\n#| msgid "old"\nmsgid "new"\nmsgstr ""\n')
+    assert result == done + '#. note\n#, fuzzy\n#| msgid "old"\nmsgid "new"\nmsgstr "NEW"\n'
+
+
+def test_only_the_missing_plural_forms_are_filled(files):
+    files('msgid "a dog"\nmsgid_plural "dogs"\nmsgstr[0] "ein Hund"\nmsgstr[1] ""\n')
+    assert [compiled(files).ngettext("a dog", "dogs", n) for n in (1, 2)] == ["ein Hund", "DOGS"]
+
+
+def test_the_models_output_stays_one_string(files):
+    files(HEADER + f'msgid "{"long " * 30}text"\nmsgstr ""\n', hostile)
+    assert compiled(files).gettext("long " * 30 + "text") == "long " * 30 + "text " + HOSTILE.strip("\x01")
+
+
+@pytest.mark.parametrize(
+    ("flag", "source", "output", "expected"),
+    [
+        ("c", "%s has %d", "%d hat %s", "%2$d hat %1$s"),
+        ("c", "%d percent, 5%%", "%d % der 5%%", "%d %% der 5%%"),
+        ("python", "%(a)s has %(b)d", "%(b)d hat %(a)s", "%(b)d hat %(a)s"),
+        ("python", "%s has %d", "%d hat %s", None),
+        ("c", "%s has", "hat", None),
+        ("python-brace", "{a} has", "{a} hat {", None),
+    ],
+)
+def test_a_format_string_fits_its_arguments_or_stays_untranslated(files, flag, source, output, expected, caplog):
+    files(HEADER + f'#, {flag}-format\nmsgid "{source}"\nmsgstr ""\n', {source: output})
+    assert ("broke their placeholders" in caplog.text) == (expected is None)
+    assert compiled(files).gettext(source) == (expected or source)
+
+
+def test_an_obsolete_twin_that_msgfmt_would_refuse_becomes_a_comment(files, caplog):
+    result = files(HEADER + 'msgid "a"\nmsgstr "b"\n\n#, fuzzy\n#~ msgid "a"\n#~ msgstr "c"\n\nmsgid "d"\nmsgstr "e"\n')
+    assert '# #, fuzzy\n# #~ msgid "a"\n# #~ msgstr "c"\n' in result
+    assert "1 obsolete entries" in caplog.text
+    assert compiled(files).gettext("a") == "b"
+
+
+def test_two_languages_are_not_mixed_in_one_catalogue(files):
+    with pytest.raises(InputError, match="translations into de, but the target language is fr"):
+        files(HEADER + 'msgid "a"\nmsgstr "b"\n', language="fr")
+    assert "Language: fr" in files(HEADER + 'msgid "a"\nmsgstr ""\n', language="fr")
