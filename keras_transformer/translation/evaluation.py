@@ -20,6 +20,7 @@ References: TypeAlias = Iterable[str | Iterable[str]]
 
 RESAMPLES = 1000
 TOKENIZERS = ("13a", "none", "intl", "zh", "char", "ja-mecab", "ko-mecab")
+TOO_SHORT = "Most outputs have under four words, so BLEU means little here. Go by chrF or exact match."
 # The first words of Unicode's names for letters. Korean has spaces, but its particles are joined to their words.
 _SCORED_BY_CHARACTER = ("HIRAGANA", "KATAKANA", "HALFWIDTH", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
 
@@ -81,7 +82,7 @@ def evaluate_outputs(
     tokenize = tokenize or tokenizer_for(rows)
     metrics = make_metrics(tokenize)
     if warn and too_short_for_bleu(texts, tokenize):
-        logger.warning("Most outputs have under four words, so BLEU means little here. Go by chrF or exact match.")
+        logger.warning(TOO_SHORT)
     bleu, chrf = (metric.corpus_score(texts, as_streams(rows), resamples) for metric in metrics)
     matches = sum(clean(text) in map(clean, row) for text, row in zip(texts, rows, strict=True))
     return Evaluation(
