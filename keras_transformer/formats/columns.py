@@ -21,7 +21,7 @@ COMMON_CODES = (
 _NOUN = "(text|sentence|sentences|phrase|translation)"
 _LANGUAGE = re.compile(rf"({'|'.join(LANGUAGE_NAMES)})([ _-]{_NOUN})?|({'|'.join(COMMON_CODES)})([-_][a-z]{{2,4}})?")
 _AROUND_LANGUAGE = re.compile(
-    rf"^((source|target|src|tgt|trg|term|{_NOUN})[ _:(-]+)+|([ _-]({_NOUN}|term))?( ?\(.*\)|\))?$"
+    rf"^((source|target|src|tgt|trg|term|{_NOUN})[ _:.(-]+)+|([ _-]({_NOUN}|term))?( ?\(.*\)|\))?$"
 )
 
 

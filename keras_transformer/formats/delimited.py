@@ -88,6 +88,8 @@ def _with_long_cells(reader: Iterator[list[str]]) -> Iterator[list[str]]:
 def _delimiter(opening: list[str], name: str) -> str:
     """The separator that splits the most opening rows into one number of cells."""
     (most, best), (second, other) = sorted(((_agreeing_rows(opening, mark), mark) for mark in ",;\t"), reverse=True)[:2]
+    if _agreeing_rows(opening, "|") > most:
+        return "|"
     if most and most == second:
         raise InputError(f"Both {best!r} and {other!r} could separate the cells of {name}. Quote them, or save as TSV.")
     return best if most else ","

@@ -57,7 +57,7 @@ def _find_layout(opening: list[Row], name: str, choice: Choice) -> Layout:
     rows, columns, header = [[fold(cell) for cell in cells] for _, cells in opening], choice.columns, choice.header
     top = next((index for index, cells in enumerate(rows) if sum(map(bool, cells)) > 1), None)  # past any title
     if top is None:
-        raise InputError(f"{name} has only one column. Separate cells by tabs in TSV, and by , or ; in CSV.")
+        raise InputError(f"{name} has only one column. Separate cells by tabs in a .tsv or .txt, and by , or ; in a .csv.")
     if names := [column for column in columns or () if isinstance(column, str)]:
         for index, labels in enumerate(rows):
             if named := named_sides(labels, columns or (), name):

@@ -1,14 +1,14 @@
 """Two columns of a Parquet file, a batch of rows at a time."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from keras_transformer.errors import InputError
-from keras_transformer.files import PathLike
+from keras_transformer.files import PathLike, local_path
 from keras_transformer.formats.columns import Choice
 from keras_transformer.formats.direction import Opened
-from keras_transformer.formats.lines import open_bytes
 from keras_transformer.formats.records import find_keys, texts_at
 
 
@@ -29,12 +29,15 @@ def open_parquet(path: PathLike, choice: Choice) -> Opened:
 def _parquet_file(path: PathLike) -> Iterator[Any]:
     import pyarrow.parquet  # slow to import
 
-    with open_bytes(path) as stream:
-        try:
-            # Without a buffer size, a row group is read whole, and a file may be one group.
-            yield pyarrow.parquet.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
-        except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
-            raise InputError(f"{path} is not a whole Parquet file ({error!s:.100}). Fetch or save it again.") from None
+    # Not `open_bytes`: pandas users name a file .parquet.gz for the compression inside it. And without a buffer size
+    # a row group is read whole, though a file may be one group.
+    try:
+        with pyarrow.parquet.ParquetFile(local_path(path), buffer_size=2**20, pre_buffer=False) as file:
+            yield file
+    except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise InputError(f"Cannot read {path}: {os.strerror(error.errno)}. Check the path.") from None
+        raise InputError(f"{path} is not a whole Parquet file ({error!s:.100}). Fetch or save it again.") from None
 
 
 def _outline(fields: Any) -> dict[str, Any]:
