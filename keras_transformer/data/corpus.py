@@ -131,4 +131,4 @@ def _require_file(path: PathLike) -> None:
 
 def _warn_of_guess(direction: Direction, name: str, remedy: str) -> None:
     if direction.guessed:
-        logger.warning(f"Reading {name} {direction}. If that is the wrong way round, give {remedy}.")
+        logger.warning(f"Reading {name} {direction}. If that is not what you mean, give {remedy}.")

@@ -20,6 +20,7 @@ COMMON_CODES = (
 ).split()
 _NOUN = "(text|sentence|sentences|phrase|translation)"
 _LANGUAGE = re.compile(rf"({'|'.join(LANGUAGE_NAMES)})([ _-]{_NOUN})?|({'|'.join(COMMON_CODES)})([-_][a-z]{{2,4}})?")
+_KEY = re.compile(r"|#|no\.|(.*[ _])?(id|key|index|number|name|file|context|notes?|comments?|description)")
 _AROUND_LANGUAGE = re.compile(
     rf"^((source|target|src|tgt|trg|term|{_NOUN})[ _:.(-]+)+|([ _-]({_NOUN}|term))?( ?\(.*\)|\))?$"
 )
@@ -50,7 +51,8 @@ class Sides(NamedTuple):
     reason: str
 
 
-GIVEN, LABELS, ORDER, DESPITE_LABELS = "as given", "as labelled", "by their order", "by their order, not their labels"
+GIVEN, LABELS, ORDER = "as given", "as labelled", "by their order"
+FIRST_TWO, DESPITE_LABELS = "as the first two of several", "by their order, and against their labels"
 
 
 def fold(label: str) -> str:
@@ -98,13 +100,20 @@ def labelled_sides(labels: Sequence[str], choice: Choice) -> Sides | None:
         return Sides(roles, LABELS)
     if len(languages := language_columns(labels)) == 2:
         return Sides(languages, ORDER)
-    # Labels such as "source (en)" and "term" come second, and never turn a corpus round: release 0.2 read it in order.
-    loose = [re.sub("[ _:-].*", "", label) if language_in(label) else label for label in labels]
-    if roles := _with_roles(loose, LOOSE_ROLES, rf"([ _-]({_NOUN}|term))?( ?\(.*\))?"):
+    return _loosely_labelled_sides(labels, choice)
+
+
+def _loosely_labelled_sides(labels: Sequence[str], choice: Choice) -> Sides | None:
+    """Labels such as "source (en)", "term" or "text_de". Programs rely on such a corpus being read left to right."""
+    roles_only = [re.sub("[ _:-].*", "", label) if language_in(label) else label for label in labels]
+    if roles := _with_roles(roles_only, LOOSE_ROLES, rf"([ _-]({_NOUN}|term|segment|string|language))?( ?\(.*\))?"):
         turned = roles[0] > roles[1] and choice.glossary_for is None
         return Sides(sorted(roles), DESPITE_LABELS) if turned else Sides(roles, LABELS)
-    languages = language_columns(labels, loosely=True)
-    return Sides(languages, ORDER) if len(languages) == 2 else None
+    if len(languages := language_columns(labels, loosely=True)) != 2:
+        return None
+    # A column before them may be in a language that is not known here.
+    first_two = [index for index, label in enumerate(labels) if index in languages or not _KEY.fullmatch(label)][:2]
+    return Sides(first_two, ORDER if first_two == languages else FIRST_TWO)
 
 
 def _with_roles(labels: Sequence[str], choices: Sequence[tuple[str, str]], suffix: str) -> list[int] | None:
@@ -133,6 +142,6 @@ def direction_of(labels: Sequence[str], sides: Sides, *, are_keys: bool = False,
     codes = language_in(chosen[0], surely=are_codes), language_in(chosen[1], surely=are_codes)
     # One label alone, such as the "to" of "from" and "to", may only look like a code.
     languages = codes if all(codes) else (None, None)
-    unchosen = are_keys or (all(codes) and chosen[0] < chosen[1]) or len(language_columns(labels, loosely=True)) > 2
-    guessed = sides.reason == DESPITE_LABELS or (sides.reason == ORDER and unchosen)
+    unchosen = are_keys or (all(codes) and chosen[0] < chosen[1])
+    guessed = sides.reason in (FIRST_TWO, DESPITE_LABELS) or (sides.reason == ORDER and unchosen)
     return Direction(source, target, sides.reason, languages, guessed)

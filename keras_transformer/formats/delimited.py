@@ -25,8 +25,8 @@ def delimited_rows(path: PathLike, encoding: str) -> Iterator[Row] | None:
             raise
         return None  # such as a Word file, for which no encoding would help
     lines, barred = chain(opening, lines), sum(BARS in line for line in opening)
-    mostly_barred = barred > sum(bool(line.strip()) for line in opening) / 2
-    if mostly_barred and barred > _agreeing_rows(opening, {".csv": ","}.get(kind, "\t")):
+    commas = [_agreeing_rows(opening, mark) for mark in ",;"] if barred and kind == ".csv" else []
+    if barred > max(*commas, sum("\t" in line for line in opening), sum(bool(line.strip()) for line in opening) / 2):
         return enumerate((line.split(BARS) for line in lines), start=1)
     if kind == ".csv":
         return _csv_rows(lines, str(path), _delimiter(opening, str(path)))

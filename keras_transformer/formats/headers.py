@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from keras_transformer.errors import InputError
 from keras_transformer.formats.columns import (
+    FIRST_TWO,
     GIVEN,
     ORDER,
     Choice,
@@ -57,7 +58,9 @@ def _find_layout(opening: list[Row], name: str, choice: Choice) -> Layout:
     rows, columns, header = [[fold(cell) for cell in cells] for _, cells in opening], choice.columns, choice.header
     top = next((index for index, cells in enumerate(rows) if sum(map(bool, cells)) > 1), None)  # past any title
     if top is None:
-        raise InputError(f"{name} has only one column. Separate cells by tabs in a .tsv or .txt, and by , or ; in a .csv.")
+        raise InputError(
+            f"{name} has only one column. Separate cells by tabs in a .tsv or .txt, and by , or ; in a .csv."
+        )
     if names := [column for column in columns or () if isinstance(column, str)]:
         for index, labels in enumerate(rows):
             if named := named_sides(labels, columns or (), name):
@@ -65,7 +68,8 @@ def _find_layout(opening: list[Row], name: str, choice: Choice) -> Layout:
         raise InputError(f"{name} has no header with {' and '.join(map(repr, names))}. It starts: {rows[top]!r:.200}.")
 
     used = [index for index in range(len(rows[top])) if any("".join(row[index : index + 1]) for row in rows[top:])]
-    sides = Sides([int(column) - 1 for column in columns], GIVEN) if columns else Sides(used[:2], ORDER)
+    by_default = Sides(used[:2], ORDER if len(used) == 2 else FIRST_TWO)
+    sides = Sides([int(column) - 1 for column in columns], GIVEN) if columns else by_default
     if header is not False and (found := _under_known_header(rows, top, choice)):
         above = rows[top : found.first_row - 1]
         if header or _is_title(above, found.sides.indexes):

@@ -18,7 +18,8 @@ _BETWEEN_VALUES = re.compile(r"[\s,]*")
 
 
 def json_pairs(path: PathLike, choice: Choice, encoding: str) -> tuple[Direction, Iterator[tuple[str, str]]]:
-    values = _values(read_text(path, encoding), str(path))
+    decoder = json.JSONDecoder(strict=False, object_pairs_hook=_without_conflicts if choice.glossary_for else None)
+    values = _values(read_text(path, encoding), decoder, str(path))
     opening = list(islice(values, 2))
     is_document = len(opening) == 1 and isinstance(opening[0][1], dict) and plain_name(path).suffix == ".json"
     if is_document and (records := _records_in(opening[0][1], choice)) is not None:
@@ -26,9 +27,17 @@ def json_pairs(path: PathLike, choice: Choice, encoding: str) -> tuple[Direction
     return record_pairs(chain(opening, values), str(path), "line", choice)
 
 
-def _values(texts: Iterator[str], name: str) -> Iterator[Numbered]:
+def _without_conflicts(items: list[tuple[str, Any]]) -> dict[str, Any]:
+    """`json` keeps the last value of a repeated key, which in a glossary is a term."""
+    found = dict(items)
+    if lost := [key for key, value in items if found[key] != value]:
+        raise ValueError(f"{lost[0]!r} has two values")
+    return found
+
+
+def _values(texts: Iterator[str], decoder: json.JSONDecoder, name: str) -> Iterator[Numbered]:
     """Each outermost value with its line, or each item of an array of records. Only one is in memory at a time."""
-    decode, text = json.JSONDecoder(strict=False).raw_decode, ""
+    text = ""
     while len(text.lstrip()) < 100 and (more := next(texts, None)) is not None:
         text += more
     array = _ARRAY_OF_RECORDS.match(text)
@@ -40,7 +49,7 @@ def _values(texts: Iterator[str], name: str) -> Iterator[Numbered]:
             in_array, start = False, start + 1
             continue
         try:
-            value, start = decode(text, start)
+            value, start = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
             failed_at = getattr(error, "pos", start)
             # Near the end of what has been read, the value may only be unfinished. Doubling keeps the retries linear.

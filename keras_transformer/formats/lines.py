@@ -86,7 +86,7 @@ def read_text(path: PathLike, encoding: str) -> Iterator[str]:
     """A file's text in pieces, for a format whose lines may have any length."""
     decoder, line = _decoder(encoding), 1
     with open_bytes(path) as file:
-        for text in _texts(file, decoder):
+        for text in filter(None, _texts(file, decoder)):
             if _is_garbled(text):
                 line += re.split(f"[{_UNDECODABLE}\0]", text)[0].count("\n")
                 raise InputError(f"{path}, line {line}, {_wrong_encoding(decoder)}")

@@ -8,7 +8,7 @@ from operator import getitem
 from typing import Any, NamedTuple, TypeAlias
 
 from keras_transformer.errors import InputError
-from keras_transformer.formats.columns import ORDER, Choice, Sides, direction_of, fold, labelled_sides, named_sides
+from keras_transformer.formats.columns import FIRST_TWO, ORDER, Choice, Sides, direction_of, fold, labelled_sides, named_sides
 from keras_transformer.formats.direction import AS_GIVEN, Direction
 
 Path: TypeAlias = tuple[Any, ...]  # the keys and indexes that lead to a value
@@ -51,12 +51,12 @@ def find_keys(record: Any, name: str, choice: Choice, *, are_columns: bool) -> K
     labels = [key.rpartition(".")[2] for key in keys]
     if choice.columns:
         # "en" also finds "translation.en".
-        short = [key if key in choice.columns else re.sub(r"^translation\.", "", key) for key in keys]
-        sides = named_sides(keys, choice.columns, name) or named_sides(short, choice.columns, name)
+        whole = {*choice.columns, *(f"translation.{key}" for key in keys)}
+        sides = named_sides([k if k in whole else k.removeprefix("translation.") for k in keys], choice.columns, name)
     else:
         has_no_choice = len(keys) == 2 or not isinstance(record, Mapping)
         sides = labelled_sides(labels, choice) or (Sides([0, 1], ORDER) if has_no_choice else None)
-    if sides is None or max(sides.indexes) >= len(keys):
+    if sides is None or sides.reason == FIRST_TWO or max(sides.indexes) >= len(keys):
         remedy = "Call two of them source and target" if choice.glossary_for else _CHOOSE
         raise InputError(f"{name} has the keys {keys!r:.200}. {remedy}.")
     chosen = [paths[index] for index in sides.indexes]

@@ -46,7 +46,7 @@ def _entries(path: PathLike, languages: Languages, encoding: str) -> list[tuple[
     entries = [(clean(term), clean(translation)) for term, translation in read()]
     if _fit(direction.languages, languages):
         if direction.guessed and not comparable:
-            logger.warning(f"Reading {path} {direction}. If that is the wrong way round, label them source and target.")
+            logger.warning(f"Reading {path} {direction}. If that is not what you mean, label two source and target.")
         return entries
     if _fit(direction.languages[::-1], languages):
         return [(term, translation) for translation, term in entries]

@@ -46,7 +46,8 @@ def test_a_bad_download_is_refused_and_not_kept(upstream, tmp_path):
 
 
 def test_data_dir_needs_no_download(upstream, tmp_path):
-    assert len(list(named.named_corpus("multi30k:en-de", "validation", str(upstream)))) == 1
+    corpus = named.named_corpus("multi30k:en-de", "validation", str(upstream))
+    assert (list(corpus), corpus.languages) == ([("A dog.", "Ein Hund.")], ("en", "de"))
     assert not (tmp_path / "cache").exists()
 
 
@@ -73,6 +74,7 @@ def test_the_real_ted_builder_trains_from_a_local_archive(cli, pairs, tmp_path, 
     assert "80 pairs" in errors
     assert "validation loss" in errors
     assert sorted(kt.Corpus.from_tfds(name, split="test", data_dir=store)) == sorted(pairs[85:90])
+    assert kt.Corpus.from_tfds(name, data_dir=store, reverse=True).languages == ("en", "pt")
     with pytest.raises(kt.InputError, match="no split 'dev'"):
         kt.Corpus.from_tfds(name, split="dev", data_dir=store)
 

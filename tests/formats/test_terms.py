@@ -63,10 +63,17 @@ def test_one_known_language_is_enough_to_turn_a_glossary(tmp_path):
 
 def test_without_the_translators_languages_alphabetical_order_is_a_stated_guess(tmp_path, caplog):
     assert terms_of(tmp_path, "a.csv", "de,en\n" + TURNED, (None, None)) == {de: en for en, de in TERMS.items()}
-    assert "wrong way round" in caplog.text
+    assert "not what you mean" in caplog.text
 
 
-@pytest.mark.parametrize(("content", "message"), [("en,fr\n" + ROWS, "terms in en and fr"), ("en,de\n", "no term")])
-def test_a_glossary_that_cannot_serve_is_refused(tmp_path, content, message):
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "en,fr\n" + ROWS, "terms in en and fr"),
+        ("a.csv", "en,de\n", "no term"),
+        ("a.json", '{"cart": "Wagen", "cart": "Korb"}', "'cart' has two values"),
+    ],
+)
+def test_a_glossary_that_cannot_serve_is_refused(tmp_path, name, content, message):
     with pytest.raises(InputError, match=message):
-        terms_of(tmp_path, "a.csv", content)
+        terms_of(tmp_path, name, content)
