@@ -47,7 +47,7 @@ def open_bytes(path: PathLike) -> Iterator[BinaryIO]:
         if isinstance(error, OSError) and error.strerror:
             raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
         # Each decompressor has an error class of its own, and which one runs depends on the platform.
-        if isinstance(error, OSError | EOFError) or re.search("zlib|lzma|zstd", type(error).__module__):
+        if isinstance(error, OSError | EOFError) or re.search("gzip|zlib|lzma|zstd", type(error).__module__):
             raise InputError(f"{path} is cut short or damaged ({error}). Fetch or compress it again.") from None
         raise
 

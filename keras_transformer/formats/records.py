@@ -8,7 +8,16 @@ from operator import getitem
 from typing import Any, NamedTuple, TypeAlias
 
 from keras_transformer.errors import InputError
-from keras_transformer.formats.columns import FIRST_TWO, ORDER, Choice, Sides, direction_of, fold, labelled_sides, named_sides
+from keras_transformer.formats.columns import (
+    FIRST_TWO,
+    ORDER,
+    Choice,
+    Sides,
+    direction_of,
+    fold,
+    labelled_sides,
+    named_sides,
+)
 from keras_transformer.formats.direction import AS_GIVEN, Direction
 
 Path: TypeAlias = tuple[Any, ...]  # the keys and indexes that lead to a value

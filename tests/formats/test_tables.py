@@ -147,6 +147,12 @@ def test_a_compressed_file_is_read_whole_or_refused(table, tmp_path, ending):
             table(f"a.tsv.{ending}", broken)
 
 
+def test_damage_inside_a_gzip_stream_is_named(table):
+    whole = gzip.compress(lines(PAIRS).encode())
+    with pytest.raises(kt.InputError, match="cut short or damaged"):
+        table("a.tsv.gz", whole[:10] + b"\xff" + whole[11:])  # a kind of block that does not exist
+
+
 BROKEN = {
     "cut.json": (json.dumps(RECORDS)[:-1], {}, "cut short"),
     "cut.json.gz": (gzip.compress(json.dumps(RECORDS, indent=0)[:-9].encode()), {}, "line 12, is not JSON"),
