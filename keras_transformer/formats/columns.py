@@ -56,7 +56,7 @@ FIRST_TWO, DESPITE_LABELS = "as the first two of several", "by their order, and 
 
 
 def fold(label: str) -> str:
-    return clean(label).casefold()
+    return " ".join(clean(label).split()).casefold()
 
 
 def _parse_column(column: Column) -> Column:

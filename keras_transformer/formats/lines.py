@@ -17,14 +17,18 @@ from keras_transformer.files import PathLike, local_path
 
 MAX_LINE_CHARACTERS = 2**20
 COMPRESSED = (".gz", ".xz", ".bz2", ".zst")
+_BREAKING_SPACES = re.compile(r"[^\S\u00a0\u2007\u202f]+")
 _CHUNK = 2**16
 _UNDECODABLE = "\udfff"  # a lone surrogate, which no decoder yields from valid bytes
 codecs.register_error("keras_transformer.mark", lambda error: (_UNDECODABLE, error.end))
 
 
 def clean(text: str) -> str:
-    """NFC, with each run of whitespace as one space, and none at the ends."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
+    """NFC, with each run of whitespace as one space, and none at the ends. No-break spaces inside stay, for French."""
+    text = unicodedata.normalize("NFC", text)
+    if "\u00a0" in text or "\u2007" in text or "\u202f" in text:
+        return _BREAKING_SPACES.sub(" ", text).strip()
+    return " ".join(text.split())  # several times as quick
 
 
 class BadLine(str):

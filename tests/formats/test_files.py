@@ -36,12 +36,18 @@ def write(folder, name, content):
         ("decomposed", unicodedata.normalize("NFD", SOURCE)),
         ("a [b]*, 'ü' $x.en", SOURCE),
         ("zipped.gz", gzip.compress(SOURCE.encode())),
-        *((f"space{ord(space)}", SOURCE.replace(" ", space)) for space in "\u00a0\t\r\x85\u2028\x0c"),
+        *((f"space{ord(space)}", SOURCE.replace(" ", space)) for space in "\u2009\t\r\x85\u2028\x0c"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
 )
 def test_a_file_as_people_save_it_gives_the_clean_result(tmp_path, name, content):
     assert list(kt.Corpus.from_files(write(tmp_path, name, content), write(tmp_path, "de", TARGET))) == PAIRS
+
+
+@pytest.mark.parametrize("space", "\u00a0\u2007\u202f")
+def test_a_no_break_space_stays_inside_a_sentence_only(tmp_path, space):
+    path = write(tmp_path, "a.tsv", f"source{space}text\ttarget\n{space} Oui,  toi{space}!{space}\t{space}\n")
+    assert list(kt.Corpus.from_table(path)) == [(f"Oui, toi{space}!", "")]
 
 
 def test_several_files_a_side_are_read_in_order(tmp_path):
