@@ -69,7 +69,13 @@ def _parse_column(column: Column) -> Column:
 
 def language_in(label: str, *, surely: bool = False) -> str | None:
     """The code for a label such as "en_text", "english (us)" or "source: en"."""
-    return language_of(_AROUND_LANGUAGE.sub("", label), surely=surely)
+    return language_of(_bare(label), surely=surely)
+
+
+def _bare(label: str) -> str:
+    return (
+        _AROUND_LANGUAGE.sub("", label) if len(label) < 100 else label
+    )  # a long cell is a sentence, and slow to search
 
 
 def matching(wanted: str, labels: Sequence[str]) -> list[int]:
@@ -126,7 +132,7 @@ def _with_roles(labels: Sequence[str], choices: Sequence[tuple[str, str]], suffi
 
 def language_columns(labels: Sequence[str], *, loosely: bool = False) -> list[int]:
     """The columns that are labelled with a common language, each with another."""
-    names = [_AROUND_LANGUAGE.sub("", label) for label in labels] if loosely else labels
+    names = list(map(_bare, labels)) if loosely else labels
     found = [index for index, name in enumerate(names) if _LANGUAGE.fullmatch(name)]
     if len(found) > 2:
         found = [index for index in found if names[index] != "id"]  # a key, and not Indonesian

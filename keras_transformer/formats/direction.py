@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -11,6 +12,7 @@ from keras_transformer.formats.lines import plain_name
 
 Languages: TypeAlias = tuple[str | None, str | None]
 
+# Two of these make a row a header. Once a row is known to be one, any English name of a language is understood.
 LANGUAGE_NAMES = dict(
     entry.split(":")
     for entry in (
@@ -48,8 +50,8 @@ def language_of(label: str, *, surely: bool = False) -> str | None:
     from langcodes import Language, standardize_tag, tag_is_valid  # slow to import
 
     label = label.casefold()
-    if label in LANGUAGE_NAMES:
-        return LANGUAGE_NAMES[label]
+    if named := LANGUAGE_NAMES.get(label) or (len(label) > 3 and _english_names().get(label)):
+        return named
     if not (code := re.fullmatch(_CODE, label)) or not tag_is_valid(label):
         return None
     if len(code[1]) == 3 and not (code[2] or surely):
@@ -57,6 +59,13 @@ def language_of(label: str, *, surely: bool = False) -> str | None:
         if len(language.language or "") != 2 or code[1] not in (language.to_alpha3(), language.to_alpha3("B")):
             return None
     return standardize_tag(label)
+
+
+@cache
+def _english_names() -> dict[str, str]:
+    from babel import Locale  # slow to import
+
+    return {name.casefold(): code for code, name in Locale("en").languages.items() if len(code) == 2}
 
 
 def same_language(one: str | None, other: str | None) -> bool:

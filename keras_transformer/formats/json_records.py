@@ -19,9 +19,12 @@ _BETWEEN_VALUES = re.compile(r"[\s,]*")
 
 def json_pairs(path: PathLike, choice: Choice, encoding: str) -> tuple[Direction, Iterator[tuple[str, str]]]:
     decoder = json.JSONDecoder(strict=False, object_pairs_hook=_without_conflicts if choice.glossary_for else None)
-    values = _values(read_text(path, encoding), decoder, str(path))
+    texts, head = read_text(path, encoding), ""
+    while len(head.lstrip()) < 100 and (more := next(texts, None)) is not None:
+        head += more
+    values = _values(head, texts, decoder, str(path))
     opening = list(islice(values, 2))
-    is_document = len(opening) == 1 and isinstance(opening[0][1], dict) and plain_name(path).suffix == ".json"
+    is_document = len(opening) == 1 and head.lstrip().startswith("{") and plain_name(path).suffix == ".json"
     if is_document and (records := _records_in(opening[0][1], choice)) is not None:
         return record_pairs(enumerate(records, start=1), str(path), "record", choice)
     return record_pairs(chain(opening, values), str(path), "line", choice)
@@ -35,11 +38,8 @@ def _without_conflicts(items: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _values(texts: Iterator[str], decoder: json.JSONDecoder, name: str) -> Iterator[Numbered]:
+def _values(text: str, texts: Iterator[str], decoder: json.JSONDecoder, name: str) -> Iterator[Numbered]:
     """Each outermost value with its line, or each item of an array of records. Only one is in memory at a time."""
-    text = ""
-    while len(text.lstrip()) < 100 and (more := next(texts, None)) is not None:
-        text += more
     array = _ARRAY_OF_RECORDS.match(text)
     in_array, start, line, counted = bool(array), array.end() if array else 0, 1, 0
     while True:
@@ -81,7 +81,8 @@ def _records_in(document: dict[str, Any], choice: Choice) -> list[Any] | None:
             return values
         rows = dict.fromkeys(chain.from_iterable(values))
         return [{column: cells.get(row) for column, cells in document.items()} for row in rows]
-    if choice.glossary_for and not is_labelled and all(isinstance(value, str | None) for value in values):
+    is_one_entry = is_labelled and len(values) == 2  # among more terms, "input" and "output" are terms too
+    if choice.glossary_for and not is_one_entry and all(isinstance(value, str | None) for value in values):
         return list(document.items())
     return None
 

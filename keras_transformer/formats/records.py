@@ -63,9 +63,9 @@ def find_keys(record: Any, name: str, choice: Choice, *, are_columns: bool) -> K
         whole = {*choice.columns, *(f"translation.{key}" for key in keys)}
         sides = named_sides([k if k in whole else k.removeprefix("translation.") for k in keys], choice.columns, name)
     else:
-        has_no_choice = len(keys) == 2 or not isinstance(record, Mapping)
-        sides = labelled_sides(labels, choice) or (Sides([0, 1], ORDER) if has_no_choice else None)
-    if sides is None or sides.reason == FIRST_TWO or max(sides.indexes) >= len(keys):
+        sides = labelled_sides(labels, choice) or Sides([0, 1], ORDER if len(keys) == 2 else FIRST_TWO)
+    # An object's first two keys of several are too likely to be an id and one side.
+    if sides is None or max(sides.indexes) >= len(keys) or (sides.reason == FIRST_TWO and isinstance(record, Mapping)):
         remedy = "Call two of them source and target" if choice.glossary_for else _CHOOSE
         raise InputError(f"{name} has the keys {keys!r:.200}. {remedy}.")
     chosen = [paths[index] for index in sides.indexes]

@@ -47,6 +47,8 @@ def _entries(path: PathLike, languages: Languages, encoding: str) -> list[tuple[
     if _fit(direction.languages, languages):
         if direction.guessed and not comparable:
             logger.warning(f"Reading {path} {direction}. If that is not what you mean, label two source and target.")
+        elif any(named) and not comparable:  # nothing can tell whether a first row such as "it,es" is an entry
+            logger.info(f"Reading {path} {direction}.")
         return entries
     if _fit(direction.languages[::-1], languages):
         return [(term, translation) for translation, term in entries]

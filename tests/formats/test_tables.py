@@ -195,7 +195,7 @@ DIRECTIONS = {  # the languages, and whether they are a guess
     "turned.csv": ("target (en),source (de)\na,b\n", {}, ("en", "de"), True),
     "bare.tsv": (lines(PAIRS), {}, (None, None), False),
     "string_ids.csv": ("String ID,English (US),Danish (DK)\nmenu.file,a,b\n", {}, ("en", "da"), False),
-    "unknown.csv": ("English (US),Basque,German (DE)\na,b,c\n", {}, (None, None), True),
+    "unknown.csv": ("English (US),Basque,German (DE)\na,b,c\n", {}, ("en", "eu"), True),
     "keyed.tsv": (lines(("menu.file", *pair) for pair in PAIRS), {}, (None, None), True),
     "unstated.tmx": (tmx("*all*"), {}, ("de", "en"), True),
     "sorted.zip": (opus("zh_CN", "ast"), {}, ("ast", "zh-CN"), True),

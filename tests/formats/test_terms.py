@@ -57,6 +57,21 @@ def test_conflicts_and_half_empty_rows_are_named(tmp_path, caplog):
     assert "'cart' is 'Warenkorb' and not 'Wagen'" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("content", "terms"),
+    [
+        ('{"input": "Eingabe", "output": "Ausgabe", "a": "b"}', {"input": "Eingabe", "output": "Ausgabe", "a": "b"}),
+        ('[{"en": "cart", "fr": "panier", "de": "Warenkorb"}]', {"cart": "Warenkorb"}),
+    ],
+)
+def test_terms_in_json_are_not_taken_for_labels_nor_labels_for_terms(tmp_path, content, terms):
+    assert terms_of(tmp_path, "a.json", content) == terms
+
+
+def test_the_name_of_a_rarer_language_is_a_header_too(tmp_path):
+    assert terms_of(tmp_path, "a.csv", "Basque,English\ntxakur,dog\n", ("en", "eu")) == {"dog": "txakur"}
+
+
 def test_one_known_language_is_enough_to_turn_a_glossary(tmp_path):
     assert terms_of(tmp_path, "a.csv", "de,en\n" + TURNED, (None, "de")) == TERMS
 
