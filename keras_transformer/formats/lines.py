@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import webencodings
-from xopen import xopen
 
 from keras_transformer.errors import InputError
 from keras_transformer.files import PathLike, local_path
@@ -44,6 +43,8 @@ def plain_name(path: PathLike) -> Path:
 @contextmanager
 def open_bytes(path: PathLike) -> Iterator[BinaryIO]:
     """A plain or compressed file's content. A failure to open, read or decompress it is an `InputError`."""
+    from xopen import xopen  # slow to import
+
     try:
         with xopen(local_path(path), "rb", threads=0) as file:
             yield file
