@@ -17,15 +17,13 @@ from keras_transformer.data.buckets import Bucket
 from keras_transformer.data.corpus import Pair
 from keras_transformer.data.mixing import passes_in_an_epoch
 from keras_transformer.data.spool import naming_the_disk
-from keras_transformer.data.tokenizing import Block, tokenized
+from keras_transformer.data.tokenizing import CHUNK_PAIRS, Block, tokenized
 from keras_transformer.errors import InputError
 from keras_transformer.progress import progress_bar
 from keras_transformer.text.special_ids import END
 from keras_transformer.text.tokenizer import Tokenizer
 
 logger = logging.getLogger(__name__)
-
-DIGEST_PAIRS = 4096  # checkpoints hold the digest, so this must stay, and divide a block's pairs
 
 
 @dataclass
@@ -151,7 +149,7 @@ class _Unsorted:
             np.save(buffer, array)
             self.file.write(buffer.getbuffer())
         self.blocks += 1
-        rows = np.cumsum(kept)[DIGEST_PAIRS - 1 :: DIGEST_PAIRS]
+        rows = np.cumsum(kept)[CHUNK_PAIRS - 1 :: CHUNK_PAIRS]
         ends = np.cumsum(np.vstack([[0, 0], lengths - 1]), axis=0)[rows]
         for arrays in zip(np.split(lengths, rows), *map(np.split, sides, ends.T), strict=True):
             self.digest.update(b"".join(array.tobytes() for array in arrays))

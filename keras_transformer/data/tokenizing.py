@@ -14,7 +14,8 @@ from keras_transformer.data.corpus import Pair
 from keras_transformer.text.special_ids import UNKNOWN
 from keras_transformer.text.tokenizer import Tokenizer
 
-BLOCK_PAIRS = 32768  # the more, the more often a word repeats within one
+CHUNK_PAIRS = 4096  # a block is whole chunks. Checkpoints hold a digest that is taken by chunk, so this must stay
+BLOCK_CHARACTERS = 2**22  # the more, the more often a word repeats within a block
 MAX_PIECE_CHARACTERS = 16  # SentencePiece's limit
 
 
@@ -36,7 +37,7 @@ def tokenized(
     `by_word` is quicker, and gives the same ids if `Tokenizer.train` made the tokenizers.
     """
     # What must be too long is cut to a length that still is, and so costs little to tokenize.
-    cut, cores, rest = (max_length + 1) * MAX_PIECE_CHARACTERS, usable_cores(), iter(pairs)
+    cut, cores = (max_length + 1) * MAX_PIECE_CHARACTERS, usable_cores()
 
     def work(sides: list[list[str]]) -> Block:
         ids, counts = zip(*map(_ids_by_word if by_word else _ids, tokenizers, sides), strict=True)
@@ -44,12 +45,26 @@ def tokenized(
 
     with ThreadPoolExecutor(cores) as pool:  # TensorFlow's ops let other threads run
         waiting = deque[Future[Block]]()
-        while block := list(islice(rest, BLOCK_PAIRS)):
-            waiting.append(pool.submit(work, [[pair[side][:cut] for pair in block] for side in (0, 1)]))
+        for sides in _blocks(iter(pairs), cut):
+            waiting.append(pool.submit(work, sides))
             if len(waiting) > cores:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+
+
+def _blocks(pairs: Iterator[Pair], cut: int) -> Iterator[list[list[str]]]:
+    """The sources and the targets of each block."""
+    sides, characters = [list[str](), list[str]()], 0
+    while chunk := list(islice(pairs, CHUNK_PAIRS)):
+        for side, texts in enumerate(sides):
+            texts += [pair[side][:cut] for pair in chunk]
+            characters += len(chunk) + sum(map(len, texts[-len(chunk) :]))
+        if characters >= BLOCK_CHARACTERS:
+            yield sides
+            sides, characters = [[], []], 0
+    if characters:
+        yield sides
 
 
 def _ids(tokenizer: Tokenizer, texts: list[str] | tf.Tensor) -> tuple[np.ndarray, np.ndarray]:

@@ -1,9 +1,11 @@
 """What a run says about its text before it trains, so that a mistake shows in the first minute."""
 
 import logging
+import re
 from collections.abc import Sequence
 
 from keras_transformer.data.corpus import Corpus
+from keras_transformer.data.language import warn_if_reversed
 from keras_transformer.experiment.reading import Findings
 from keras_transformer.experiment.texts import Text, validation_sets
 from keras_transformer.formats.direction import Languages, same_language
@@ -12,38 +14,36 @@ from keras_transformer.translation.storage import Stored
 logger = logging.getLogger(__name__)
 
 SHOWN_CHARACTERS = 55
-SWAP = "swap --source and --target, or --source-column and --target-column"
 
 
 def describe_texts(texts: Sequence[Text], findings: Findings, parent: Stored | None) -> None:
     training = [(text.corpus, text.tag) for text in texts if text.corpus]
-    for (corpus, tag), pairs in zip(training, findings.first_pairs, strict=True):
-        logger.info(f"{_title(corpus)}{f', with the tag {tag!r}' if tag else ''}. It starts:")
+    for number, ((corpus, tag), pairs) in enumerate(zip(training, findings.first_pairs, strict=True), start=1):
+        title = f"Corpus {number}" if len(training) > 1 else "The corpus"
+        logger.info(f"{title}{f' has the tag {tag!r} and' if tag else ''} is read {_direction(corpus)}. It starts:")
         for source, target in pairs:
             logger.info(f"  {_shown(source)} -> {_shown(target)}")
-        if parent and _reversed(corpus.languages, parent.languages):
-            logger.warning(
-                f"The translator goes {_phrase(parent.languages)}, but {corpus.name} is read "
-                f"{_phrase(corpus.languages)}. Unless you mean to turn it round, {SWAP}."
-            )
+        if parent:
+            warn_if_reversed(corpus.languages, parent.languages)
         if parent and parent.tags and not tag and "" not in parent.tags:
             logger.warning(
                 f"The translator was trained with the tags {', '.join(parent.tags)}, but {corpus.name} has none. "
                 "To improve what one of them chooses, give it with --tag."
             )
     for text in texts:
-        if text.corpus and text.validation and _reversed(text.validation.languages, text.corpus.languages):
-            logger.warning(f"The validation text goes the other way: {text.validation.direction}. Swap its sides.")
+        if text.corpus and text.validation and _differ(ours := text.corpus.languages, text.validation.languages):
+            logger.warning(
+                f"The validation text is read {_direction(text.validation)}, but its corpus goes from "
+                f"{_phrase(ours)}. Check that both are the right way round."
+            )
     _describe_validation(texts, findings)
 
 
-def describe_epoch(texts: Sequence[Text], pairs: Sequence[int], passes: Sequence[float]) -> None:
-    if len(pairs) > 1:
-        for corpus, count, times in zip((text.corpus for text in texts if text.corpus), pairs, passes, strict=True):
-            logger.info(
-                f"An epoch takes {count:,} pairs of {corpus.name}: {count / sum(pairs):.0%} of the mix, and "
-                f"{times:.3g} times the corpus."
-            )
+def describe_epoch(pairs: Sequence[int], passes: Sequence[float]) -> None:
+    for number, (count, times) in enumerate(zip(pairs, passes, strict=True) if len(pairs) > 1 else (), start=1):
+        logger.info(
+            f"Corpus {number} gives {count / sum(pairs):.0%} of an epoch: {count:,} pairs, or {times:,.2f} passes."
+        )
 
 
 def _describe_validation(texts: Sequence[Text], findings: Findings) -> None:
@@ -56,13 +56,15 @@ def _describe_validation(texts: Sequence[Text], findings: Findings) -> None:
         if seen:
             logger.warning(
                 f"{seen:,} of the {len(each.pairs):,} validation sources in {each.corpus.name} are also in the "
-                "training text, so the scores will flatter. `keras-transformer clean` can remove them."
+                "training text, which raises the scores. `keras-transformer clean` can remove them."
             )
 
 
-def _title(corpus: Corpus) -> str:
-    languages = f" ({_phrase(corpus.languages)})" if any(corpus.languages) else ""
-    return f"Training on {corpus.name}: {corpus.direction}{languages}"
+def _direction(corpus: Corpus) -> str:
+    """With the corpus's name, which a table's direction leaves out, and its languages."""
+    name = [] if re.split(", | and ", corpus.name)[0] in corpus.direction else [corpus.name]
+    details = "; ".join([*name, *([_phrase(corpus.languages)] if any(corpus.languages) else [])])
+    return f"{corpus.direction} ({details})" if details else corpus.direction
 
 
 def _phrase(languages: Languages) -> str:
@@ -74,5 +76,5 @@ def _shown(text: str) -> str:
     return repr(text if len(text) <= SHOWN_CHARACTERS else f"{text[: SHOWN_CHARACTERS - 1]}…")
 
 
-def _reversed(ours: Languages, theirs: Languages) -> bool:
-    return any(map(same_language, ours, theirs[::-1])) and not any(map(same_language, ours, theirs))
+def _differ(ours: Languages, theirs: Languages) -> bool:
+    return any(one and other and not same_language(one, other) for one, other in zip(ours, theirs, strict=True))

@@ -29,7 +29,7 @@ SETTINGS, LOG, BEST, HELD_OUT = "settings.toml", "log.csv", "best", "held-out"
 FIXED = (
     *("preset", "seed", "vocab_size", "target_vocab_size", "max_length", "schedule", "accumulation_steps"),
     *("optimizer", "label_smoothing", "token_dropout", "weight_decay", "clip_norm", "ema", "precision", "xla"),
-    *("lora_rank", "freeze", "best_by", "valid_tokenize"),
+    *("lora_rank", "freeze", "tag", "hold_out", "best_by", "valid_tokenize"),
 )
 # Left to a preset, these stay as the run began, whatever a later release would choose.
 KEPT = (

@@ -117,7 +117,7 @@ def make_plan(recipe: Recipe, inputs: Inputs, folder: RunFolder, strategy: tf.di
         store, tokenized.tokenizers, tokenized.batch_tokens, settings.seed, row_multiple, settings.token_dropout
     )
     store.warn_of_losses(max_length)
-    describe_epoch(inputs.texts, batches.pairs_by_corpus, store.contents.passes)
+    describe_epoch(batches.pairs_by_corpus, store.contents.passes)
 
     total_batches = _total_batches(settings, len(batches))
     total_steps = updates_in(total_batches, len(batches), settings.accumulation_steps)

@@ -92,13 +92,13 @@ def _file_digest(path: str) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _opened(part: Part, corpus: Any, validation: Any, optional: bool = False) -> Text:
+def _opened(part: Part, *given: Any, optional: bool = False) -> Text:
+    corpus, validation = (each if isinstance(each, Corpus | None) else Corpus.from_pairs(each) for each in given)
     if corpus and part.names_text:
         raise InputError("Name the text in one way: corpus, source with target, table, or dataset.")
-    if corpus is None and (part.names_text or not optional):
+    if not corpus and (part.names_text or not optional):
         corpus = part.open("train", check=False)
-    given = corpus, validation or part.open_validation()
-    return Text(part, *(each if isinstance(each, Corpus | None) else Corpus.from_pairs(each) for each in given))
+    return Text(part, corpus, validation or part.open_validation())
 
 
 def _refuse_idle_settings(settings: Settings, texts: list[Text]) -> None:

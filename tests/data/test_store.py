@@ -41,7 +41,7 @@ def test_tokenizing_each_word_once_gives_each_texts_own_ids(tokenizer, odd):
 
 def test_the_digest_is_the_one_that_released_checkpoints_hold(tokenizer, pairs, monkeypatch):
     """They hashed 4,096 pairs at a time: the lengths with END, and then each side's ids."""
-    monkeypatch.setattr(tokenizing, "BLOCK_PAIRS", 8192)
+    monkeypatch.setattr(tokenizing, "BLOCK_CHARACTERS", 400_000)
     many, expected = [*pairs, ("", "eins"), ("one " * 30, "eins")] * 9, hashlib.sha256()
     for start in range(0, len(many), 4096):
         sides = (tokenizer.tokenize(side).to_list() for side in zip(*many[start : start + 4096], strict=True))

@@ -58,7 +58,8 @@ def mixed(pairs, notebook_stderr, tmp_path_factory):
 
 def test_a_mixed_run_says_what_it_read_and_saves_its_tags_languages_and_handling(mixed, pairs):
     folder, shown = mixed
-    assert "(en to de), with the tag 'de'" in shown
+    assert f"Corpus 1 has the tag 'de' and is read from {folder}/train.en to {folder}/train.de" in shown
+    assert f"({folder}/kana.tsv; en to ja). It starts:" in shown
     assert f"{pairs[0][0]!r} -> {pairs[0][1]!r}" in shown
     assert "2 of the 10 validation sources" in shown
     translator = kt.Translator.load(folder / "run")
@@ -160,7 +161,7 @@ def test_fine_tuning_keeps_its_parents_tags(pairs, tmp_path, tag, before, langua
 @pytest.mark.parametrize(
     ("before", "warning"),
     [
-        (parent(("deu", "en-US")), "Unless you mean to turn it round"),
+        (parent(("deu", "en-US")), "Swap --source and --target"),
         (parent(("en", "de"), ("law", "news")), "has none"),
         (parent(("en", "fr")), ""),
         (parent((None, None)), ""),
@@ -171,6 +172,13 @@ def test_a_corpus_that_does_not_fit_its_parent_is_warned_of(pairs, tmp_path, cap
     given = opened(source=source, target=target)
     describe_texts(given, Reading(given, 1).findings(), before)
     assert [warning in each.message for each in caplog.records if each.levelname == "WARNING"] == [True] * bool(warning)
+
+
+def test_validation_text_that_goes_the_other_way_is_warned_of(pairs, tmp_path, caplog):
+    (source, target), (english, german) = write_pairs(tmp_path, pairs[:3]), write_pairs(tmp_path, pairs[3:6], "valid")
+    given = opened(source=source, target=target, valid_source=german, valid_target=english)
+    describe_texts(given, Reading(given, 1).findings(), None)
+    assert "(de to en), but its corpus goes from en to de" in caplog.text
 
 
 @pytest.mark.parametrize("best_by", ["bleu", "chrf", "exact_match", "loss"])
