@@ -14,7 +14,7 @@ from keras_transformer.formats.inline import translated, written
 from keras_transformer.formats.job import Job
 from keras_transformer.formats.pieces import Kind, Piece, words
 
-DECLARATION = re.compile(r"""(?i)<meta\s[^<>]*charset\s*=\s*["']?([\w.:-]+)""")
+DECLARATION = re.compile(r"""(?i)(?:<meta\s[^<>]*charset|\A<\?xml[^>]*encoding)\s*=\s*["']?([\w.:-]+)""")
 TEMPLATE = (
     r"(?P<statement>\{%[^{}]*%\}|\{\{[<%#/][^{}]*\}\})|(?P<value>\{\{[^{}]*\}\})"  # of Jinja, Liquid and the like
 )
@@ -55,7 +55,7 @@ class _Event(NamedTuple):
 class _Locator(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
-        self.events: list[_Event] = []
+        self.events = [_Event(self.getpos(), "other")]  # for what the parser passes over in silence
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]], kind: str = "start") -> None:
         self.events.append(_Event(self.getpos(), kind, tag, {name: (value or "").lower() for name, value in attrs}))
@@ -67,7 +67,7 @@ class _Locator(HTMLParser):
         self.events.append(_Event(self.getpos(), "end", tag))
 
     def handle_data(self, data: str) -> None:
-        if not self.events or self.events[-1].kind != "text":
+        if self.events[-1].kind != "text":
             self.events.append(_Event(self.getpos(), "text"))
 
     def handle_comment(self, data: str) -> None:
@@ -88,26 +88,39 @@ class Page:
         return bool(self.opened) and self.opened[-1][1]
 
     def translate(self, fragment: str) -> str:
-        return written(translated(self.pieces(fragment), self.job, flowing=True), _escape)
+        no_break = "&nbsp;" if "&nbsp;" in fragment else "\xa0"  # XHTML need not know that entity
+        pieces = translated(self.pieces(fragment), self.job, flowing=True)
+        return written(pieces, lambda text: html.escape(text, quote=False).replace("\xa0", no_break))
 
     def pieces(self, fragment: str) -> Iterator[Piece]:
-        locator = _Locator()
-        try:
-            locator.feed(fragment)
-            locator.close()
-        except AssertionError:  # how the parser refuses "<![" with no keyword
-            raise InputError(f"{self.job.name} has a stray '<!['. Write its '<' as '&lt;'.") from None
-        line_starts = [0, *accumulate(len(line) + 1 for line in fragment.split("\n"))]
-        starts = [line_starts[line - 1] + column for line, column in (event.position for event in locator.events)]
-        yield from [Piece(Kind.MARK, lost)] if (lost := fragment[: min(starts, default=len(fragment))]) else []
-        for event, (start, end) in zip(locator.events, pairwise([*starts, len(fragment)]), strict=True):
+        events, starts = self._events(fragment)
+        for event, (start, end) in zip(events, pairwise([*starts, len(fragment)]), strict=True):
             raw = fragment[start:end]
             if event.kind == "text":
                 yield from [Piece(Kind.ATOM, raw)] if self.is_kept else _text_pieces(raw)
             elif event.kind == "other":
-                yield Piece(Kind.MARK, raw)
+                yield from [Piece(Kind.MARK, raw)] if raw else []
             else:
                 yield self._end(event.name, raw) if event.kind == "end" else self._start(event, raw)
+
+    def _events(self, fragment: str) -> tuple[list[_Event], list[int]]:
+        """Each tag and text, and where it starts."""
+        line_starts = [0, *accumulate(len(line) + 1 for line in fragment.split("\n"))]
+
+        def offset(line: int, column: int) -> int:
+            return line_starts[line - 1] + column
+
+        locator = _Locator()
+        try:
+            locator.feed(fragment)
+        except AssertionError:  # how the parser refuses "<![" with no keyword
+            raise InputError(f"{self.job.name} has a stray '<!['. Write its '<' as '&lt;'.") from None
+        if re.match("<[!?/a-zA-Z]", fragment[offset(*locator.getpos()) :]):  # a browser shows none of the rest
+            self.job.notes["tags or comments that never end, with all after them left untranslated"] += 1
+            locator.handle_comment("")
+        else:
+            locator.close()
+        return locator.events, [offset(*event.position) for event in locator.events]
 
     def _start(self, event: _Event, raw: str) -> Piece:
         name, attributes = event.name, event.attributes
@@ -183,7 +196,3 @@ def _text_pieces(raw: str) -> Iterator[Piece]:
         else:
             yield entity_piece(found[0], meaning)
     yield from words(raw[done:])
-
-
-def _escape(text: str) -> str:
-    return html.escape(text, quote=False).replace("\xa0", "&nbsp;")

@@ -9,6 +9,7 @@ import webencodings
 
 from keras_transformer.errors import InputError
 from keras_transformer.formats.charsets import OPENING, decoding, encoding_of
+from keras_transformer.formats.job import spliced
 from keras_transformer.formats.lines import open_bytes
 
 logger = logging.getLogger(__name__)
@@ -39,11 +40,11 @@ class SavedText:
             text = self._mark + re.sub("\n", lambda _: next(endings), text)
         else:
             text = self._mark + text.replace("\n", Counter(self._endings or ["\n"]).most_common(1)[0][0])
-        declared = self._declaration and self._declaration.search(text, 0, OPENING)
+        declared = list(self._declaration.finditer(text, 0, OPENING)) if self._declaration else []
         # Readers take "ISO-8859-1" for its superset, but a writer must keep to what the file says.
-        codec = declared[1] if declared and not self._codec.startswith("utf") else self._codec
+        codec = declared[0][1] if declared and not self._codec.startswith("utf") else self._codec
         try:
             return text.encode(codec)
         except (UnicodeEncodeError, LookupError):
             logger.warning(f"{name} is written in UTF-8, because {codec} lacks some of its characters.")
-            return (text[: declared.start(1)] + "UTF-8" + text[declared.end(1) :] if declared else text).encode()
+            return spliced(text, {each.span(1): "UTF-8" for each in declared}).encode()

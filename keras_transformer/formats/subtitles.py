@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import count, pairwise
 
 from keras_transformer.errors import InputError
 from keras_transformer.formats.inline import translated, written
@@ -156,7 +156,7 @@ def _joined(sources: list[list[Piece]]) -> list[Piece]:
         if piece.is_space:
             joined.append(space if "\n" in piece.raw else piece)
         elif just_closed and piece == just_closed[-1] and joined[-1].is_space:
-            del joined[max(index for index, each in enumerate(joined) if each.kind is Kind.CLOSE)]
+            del joined[next(back for back in count(-1, -1) if joined[back].kind is Kind.CLOSE)]
             opened.append(just_closed.pop())
         else:
             joined.append(piece)

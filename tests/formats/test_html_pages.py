@@ -39,7 +39,7 @@ def test_only_the_text_of_a_page_changes(files):
 
 
 @pytest.mark.parametrize(
-    "fragment", ["one <b>two", "</i>one", "one <b>two <i>three</b> four</i>", "one</>", "<!-- 1", ""]
+    "fragment", ["one <b>two", "</i>one", "one <b>two <i>three</b> four</i>", "one</>", "one<!-- two", "</>one", ""]
 )
 def test_a_fragment_is_not_completed_or_tidied(files, fragment):
     assert files(fragment).lower() == fragment

@@ -46,6 +46,7 @@ def test_an_old_encoding_is_kept_until_it_lacks_a_character(tmp_path, caplog):
     assert files(page) == '<meta charset="iso-8859-1"><p>CAFÉ'.encode("latin-1")
     assert files(page, {"café": "„Café“"}) == '<meta charset="UTF-8"><p>„Café“'.encode()
     assert "written in UTF-8" in caplog.text
+    assert files(b'<?xml version="1.0" encoding="latin1"?>' + page, {"café": "カフェ"}).count(b'"UTF-8"') == 2
     assert Files(tmp_path, ".txt")(b"caf\xe9", encoding="windows-1252") == b"CAF\xc9"
 
 
