@@ -51,6 +51,10 @@ def command(out: Path, exclude: tuple[Path, ...], folder: Path | None, as_json: 
 def _sentences(path: Path, inputs: CorpusOptions) -> list[str]:
     """A table is read with the columns that were chosen for the corpus."""
     if plain_name(path).suffix in TABLES:
-        pairs = dataclasses.replace(inputs, source=(), target=(), dataset=None, table=str(path)).open("test")
-        return [text for pair in pairs for text in pair]
-    return [text for line in read_lines(path, inputs.encoding) for text in {line, *re.split(r"\t|\|\|\|", line)}]
+        rows = dataclasses.replace(inputs, source=(), target=(), dataset=None, table=str(path)).open("test")
+        texts = [text for pair in rows for text in pair]
+    else:
+        texts = [text for line in read_lines(path, inputs.encoding) for text in {line, *re.split(r"\t|\|\|\|", line)}]
+    if not any(map(str.strip, texts)):
+        raise InputError(f"There are no sentences in {path} to exclude. Check the file.")
+    return texts

@@ -20,6 +20,7 @@ from keras_transformer.formats.direction import Languages
 logger = logging.getLogger(__name__)
 
 SAMPLE = 1000
+SMALL_EDIT = 0.75  # the share of characters that it leaves
 LENGTH_FACTOR = 2.0  # the least departure from the usual ratio that is absurd
 LENGTH_DEVIATIONS = 5.0
 LENGTH_SLACK = 10  # characters that are added to each side, since the ratio of short texts is wild
@@ -53,15 +54,19 @@ def reject_overlap(sieve: Sieve, excluded: Iterable[str]) -> None:
 
 
 def reject_copies(sieve: Sieve) -> None:
-    changed = [[text[:150].casefold() for text in pair] for pair in sieve.sample(SAMPLE // 4) if pair[0] != pair[1]]
-    if changed and np.median([SequenceMatcher(None, *pair).ratio() for pair in changed]) > 0.75:
+    likeness = [
+        SequenceMatcher(None, source[:150].casefold(), target[:150].casefold()).ratio()
+        for source, target in sieve.sample(SAMPLE // 4)
+        if source != target
+    ]
+    if likeness and np.median(likeness) > SMALL_EDIT:
         logger.warning("Most targets are small edits of their source, as in correcting text, so copies are kept.")
     else:
         sieve.reject_each("copy", lambda source, target: wording(source) == wording(target))
 
 
 def reject_lengths(sieve: Sieve) -> None:
-    """A Japanese text has a third of the characters of its English, so the usual ratio is learnt, and its spread."""
+    """Japanese takes far fewer characters than English, so the usual ratio is learnt, and its spread."""
     sample = sieve.sample(SAMPLE)
     usual = np.median([len(target) / len(source) for source, target in sample])
 

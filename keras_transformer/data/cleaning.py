@@ -83,7 +83,8 @@ def clean_corpus(
         options: `skip`, a list of the checks to leave out, and `drop_lowest`, the share for the translator to reject.
     """
     check_names(options, field_names(CleaningOptions), "the options of cleaning")
-    chosen = CleaningOptions(**{name: tuple(v) if isinstance(v, list) else v for name, v in options.items()})
+    options = {name: tuple(value) if isinstance(value, list) else value for name, value in options.items()}
+    chosen = CleaningOptions(**options)
     if "drop_lowest" in options and translator is None:
         raise InputError("drop_lowest needs a translator to score the pairs. Give one (--translator).")
     if isinstance(exclude, str | os.PathLike):
@@ -107,7 +108,7 @@ def clean_corpus(
         warn_if_reversed(corpus.languages, translator.languages)
     with draft_folder(folder) as draft:
         draft.mkdir()
-        sieve = Sieve(corpus, draft / "pairs", reasons)
+        sieve = Sieve(corpus, reasons)
         if not sieve.kept:
             raise InputError(f"There are no sentence pairs in {corpus.name}. Check the files.")
         logger.info(f"Read {sieve.kept:,} pairs {corpus.direction}.")

@@ -2,33 +2,27 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import compress, islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from keras_transformer.data.corpus import Corpus, Pair
+from keras_transformer.data.spool import Spool
 from keras_transformer.progress import progress_bar
 
 WINDOW = 1000
 
 
 class Sieve:
-    """Reads `corpus` once, into the file `spool`. `reasons` are those that a pair may be rejected for."""
+    """Reads `corpus` once. `reasons` are those that a pair may be rejected for."""
 
-    def __init__(self, corpus: Corpus, spool: Path, reasons: Sequence[str]) -> None:
-        self._spool, self._reasons = spool, [None, *reasons]
-        count = 0
-        with spool.open("w", encoding="utf-8") as file:
-            for source, target in progress_bar(iterable=corpus, desc="reading", unit=" pairs", delay=1):
-                file.write(f"{source}\t{target}\n")  # a Corpus has no tabs or line breaks
-                count += 1
-        self._verdicts = np.zeros(count, "uint8")
+    def __init__(self, corpus: Corpus, reasons: Sequence[str]) -> None:
+        self._spool, self._reasons = Spool(corpus, corpus.name), [None, *reasons]
+        self._verdicts = np.zeros(self._spool.size, "uint8")
 
     def __iter__(self) -> Iterator[tuple[Pair, str | None]]:
         """Every pair, with the reason that it was rejected for, or None."""
-        reasons = (self._reasons[verdict] for verdict in self._verdicts.tobytes())
-        return zip(self._read(np.ones_like(self._verdicts, bool)), reasons, strict=True)
+        return zip(self._spool, (self._reasons[verdict] for verdict in self._verdicts.tobytes()), strict=True)
 
     @property
     def kept(self) -> int:
@@ -59,7 +53,4 @@ class Sieve:
         self.reject(reason, self.measure(reason, lambda pairs: [test(*pair) for pair in pairs], "bool"))
 
     def _read(self, chosen: np.ndarray) -> Iterator[Pair]:
-        with self._spool.open(encoding="utf-8") as file:
-            for line in compress(file, chosen.tobytes()):
-                source, _, target = line[:-1].partition("\t")
-                yield source, target
+        return compress(self._spool, chosen.tobytes())

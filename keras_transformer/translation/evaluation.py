@@ -11,7 +11,6 @@ from typing import TypeAlias
 from sacrebleu.metrics import BLEU, CHRF
 
 from keras_transformer.errors import InputError
-from keras_transformer.formats.lines import clean
 from keras_transformer.options import check_names
 
 logger = logging.getLogger(__name__)
@@ -84,7 +83,7 @@ def evaluate_outputs(
     if warn and too_short_for_bleu(texts, tokenize):
         logger.warning(TOO_SHORT)
     bleu, chrf = (metric.corpus_score(texts, as_streams(rows), resamples) for metric in metrics)
-    matches = sum(clean(text) in map(clean, row) for text, row in zip(texts, rows, strict=True))
+    matches = sum(_words(text) in map(_words, row) for text, row in zip(texts, rows, strict=True))
     return Evaluation(
         bleu=bleu.score,
         chrf=chrf.score,
@@ -158,3 +157,7 @@ def make_metrics(tokenize: str) -> tuple[BLEU, CHRF]:
         return BLEU(tokenize=tokenize, force=True), CHRF()
     except RuntimeError:  # how sacreBLEU says that MeCab is missing
         raise InputError(f"The {tokenize} tokenizer needs MeCab: pip install 'sacrebleu[{tokenize[:2]}]'") from None
+
+
+def _words(text: str) -> list[str]:
+    return unicodedata.normalize("NFC", text).split()

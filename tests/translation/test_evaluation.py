@@ -46,7 +46,7 @@ def test_one_word_outputs_get_a_warning_and_an_exact_match(caplog):
     evaluate_outputs(OUTPUTS, FIRST, resamples=1)
     evaluate_outputs(["word"], ["word"], resamples=1, warn=False)
     assert not caplog.text
-    found = evaluate_outputs(["cafe\u0301 ", "Word", "two", "tree"], ["café", "word", "two", "three"], resamples=1)
+    found = evaluate_outputs(["cafe\u0301 ", "Word", "a\xa0!", "x"], ["café", "word", "a !", "y"], resamples=1)
     assert (found.bleu, found.exact_match) == (0, 50)
     assert "BLEU means little" in caplog.text
 
