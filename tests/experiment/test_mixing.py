@@ -1,6 +1,7 @@
 """Several corpora in one run: from flags, TOML or Python, with tags, validation and a resume that reads nothing."""
 
 import csv
+import hashlib
 import shutil
 import tomllib
 
@@ -187,6 +188,11 @@ def test_the_chosen_score_ranks_the_weights(best_by):
     better = {"val_bleu": 4, "val_chrf": 4, "val_exact_match": 4, "val_loss": 6}
     better[f"val_{best_by}"] = 4 if best_by == "loss" else 6
     assert rank(better, settings) > rank(usual, settings)
+
+
+def test_validation_text_with_no_break_spaces_has_the_digest_that_released_checkpoints_hold():
+    corpus = kt.Corpus.from_pairs([("Two?", "Deux\u00a0 \u202f?")])
+    assert texts.digest_of(corpus) == hashlib.sha256(b"Two?\tDeux ?").hexdigest()
 
 
 def test_a_run_of_an_earlier_release_keeps_its_score_and_gets_no_text_handling(tmp_path):
