@@ -3,6 +3,8 @@ from . import layers as layers
 from . import plots as plots
 from .config import TransformerConfig as TransformerConfig
 from .data.batching import make_dataset as make_dataset
+from .data.cleaning import Cleaning as Cleaning
+from .data.cleaning import clean_corpus as clean_corpus
 from .data.corpus import Corpus as Corpus
 from .data.framing import make_batch as make_batch
 from .data.named import named_corpus as named_corpus
@@ -26,11 +28,16 @@ from .training.metrics import Perplexity as Perplexity
 from .training.schedules import LinearSchedule as LinearSchedule
 from .training.schedules import WarmupSchedule as WarmupSchedule
 from .training.strategies import make_strategy as make_strategy
+from .translation.comparison import Comparison as Comparison
+from .translation.comparison import compare_outputs as compare_outputs
 from .translation.evaluation import Evaluation as Evaluation
+from .translation.evaluation import evaluate_outputs as evaluate_outputs
 from .translation.options import DecodingOptions as DecodingOptions
 from .translation.results import Attention as Attention
 from .translation.results import Hypothesis as Hypothesis
+from .translation.results import Link as Link
 from .translation.results import Origin as Origin
 from .translation.translator import Translator as Translator
+from .visualize.report_page import write_report as write_report
 
 __version__: str

@@ -14,7 +14,9 @@ from tensorflow_serving.apis import predict_pb2, prediction_log_pb2
 from keras_transformer.convert.probes import PROBES, check_scores, servable_copy
 from keras_transformer.errors import InputError
 from keras_transformer.files import draft_folder
+from keras_transformer.text.terms import Terms
 from keras_transformer.translation.graph import TextGraph
+from keras_transformer.translation.pipeline import Pipeline
 
 WARMUP_REQUESTS = {
     "serving_default": {"text": PROBES},
@@ -43,32 +45,25 @@ def write_saved_model(live: TextGraph, folder: Path) -> Path:
 
 
 def _signatures(graph: TextGraph) -> dict[str, Any]:
-    def unspelt(text: tf.Tensor, status: tf.Tensor, target: tf.Tensor | None = None) -> dict[str, tf.Tensor]:
-        """A server has no log to warn in, so an imported model's export has one more output."""
-        if graph.tokenizer.vocabulary is None:
-            return {}
-        found = graph.tokenizer.unspelt(tf.where(status == "ok", text, ""))
-        if target is not None:
-            found += graph.target_tokenizer.unspelt(tf.where(status == "ok", target, ""))
-        return {"unspelt": found}
+    pipeline, options = Pipeline(graph), graph.options
+    terms = Terms.of(options.glossary, options.keep, graph.target_tokenizer)
 
-    def n_best(text: tf.Tensor, count: int = graph.options.list_length) -> dict[str, tf.Tensor]:
-        found = graph.translate(text, count)
-        decoded = found.decoded
-        return {
-            "translation": found.texts,
-            "score": decoded.scores,
-            "finished": decoded.finished,
-            "status": found.status,
-            **unspelt(text, found.status),
-        }
+    def if_imported(unspelt: tf.Tensor) -> dict[str, tf.Tensor]:
+        """A server has no log to warn in, so an imported model's export has one more output."""
+        return {} if graph.tokenizer.vocabulary is None else {"unspelt": unspelt}
+
+    def n_best(text: tf.Tensor, count: int = options.list_length) -> dict[str, tf.Tensor]:
+        (texts, scores, finished), status, unspelt = pipeline.serve(text, count, terms)
+        return {"translation": texts, "score": scores, "finished": finished, "status": status, **if_imported(unspelt)}
 
     def best(text: tf.Tensor) -> dict[str, tf.Tensor]:
         return {name: value[:, 0] if value.shape.rank == 2 else value for name, value in n_best(text, 1).items()}
 
     def score(source: tf.Tensor, target: tf.Tensor) -> dict[str, tf.Tensor]:
         scores, status = graph.score(source, target)
-        return {"score": scores, "status": status, **unspelt(source, status, target)}
+        source, target = (tf.where(status == "ok", side, "") for side in (source, target))
+        unspelt = graph.tokenizer.unspelt(source) + graph.target_tokenizer.unspelt(target)
+        return {"score": scores, "status": status, **if_imported(unspelt)}
 
     return {
         name: tf.function(function, autograph=False).get_concrete_function(

@@ -4,9 +4,12 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from keras_transformer.decoding.phrases import Phrases
 from keras_transformer.decoding.step import IMPOSSIBLE, Decoded, Step, loop, pad_last, run_step, take
 from keras_transformer.decoding.top_k import top_k
 from keras_transformer.text.special_ids import END, START
+
+EVERY = 2**30
 
 
 class Beams(NamedTuple):
@@ -32,6 +35,7 @@ class Search(NamedTuple):
     tokens: tf.Tensor  # [sentences * beams]: the last token of each beam
     live: Beams
     pool: Pool
+    phrases: Phrases | None
     state: Any  # the step function's own
 
 
@@ -45,6 +49,7 @@ def beam_search(
     length_penalty: float = 0.6,
     start: tf.Tensor | int = START,
     end: int = END,
+    phrases: tf.Tensor | None = None,
 ) -> Decoded:
     """The `n_best` hypotheses by log p / ((5 + length) / 6) ** length_penalty (Wu et al. 2016).
 
@@ -55,7 +60,10 @@ def beam_search(
         state: The first state, with one row for each sentence.
         limits: `[batch]`, the most tokens that each sentence may take, the end token included.
         start: The first token fed to `step`: one id, or one for each sentence.
+        phrases: `[batch, phrases, length]`, padded with 0: runs of tokens that every hypothesis must hold.
     """
+    if phrases is not None and beam_size < 2:
+        raise ValueError("A search with phrases needs a beam_size of 2 or more: one beam is kept for writing them.")
     if length_penalty < 0 or not 1 <= n_best <= beam_size:
         raise ValueError(f"Beam search needs {length_penalty=} >= 0, and 1 <= {n_best=} <= {beam_size=}.")
     limits = tf.convert_to_tensor(limits, tf.int32)
@@ -65,17 +73,21 @@ def beam_search(
         return scores / tf.minimum(((5 + tf.cast(length, tf.float32)) / 6) ** length_penalty, tf.float32.max)
 
     def advance(search: Search) -> Search:
-        active, live = search.active, search.live
+        active, live, progress = search.active, search.live, search.phrases
         sentences, width = tf.unstack(tf.shape(live.scores))
         length, limit = search.position + 1, tf.gather(limits, active)
 
         # Of 2K candidates at most K end here, one for each beam. So K can always go on.
         scores, state = run_step(step, search.tokens, search.position, search.state)
         logits, next_ids = top_k(scores.logits, 2 * beam_size)  # [sentences * width, k]
-        candidates, parents = _extend(live, next_ids, logits - scores.log_total, 2 * beam_size)
+        if progress:
+            logits, next_ids = progress.offer(scores.logits, next_ids, end)
+        candidates, parents = _extend(live, next_ids, logits - scores.log_total, EVERY if progress else 2 * beam_size)
+        progress = progress and progress.after(parents, candidates.ids[:, :, -1])
 
         ended = candidates.ids[:, :, -1] == end
-        ranks = tf.where(ended | (length >= limit)[:, None], rank(candidates.scores, length), IMPOSSIBLE)
+        stops = ended | (length >= limit)[:, None]
+        ranks = tf.where(stops & progress.all_met if progress else stops, rank(candidates.scores, length), IMPOSSIBLE)
         complete = Decoded(
             pad_last(candidates.ids, longest),
             pad_last(candidates.log_probs, longest),
@@ -85,7 +97,9 @@ def beam_search(
         )
         pool = _admit(search.pool, active, Pool(ranks, complete), n_best)
 
-        live_scores, picks = _best(tf.where(ended, IMPOSSIBLE, candidates.scores), beam_size)
+        open_scores = tf.where(ended, IMPOSSIBLE, candidates.scores)
+        picks = progress.allocate(open_scores, beam_size) if progress else _best(open_scores, beam_size)[1]
+        live_scores = _pick(open_scores, picks)
         # A score only falls, so a beam's rank is at most today's score under the largest penalty.
         can_win = rank(live_scores[:, 0], limit) > tf.gather(pool.ranks[:, -1], active)
         staying = tf.cast(tf.where(can_win & (length < limit))[:, 0], tf.int32)
@@ -93,13 +107,14 @@ def beam_search(
         live = Beams(*(tf.gather(part, staying) for part in live))
         rows = tf.reshape(tf.gather(_pick(parents, picks), staying) + staying[:, None] * width, [-1])
         state = take(state, rows, staying, sentences_changed=tf.size(staying) < sentences)
-        return Search(length, tf.gather(active, staying), tf.reshape(live.ids[:, :, -1], [-1]), live, pool, state)
+        progress = progress and Phrases(*(tf.gather(part, staying) for part in progress.pick(picks)))
+        tokens = tf.reshape(live.ids[:, :, -1], [-1])
+        return Search(length, tf.gather(active, staying), tokens, live, pool, progress, state)
 
     # The search starts with one beam for each sentence, and widens at the first step.
     live = Beams(tf.zeros([batch, 1, 0], tf.int32), tf.zeros([batch, 1, 0]), tf.zeros([batch, 1]))
-    first = Search(
-        0, tf.range(batch), tf.broadcast_to(start, [batch]), live, _empty_pool(batch, n_best, longest), state
-    )
+    pool, progress = _empty_pool(batch, n_best, longest), None if phrases is None else Phrases.none_written(phrases)
+    first = Search(0, tf.range(batch), tf.broadcast_to(start, [batch]), live, pool, progress, state)
     return loop(lambda search: tf.size(search.active) > 0, advance, first).pool.hypotheses
 
 

@@ -70,7 +70,7 @@ def _learnt_tokenizers(settings: Settings, reading: Reading, earlier: bool) -> t
     """An `earlier` release's run has checkpoints but no tokenizer, so it must learn the very same one again."""
     logger.info("Learning the vocabulary.")
     pairs = reading.for_vocabulary()
-    learn = partial(Tokenizer.train, vocab_size=settings.vocab_size)
+    learn = partial(Tokenizer.train, vocab_size=settings.vocab_size, no_break_spaces=not earlier)
 
     def text() -> Iterable[Pair]:
         return with_plain_spaces(pairs) if earlier else pairs

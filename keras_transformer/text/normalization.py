@@ -10,14 +10,15 @@ from functools import cache
 from itertools import permutations
 
 LAST_COMPOSED = 0x2FA1D  # no later character has a canonical decomposition
+NO_BREAK_SPACES = "\u00a0\u2007\u202f"  # French is spelt with them
 
 
 @cache
-def normalization_rules() -> list[tuple[str, str]]:
+def normalization_rules(no_break_spaces: bool) -> list[tuple[str, str]]:
     """Each text that changes, and what it becomes."""
     rules = {}
     for character in map(chr, range(1, LAST_COMPOSED + 1)):
-        if character.isspace():
+        if character.isspace() and not (no_break_spaces and character in NO_BREAK_SPACES):
             rules[character] = " "
         elif unicodedata.normalize("NFD", character) != character:
             rules.update({text: unicodedata.normalize("NFC", text) for text in _spellings(character)})

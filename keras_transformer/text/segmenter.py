@@ -44,12 +44,15 @@ def _outlive_the_kernel_cache(tokenizer: tensorflow_text.SentencepieceTokenizer,
     tokenizer._model_resource._resource_handle = ops.sentencepiece_op(model=model, shared_name=name)
 
 
-def learn_pieces(sentences: Iterable[str], vocab_size: int) -> bytes:
+def learn_pieces(sentences: Iterable[str], vocab_size: int, no_break_spaces: bool) -> bytes:
     """A byte-pair model with byte fallback (section 5.1)."""
     model = io.BytesIO()
     sentencepiece.set_min_log_level(2)  # errors only
     normalizer = sentencepiece.SentencePieceNormalizer(
-        norm_map=normalization_rules(), add_dummy_prefix=True, escape_whitespaces=True, remove_extra_whitespaces=True
+        norm_map=normalization_rules(no_break_spaces),
+        add_dummy_prefix=True,
+        escape_whitespaces=True,
+        remove_extra_whitespaces=True,
     )
     try:
         sentencepiece.SentencePieceTrainer.train(

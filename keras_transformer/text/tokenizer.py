@@ -18,7 +18,7 @@ _SIDES = {"both": slice(0, 2), "source": slice(0, 1), "target": slice(1, 2)}
 
 
 class Tokenizer:
-    """Text to ids and back. With one that `train` made, any text round-trips, but for NFC and runs of whitespace.
+    """Text to ids and back. With one that `train` made, any text round-trips, but for NFC and runs of breaking whitespace.
 
     Args:
         model: The bytes of a SentencePiece `.model` file, which are kept as `tokenizer.model`.
@@ -45,6 +45,7 @@ class Tokenizer:
         side: str = "both",
         sample_size: int = 200_000,
         seed: int = 1,
+        no_break_spaces: bool = True,
     ) -> Self:
         """Learn byte-pair pieces from a random sample of the corpus.
 
@@ -52,6 +53,7 @@ class Tokenizer:
             vocab_size: The most pieces, 260 special and byte pieces included. A small corpus may give fewer.
             side: "both" for a shared vocabulary, or "source" or "target".
             sample_size: The most sentences to learn from.
+            no_break_spaces: Keep them, as French needs. Otherwise they become plain ones.
         """
         check_names([side], _SIDES, "the sides")
 
@@ -60,7 +62,7 @@ class Tokenizer:
 
         short = (text for text in texts() if len(text.encode()) <= MAX_TRAINING_BYTES)
         if sample := _reservoir(short, sample_size, random.Random(seed)):
-            return cls(learn_pieces(sample, vocab_size))
+            return cls(learn_pieces(sample, vocab_size, no_break_spaces))
         name = getattr(corpus, "name", "the corpus")
         if any(texts()):
             raise InputError(f"Every line of {name} is over {MAX_TRAINING_BYTES:,} bytes. Put one sentence on each.")
@@ -70,6 +72,11 @@ class Tokenizer:
         """Ids `[batch, (pieces)]`, with no start or end token. It runs in a graph too."""
         pieces = self._segmenter.in_graph.tokenize(tf.convert_to_tensor(texts, tf.string))
         return pieces if self._lookup is None else self._lookup.ids(pieces)
+
+    def tokenize_with_offsets(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor, tf.RaggedTensor]:
+        """The ids, and the bytes of its text at which each piece starts and ends."""
+        pieces, starts, ends = self._segmenter.in_graph.tokenize_with_offsets(texts)
+        return pieces if self._lookup is None else self._lookup.ids(pieces), starts, ends
 
     def detokenize(self, ids: tf.Tensor | tf.RaggedTensor | Sequence[Sequence[int]]) -> tf.Tensor:
         """One line of text for each row of ids, up to its first end token. It runs in a graph too."""
@@ -82,7 +89,7 @@ class Tokenizer:
         # Several byte pieces together can still spell a line break.
         return tf.strings.regex_replace(texts, r"[\n\v\f\r\x1c-\x1e\x{85}\x{2028}\x{2029}]", " ")
 
-    def unspelt(self, texts: tf.Tensor | Sequence[str]) -> tf.Tensor:
+    def unspelt(self, texts: tf.Tensor | Sequence[str | bytes]) -> tf.Tensor:
         """For each text, the characters that the vocabulary has no piece for. Only an imported one can lack any."""
         texts = tf.convert_to_tensor(texts, tf.string)
         if self._lookup is None:

@@ -1,4 +1,4 @@
-"""Texts in, texts out, in TensorFlow ops. Python and the SavedModel both run this graph."""
+"""Sentences in, the model's outputs out, in TensorFlow ops. Python and the SavedModel both run this graph."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -20,6 +20,7 @@ from keras_transformer.translation.options import DecodingOptions
 from keras_transformer.translation.steps import after_prompt, cached_step, can_use_cache, uncached_step
 
 EXTRA_LENGTH = 50  # an output may be this much longer than its source (section 6.1)
+PHRASE_BEAMS = 4  # more beams, for the hypotheses that are ahead with their phrases
 SLICE_TOKENS = 2048  # bounds memory, whatever a request holds
 MOST_SLOTS = 2**23  # for the pieces of all hypotheses in one call from Python
 _TEXTS = tf.TensorSpec([None], tf.string)
@@ -57,57 +58,51 @@ class TextGraph:
         longest = options.max_length or max(min(self.max_pieces, 1024) + EXTRA_LENGTH, options.min_length)
         return max(1, MOST_SLOTS // (longest * max(options.mbr or options.list_length, options.beam_size)))
 
-    def traced_translate(
-        self, texts: list[bytes], prefixes: list[bytes] | None, lines: list[int], seed: int
-    ) -> Translations:
-        """`translate` through one trace for every batch size, length and seed, and one more for prefixes."""
-        lists = [tf.constant(each, tf.string) for each in (texts, prefixes or [])]
-        return self._traces[prefixes is not None](*lists, tf.constant(lines, tf.int64), tf.constant(seed, tf.int64))
-
-    @cached_property
-    def _traces(self) -> dict[bool, Any]:
-        count = self.options.mbr or self.options.list_length
-        signature = [_TEXTS, _TEXTS, tf.TensorSpec([None], tf.int64), tf.TensorSpec([], tf.int64)]
-
-        def trace(forced: bool) -> Any:
-            def translate(texts: tf.Tensor, prefixes: tf.Tensor, lines: tf.Tensor, seed: tf.Tensor) -> Translations:
-                return self.translate(texts, count, prefixes if forced else None, (seed, lines))
-
-            return tf.function(translate, input_signature=signature, autograph=False)
-
-        return {forced: trace(forced) for forced in (False, True)}
-
     @cached_property
     def _cached(self) -> list[bool]:
         return [can_use_cache(model) for model in self.models]
 
-    def read(self, texts: tf.Tensor, tokenizer: Tokenizer) -> tuple[tf.RaggedTensor, tf.Tensor]:
-        """Each text's ids, none for a refused one, and its status."""
+    def screen(self, texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The texts, with a blank for each that is refused, and their status."""
         too_long = tf.strings.length(texts) > self.options.max_source_bytes
         texts = tf.where(too_long, "", texts)
         invalid = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8", errors="replace") != texts
-        ids = tokenizer.tokenize(tf.where(invalid, "", texts))
+        return tf.where(invalid, "", texts), tf.where(too_long, "too_long", tf.where(invalid, "invalid_utf8", "ok"))
+
+    def read(self, texts: tf.Tensor, tokenizer: Tokenizer) -> tuple[tf.RaggedTensor, tf.Tensor]:
+        """The ids of each screened text, none for one that is too long, and its status."""
+        ids = tokenizer.tokenize(texts)
         lengths = ids.row_lengths()
         if self.options.truncate:
             lengths = tf.minimum(lengths, self.max_pieces)
-        too_long |= lengths > self.max_pieces
+        too_long = lengths > self.max_pieces
         lengths = tf.where(too_long, tf.zeros_like(lengths), lengths)
         kept = tf.gather(ids.values, tf.ragged.range(ids.row_starts(), ids.row_starts() + lengths))
-        return kept, tf.where(too_long, "too_long", tf.where(invalid, "invalid_utf8", "ok"))
+        return kept, tf.where(too_long, "too_long", "ok")
 
     def frame(self, sources: tf.RaggedTensor) -> tf.Tensor:
         return frame_source(sources, self.tokenizer, self.tag_ids)
 
     def translate(
-        self, texts: tf.Tensor, count: int, prefixes: tf.Tensor | None = None, randomness: Any = None
+        self,
+        texts: tf.Tensor,
+        count: int,
+        prefixes: tf.Tensor | None = None,
+        randomness: Any = None,
+        phrases: tf.RaggedTensor | None = None,
     ) -> Translations:
-        """`count` hypotheses for each text. To sample, `randomness` is a seed and a stream number for each text."""
+        """`count` hypotheses for each screened text, which hold its `phrases` of ids.
+
+        To sample, `randomness` is a seed and a stream number for each text.
+        """
         sources, status = self.read(texts, self.tokenizer)
         lengths = tf.cast(sources.row_lengths(), tf.int32)
         forced = None if prefixes is None else self.read(prefixes, self.target_tokenizer)[0]
         limits = tf.maximum(lengths + EXTRA_LENGTH, self.options.min_length + 1)
         if forced is not None:
             limits += tf.cast(forced.row_lengths(), tf.int32)
+        if phrases is not None:
+            limits += tf.cast(phrases.merge_dims(1, 2).row_lengths(), tf.int32)
         if self.options.max_length is not None:
             limits = tf.fill(tf.shape(lengths), self.options.max_length)
         limits = tf.minimum(limits, self.max_positions)
@@ -126,7 +121,8 @@ class TextGraph:
             ]
             step, state = decoding.ensemble(*zip(*members, strict=True)) if len(members) > 1 else members[0]
             streams = randomness and (randomness[0], tf.gather(randomness[1], rows))
-            found = self._search(step, state, tf.gather(limits, rows), count, prefix, streams)
+            wanted = None if phrases is None else tf.gather(phrases, rows).to_tensor(PAD)
+            found = self._search(step, state, tf.gather(limits, rows), count, prefix, streams, wanted)
             return found._replace(ids=pad_last(found.ids, longest), log_probs=pad_last(found.log_probs, longest))
 
         # What a row gets if it is empty or refused, and so is not searched: one empty text, or none.
@@ -141,9 +137,11 @@ class TextGraph:
 
     def score(self, source_texts: tf.Tensor, target_texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The log-probability of each pair, and its status."""
-        sources, source_status = self.read(source_texts, self.tokenizer)
-        targets, target_status = self.read(target_texts, self.target_tokenizer)
-        status = tf.where(source_status == "ok", target_status, source_status)
+        (source_texts, source_status), (target_texts, target_status) = map(self.screen, (source_texts, target_texts))
+        sources, source_length = self.read(source_texts, self.tokenizer)
+        targets, status = self.read(target_texts, self.target_tokenizer)
+        for earlier in (target_status, source_length, source_status):
+            status = tf.where(earlier == "ok", status, earlier)
 
         def score_rows(rows: tf.Tensor) -> tf.Tensor:
             source = self.frame(tf.gather(sources, rows))
@@ -160,7 +158,7 @@ class TextGraph:
         return self._in_slices(score_rows, tf.where(status == "ok", lengths, 0), blank), status
 
     def _search(
-        self, step: Step, state: Any, limits: tf.Tensor, count: int, prefix: tf.Tensor | None, randomness: Any
+        self, step: Step, state: Any, limits: tf.Tensor, count: int, prefix: Any, randomness: Any, phrases: Any
     ) -> Decoded:
         options, (*prompt, start) = self.options, [START, *self.target_tokenizer.target_prefix]
         step, state = after_prompt(step, state, prompt, tf.size(limits))
@@ -172,15 +170,17 @@ class TextGraph:
         if options.no_repeat_ngram:
             step, state = decoding.block_ngrams(step, state, options.no_repeat_ngram, batch_size=tf.size(limits))
 
+        width = max(options.beam_size, count)
+        beam: dict[str, Any] = {"n_best": count, "length_penalty": options.length_penalty, "start": start}
+        if phrases is not None:
+            return decoding.beam_search(step, state, limits, beam_size=width + PHRASE_BEAMS, phrases=phrases, **beam)
         if options.sample:
             shape: dict[str, Any] = {name: getattr(options, name) for name in ("temperature", "top_k", "top_p")}
             seed, streams = randomness
             return decoding.sample(step, state, limits, seed=seed, samples=count, streams=streams, start=start, **shape)
-        if (width := max(options.beam_size, count)) == 1:
+        if width == 1:
             return decoding.greedy(step, state, limits, start=start)
-        return decoding.beam_search(
-            step, state, limits, beam_size=width, n_best=count, length_penalty=options.length_penalty, start=start
-        )
+        return decoding.beam_search(step, state, limits, beam_size=width, **beam)
 
     def _in_slices(self, function: Callable[[tf.Tensor], Any], lengths: tf.Tensor, results: Any) -> Any:
         """`results`, with `function(rows)` in each row whose length is not 0. A slice's rows have similar lengths."""

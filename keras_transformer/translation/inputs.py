@@ -1,16 +1,20 @@
 """Checking texts before any is translated, so that no work is lost to a late bad one."""
 
 import logging
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 
 import tensorflow as tf
 
 from keras_transformer.errors import InputError, TextError, listed
+from keras_transformer.text import spans
 from keras_transformer.text.tokenizer import Tokenizer
 from keras_transformer.text.vocabulary import UNKNOWN_SIGN
 from keras_transformer.translation.options import DecodingOptions
 
 logger = logging.getLogger(__name__)
+
+_INNER_STOP = re.compile(r"(?:[.!?…।؟]\W{0,4}\s|[。！？\n])\W{0,8}\w")
 
 
 def checked_texts(
@@ -24,11 +28,24 @@ def checked_texts(
             raise TextError(name, number, "is not valid Unicode. Read it again with the right encoding.") from None
         if options.truncate:
             content = content[:max_bytes].decode(errors="ignore").encode()
-        elif len(content) > max_bytes or tokenizer.count_pieces(text) > max_pieces:
-            remedy = "Split it into sentences, or pass truncate=True (--truncate)."
-            raise TextError(name, number, f"is too long: over {max_pieces:,} pieces or {max_bytes:,} bytes. {remedy}")
+        elif len(content) > max_bytes or (not options.split_sentences and tokenizer.count_pieces(text) > max_pieces):
+            raise TextError(name, number, too_long(options, max_pieces))
         encoded.append(content)
     return encoded
+
+
+def too_long(options: DecodingOptions, max_pieces: int) -> str:
+    if options.split_sentences:
+        return f"is too long: over {options.max_source_bytes:,} bytes. Give it in parts, or raise max_source_bytes."
+    remedy = "Give it in sentences, or pass truncate=True (--truncate). To translate it, split_sentences=True will do"
+    return f"is too long: over {max_pieces:,} pieces or {options.max_source_bytes:,} bytes. {remedy}."
+
+
+def check_prefixes(prefixes: list[bytes]) -> None:
+    for number, found in enumerate(spans.listed(tf.constant(prefixes, tf.string)), start=1):
+        if found:
+            remedy = "End the prefix before it, or pass protect=False (--no-protect)."
+            raise TextError("prefixes", number, f"holds {found[0]!r:.60}, which only a source can bring. {remedy}")
 
 
 def as_strings(texts: Iterable[str], name: str) -> list[str]:
@@ -46,13 +63,23 @@ def check_count(name: str, count: int, texts: int) -> None:
         raise InputError(f"Got {count} {name} for {texts} texts. Give one for each.")
 
 
-def warn_of_unspelt(texts: list[bytes], name: str, tokenizer: Tokenizer, first_line: int = 0) -> None:
-    if tokenizer.vocabulary is None:
-        return
-    unspelt = [each.decode() for each in tokenizer.unspelt(tf.constant(texts, tf.string)).numpy()]
+def warn_of_unspelt(unspelt: list[str], name: str, first_line: int = 0) -> None:
+    """`unspelt` has each text's characters."""
     if lines := [first_line + number for number, characters in enumerate(unspelt, start=1) if characters]:
         characters = list(dict.fromkeys("".join(unspelt)))
         logger.warning(
             f"The model's vocabulary cannot spell {listed(map(repr, characters))}, in line {listed(lines)} of the "
             f"{name}. It reads them as unknown, and leaves them out or writes {UNKNOWN_SIGN}."
         )
+
+
+def warn_of_paragraphs(texts: list[bytes], count_sentences: Callable[[tf.Tensor], tf.Tensor], first_line: int) -> bool:
+    """Whether it did. The splitter sees only the texts that have a stop or a line break inside."""
+    suspects = [row for row, text in enumerate(texts) if _INNER_STOP.search(text.decode())]
+    counts = count_sentences(tf.constant([texts[row] for row in suspects])).numpy() if suspects else []
+    if lines := [first_line + row + 1 for row, count in zip(suspects, counts, strict=True) if count > 1]:
+        logger.warning(
+            f"Line {lines[0]} holds several sentences, and a model often leaves some out. To translate them one by "
+            "one, pass split_sentences=True (--split-sentences)."
+        )
+    return bool(lines)

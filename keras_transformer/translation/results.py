@@ -8,6 +8,15 @@ import numpy as np
 from keras_transformer.options import check_names
 
 
+class Link(NamedTuple):
+    """`translation[target_start:target_end]` is a word that translates `source[source_start:source_end]`."""
+
+    source_start: int
+    source_end: int
+    target_start: int
+    target_end: int
+
+
 @dataclass(frozen=True)
 class Hypothesis:
     """One candidate translation.
@@ -16,8 +25,9 @@ class Hypothesis:
         text: The translation.
         score: The sum of `log_probs`. The length penalty only ranks.
         finished: False if the length limit cut it.
-        pieces: Its pieces, the end token included.
+        pieces: Its pieces as the model wrote them, with each sentence's end token.
         log_probs: The log-probability of each piece.
+        alignment: With `alignment=True`, a `Link` for each of its words.
     """
 
     text: str
@@ -25,6 +35,7 @@ class Hypothesis:
     finished: bool
     pieces: tuple[str, ...]
     log_probs: tuple[float, ...]
+    alignment: tuple[Link, ...] = ()
 
 
 class Attention(NamedTuple):

@@ -1,42 +1,51 @@
 """Text to text."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+import os
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from keras_transformer.convert.export import export_model
 from keras_transformer.convert.pretrained import import_model
-from keras_transformer.data.framing import frame_source, frame_target
-from keras_transformer.decoding import Decoded, expected_chrf
+from keras_transformer.data.framing import frame_target
 from keras_transformer.errors import InputError, listed
 from keras_transformer.files import PathLike, local_path
+from keras_transformer.formats.terms import read_terms
 from keras_transformer.model import Transformer
-from keras_transformer.options import check_names
-from keras_transformer.progress import counting_lines, is_watched
+from keras_transformer.progress import counting_lines
 from keras_transformer.text.special_ids import END
+from keras_transformer.text.terms import Terms
 from keras_transformer.text.tokenizer import Tokenizer
 from keras_transformer.translation import storage
-from keras_transformer.translation.evaluation import TOKENIZERS, Evaluation, evaluate_outputs
-from keras_transformer.translation.graph import NO_SCORE, TextGraph
-from keras_transformer.translation.inputs import as_strings, check_count, checked_texts, warn_of_unspelt
-from keras_transformer.translation.options import WINDOW, DecodingOptions
+from keras_transformer.translation.candidates import Search
+from keras_transformer.translation.documents import translate_file
+from keras_transformer.translation.evaluation import Evaluation, References, checked_references, evaluate_outputs
+from keras_transformer.translation.graph import TextGraph
+from keras_transformer.translation.inputs import (
+    as_strings,
+    check_count,
+    check_prefixes,
+    checked_texts,
+    warn_of_paragraphs,
+    warn_of_unspelt,
+)
+from keras_transformer.translation.options import HANDLING, NO_HANDLING, WINDOW, DecodingOptions
+from keras_transformer.translation.pipeline import Pipeline
 from keras_transformer.translation.results import Attention, Hypothesis, Origin
 
 logger = logging.getLogger(__name__)
-
-WATCHED_WINDOW = 128  # so that a bar moves
 
 
 class Translator:
     """A model with its tokenizer and its way of decoding.
 
     `origin` is an imported model's `Origin`, and `folder` is where `load` or `train` found it. Each may be None.
+    `languages` are the source's and the target's codes, where they are known, and `tags` those that it learnt.
 
     Args:
         model: A `Transformer`.
@@ -51,13 +60,14 @@ class Translator:
         if keras.backend.backend() != "tensorflow":
             raise InputError("Translator needs Keras's TensorFlow back end. Set KERAS_BACKEND=tensorflow.")
         self.model, self.tokenizer, self.target_tokenizer = model, tokenizer, target_tokenizer or tokenizer
-        self.options = DecodingOptions().with_changes(**options)
+        self.languages: tuple[str | None, str | None] = (None, None)
+        self.options = DecodingOptions().with_changes(**self._with_glossary_read(options))
         self.origin: Origin | None = None
         self.folder: Path | None = None
-        self.languages: tuple[str | None, str | None] = (None, None)
         self.tags: tuple[str, ...] = (self.options.tag,) if self.options.tag else ()
         self._others: list[Transformer] = []
-        self._graphs, self._graphs_hold = lru_cache(maxsize=16)(self._new_graph), list[object]()
+        self._pipelines, self._pipelines_hold = lru_cache(maxsize=16)(self._new_pipeline), list[object]()
+        self._terms, self._warned_of_paragraphs = lru_cache(maxsize=4)(Terms.of), False
         self._check_sizes()
 
     @classmethod
@@ -79,9 +89,10 @@ class Translator:
             prefix: For T5, the words to put before each text, in place of its own for the languages.
             revision: A branch, tag or commit on Hugging Face.
         """
-        DecodingOptions().with_changes(**options)
-        stored = import_model(name_or_folder, source_language, target_language, prefix, revision)
-        return cls._from_stored(stored._replace(options=stored.options.with_changes(**options)))
+        DecodingOptions().with_changes(**{**options, "glossary": ()})  # a mistake should not cost a download
+        translator = cls._from_stored(import_model(name_or_folder, source_language, target_language, prefix, revision))
+        translator.options = translator.options_with(**options)
+        return translator
 
     @classmethod
     def load(cls, folder: PathLike) -> Self:
@@ -99,6 +110,10 @@ class Translator:
         combined = cls._from_stored(translators[0]._stored())
         combined._others = [model for each in translators for model in (each.model, *each._others)][1:]
         return combined
+
+    def options_with(self, **changes: Any) -> DecodingOptions:
+        """Its options, changed as a call's keywords would. `glossary` may be the path of a table."""
+        return self.options.with_changes(**self._with_glossary_read(changes))
 
     def translate(self, texts: Iterable[str], *, prefixes: Iterable[str] | None = None, **options: Any) -> list[str]:
         """The best translation of each text, in the input's order.
@@ -118,51 +133,80 @@ class Translator:
         Args:
             first_line: How many texts came before these, so that a file sampled in parts equals one sampled whole.
         """
-        chosen = self.options.with_changes(**options)
-        sources, starts = self._checked(chosen, first_line, texts=texts, prefixes=prefixes)
-        return self._search(sources, starts, chosen, first_line)
+        return self._search("texts", texts, prefixes, self.options_with(**options), first_line).candidates()
+
+    def translate_all(self, sources: Iterable[str], **options: Any) -> list[str]:
+        """`translate` for a long list. It shows its progress, and warns if the length limit cut any translation."""
+        search = self._search("sources", sources, None, self.options_with(**{**options, "n_best": 1}))
+        with counting_lines(len(search.texts)) as count:
+            best = [found[0] for found in search.candidates(count)]
+        _warn_of_cuts(sum(not each.finished for each in best))
+        return [each.text for each in best]
+
+    def translate_file(
+        self,
+        source: PathLike,
+        destination: PathLike,
+        *,
+        target_language: str | None = None,
+        encoding: str = "utf-8",
+        **options: Any,
+    ) -> None:
+        """Translate a [document](files.md), and change nothing but its text. The endings give the format.
+
+        Text handling that the translator has not chosen is on, and `protect` always is.
+
+        Args:
+            target_language: A code such as "de", for plural forms and language marks. By default the translator's.
+            encoding: Of a file that states none. The output is UTF-8.
+        """
+        unchosen = dict.fromkeys(HANDLING, True) if self.options.split_sentences is None else {}
+        chosen, cut = self.options_with(**{**unchosen, **options, "protect": True, "n_best": 1}), []
+
+        def translate(texts: list[str]) -> list[str]:
+            best = [found[0] for found in self._search("the document's texts", texts, None, chosen).candidates()]
+            cut.extend(each for each in best if not each.finished)
+            return [each.text for each in best]
+
+        paths = local_path(source), local_path(destination)
+        translate_file(translate, *paths, target_language=target_language or self.languages[1], encoding=encoding)
+        _warn_of_cuts(len(cut))
 
     def score(
         self, sources: Iterable[str], targets: Iterable[str], *, first_line: int = 0, **options: Any
     ) -> list[float]:
-        """The log-probability of each target given its source, the end token included.
+        """The log-probability of each target given its source, the end token included. Pairs are read as they are.
 
         Args:
             first_line: How many pairs came before these, for the line numbers in warnings.
         """
-        chosen = self.options.with_changes(**options)
-        left, right = self._checked(chosen, first_line, sources=sources, targets=targets)
-        score, scores = self._graph(chosen).traced_score, []
+        chosen = self.options_with(**{**options, **NO_HANDLING})
+        left, right = self._pairs(chosen, first_line, sources=sources, targets=targets)
+        score, scores = self._pipeline(chosen).graph.traced_score, []
         for at in range(0, len(left), WINDOW):
             scores += score(left[at : at + WINDOW], right[at : at + WINDOW])[0].numpy().tolist()
         return scores
 
     def evaluate(
-        self, sources: Iterable[str], references: Iterable[str], *, tokenize: str = "13a", **options: Any
+        self, sources: Iterable[str], references: References, *, tokenize: str | None = None, **options: Any
     ) -> Evaluation:
         """Translate a test set and score it, as `keras-transformer evaluate` does.
 
         Args:
-            tokenize: sacreBLEU's tokenizer: "13a", "intl", "zh", "char", or "none" for tokenized text.
+            references: For each source, its reference or a list of them.
+            tokenize: sacreBLEU's tokenizer, as in `evaluate_outputs`. By default the references' script decides.
         """
-        check_names([tokenize], TOKENIZERS, "sacreBLEU's tokenizers")
-        chosen, references = self.options.with_changes(**{**options, "n_best": 1}), as_strings(references, "references")
-        texts, _ = self._checked(chosen, sources=sources, prefixes=None)
-        check_count("references", len(references), len(texts))
-        if not texts:
-            raise InputError("There are no sentences to evaluate on. Give at least one.")
-        with counting_lines(len(texts)) as count:
-            best = [found[0] for found in self._search(texts, None, chosen, on_progress=count)]
-        if cut := sum(not each.finished for each in best):
-            logger.warning(f"The length limit cut {cut} translation(s). --max-length raises it.")
-        return evaluate_outputs([each.text for each in best], references, tokenize=tokenize)
+        sources = as_strings(sources, "sources")
+        rows = checked_references(references, len(sources), tokenize)
+        return evaluate_outputs(self.translate_all(sources, **options), rows, tokenize=tokenize)
 
     def attention(self, source: str, target: str | None = None, **options: Any) -> Attention:
-        """Every head's weights for one text and its translation, or for a given target."""
-        chosen = self.options.with_changes(**options)
+        """Every head's weights for one text, read as it is, and its translation or a given target."""
+        options = {**options, **NO_HANDLING}
+        chosen = self.options_with(**options)
         target = self.translate([source], **options)[0] if target is None else target
-        texts, graph = self._checked(chosen, source=[source], target=[target]), self._graph(chosen)
-        source_ids = frame_source(graph.read(tf.constant(texts[0]), self.tokenizer)[0], self.tokenizer)
+        texts, graph = self._pairs(chosen, source=[source], target=[target]), self._pipeline(chosen).graph
+        source_ids = graph.frame(graph.read(tf.constant(texts[0]), self.tokenizer)[0])
         fed = frame_target(graph.read(tf.constant(texts[1]), self.target_tokenizer)[0], self.target_tokenizer)[0]
         weights = self.model.attention_weights(source_ids, fed)
         arrays = {kind: tf.cast(tf.concat(layers, axis=0), tf.float32).numpy() for kind, layers in weights.items()}
@@ -187,7 +231,9 @@ class Translator:
             format: "savedmodel" writes the next numbered version under `folder`. "ctranslate2" writes `folder` itself.
             quantization: For CTranslate2, "float32" or "int8".
         """
-        graph = self._graph(self.options.for_export(options, bakes_in=format != "ctranslate2"))
+        chosen = self.options.for_export(self._with_glossary_read(options), bakes_in=format != "ctranslate2")
+        graph = TextGraph(self._models, self.tokenizer, self.target_tokenizer, self._with_tag(chosen))
+        self._check_sizes()
         return export_model(graph, local_path(folder), format, quantization)
 
     @classmethod
@@ -222,76 +268,66 @@ class Translator:
             raise InputError(f"The translator was trained with no tags, so {tag!r} means nothing to it. Leave it out.")
         raise InputError(f"The translator was trained with the tags {names}. Choose one with tag= (--tag).")
 
-    def _graph(self, options: DecodingOptions) -> TextGraph:
+    def _with_glossary_read(self, changes: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(path := changes.get("glossary"), str | os.PathLike):
+            return {**changes, "glossary": read_terms(local_path(path), self.languages)}
+        return changes
+
+    @property
+    def _models(self) -> list[Transformer]:
+        return [self.model, *self._others]
+
+    def _pipeline(self, options: DecodingOptions) -> Pipeline:
         """A trace holds on to tokenizers and variables. Another model, new adapters or quantizing replace those."""
-        held = [self.tokenizer, self.target_tokenizer, *(w for m in (self.model, *self._others) for w in m.weights)]
-        if list(map(id, held)) != list(map(id, self._graphs_hold)):
+        held = [self.tokenizer, self.target_tokenizer, *(weight for model in self._models for weight in model.weights)]
+        if list(map(id, held)) != list(map(id, self._pipelines_hold)):
             self._check_sizes()
-            self._graphs.cache_clear()
-            self._graphs_hold = held
-        return self._graphs(self._with_tag(options).with_changes(seed=0))  # the seed is an input
+            self._pipelines.cache_clear()
+            self._pipelines_hold = held
+        inputs = {"seed": 0, "keep": (), "glossary": (), "alignment": False}  # they need no graph of their own
+        return self._pipelines(self._with_tag(options).with_changes(**inputs))
 
-    def _new_graph(self, options: DecodingOptions) -> TextGraph:
-        return TextGraph([self.model, *self._others], self.tokenizer, self.target_tokenizer, options)
+    def _new_pipeline(self, options: DecodingOptions) -> Pipeline:
+        return Pipeline(TextGraph(self._models, self.tokenizer, self.target_tokenizer, options))
 
-    def _checked(self, options: DecodingOptions, first_line: int = 0, **sides: Iterable[str] | None) -> list[Any]:
-        """A list of sources and a list of targets or None, under the names that errors should give them."""
-        max_pieces, lists = options.max_pieces([self.model, *self._others]), {}
-        tokenizers = dict(zip(sides, (self.tokenizer, self.target_tokenizer), strict=True))
-        for name, texts in sides.items():
-            if texts is not None or name != "prefixes":
-                lists[name] = checked_texts(texts, name, tokenizers[name], options, max_pieces)  # type: ignore[arg-type]
-                check_count(name, len(lists[name]), len(next(iter(lists.values()))))
-        for name, encoded in lists.items():
-            warn_of_unspelt(encoded, name, tokenizers[name], first_line)
-        return [lists.get(name) for name in sides]
+    def _pairs(self, options: DecodingOptions, first_line: int = 0, **sides: Iterable[str]) -> list[list[bytes]]:
+        """Sources and targets, under the names that messages should give them."""
+        lists = []
+        for (name, texts), tokenizer in zip(sides.items(), (self.tokenizer, self.target_tokenizer), strict=True):
+            lists.append(self._read_whole(name, texts, tokenizer, options, first_line))
+            check_count(name, len(lists[-1]), len(lists[0]))
+        return lists
+
+    def _read_whole(
+        self, name: str, texts: Iterable[str], tokenizer: Tokenizer, options: DecodingOptions, first_line: int
+    ) -> list[bytes]:
+        whole = options.with_changes(split_sentences=False)
+        encoded = checked_texts(texts, name, tokenizer, whole, options.max_pieces(self._models))
+        if tokenizer.vocabulary:
+            warn_of_unspelt([each.decode() for each in tokenizer.unspelt(encoded).numpy()], name, first_line)
+        return encoded
 
     def _search(
         self,
-        sources: list[bytes],
-        prefixes: list[bytes] | None,
+        name: str,
+        texts: Iterable[str],
+        prefixes: Iterable[str] | None,
         options: DecodingOptions,
         first_line: int = 0,
-        on_progress: Callable[[int], None] | None = None,
-    ) -> list[list[Hypothesis]]:
-        """A window of texts at a time, so that memory is bounded. Texts of similar length share a window."""
-        graph, results = self._graph(options), dict[int, list[Hypothesis]]()
-        size = min(graph.most_rows, WATCHED_WINDOW if on_progress and is_watched() else WINDOW)
-        order = sorted(range(len(sources)), key=lambda row: len(sources[row]))
-        for at in range(0, len(order), size):
-            rows = order[at : at + size]
-            found = graph.traced_translate(
-                [sources[row] for row in rows],
-                None if prefixes is None else [prefixes[row] for row in rows],
-                [first_line + row for row in rows],
-                options.seed,
-            )
-            texts, decoded = found.texts.numpy(), [part.numpy() for part in found.decoded]
-            for index, row in enumerate(rows):
-                hypotheses = self._hypotheses(texts[index], Decoded(*(part[index] for part in decoded)))
-                results[row] = (_by_agreement(hypotheses) if options.mbr else hypotheses)[: options.list_length]
-            if on_progress:
-                on_progress(len(rows))
-        return [results[row] for row in range(len(sources))]
-
-    def _hypotheses(self, texts: Sequence[bytes], found: Decoded) -> list[Hypothesis]:
-        """Those of one source."""
-        hypotheses = [
-            Hypothesis(
-                texts[slot].decode(),
-                float(found.scores[slot]),
-                bool(found.finished[slot]),
-                tuple(self.target_tokenizer.pieces(found.ids[slot, :length])),
-                tuple(found.log_probs[slot, :length].tolist()),
-            )
-            for slot, length in enumerate(found.lengths)
-            if found.scores[slot] > NO_SCORE
-        ]
-        if not hypotheses:
-            raise InputError("The model gives no finite score. Its weights hold NaN: train it again.")
-        return hypotheses
+    ) -> Search:
+        sources, starts = checked_texts(texts, name, self.tokenizer, options, options.max_pieces(self._models)), None
+        if prefixes is not None:
+            starts = self._read_whole("prefixes", prefixes, self.target_tokenizer, options, first_line)
+            check_count("prefixes", len(starts), len(sources))
+            if options.protect:
+                check_prefixes(starts)
+        pipeline = self._pipeline(options)
+        if options.split_sentences is None and not self._warned_of_paragraphs:
+            self._warned_of_paragraphs = warn_of_paragraphs(sources, pipeline.count_sentences, first_line)
+        terms = self._terms(options.glossary, options.keep, self.target_tokenizer)
+        return Search(pipeline, options, terms, name, sources, starts, first_line)
 
 
-def _by_agreement(hypotheses: list[Hypothesis]) -> list[Hypothesis]:
-    gains = expected_chrf([hypothesis.text for hypothesis in hypotheses])
-    return [hypotheses[index] for index in np.argsort(np.negative(gains), kind="stable")]
+def _warn_of_cuts(count: int) -> None:
+    if count:
+        logger.warning(f"The length limit cut {count} translation(s). --max-length raises it.")

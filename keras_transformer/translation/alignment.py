@@ -1,0 +1,62 @@
+"""Which word of a source each word of its translation comes from, by cross-attention."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from keras_transformer.data.framing import frame_target
+from keras_transformer.text.strings import contains
+from keras_transformer.text.tokenizer import Tokenizer
+from keras_transformer.text.words import SPACES, units
+from keras_transformer.translation.graph import TextGraph
+
+SHARPNESS = 3.0
+
+
+class Alignment(NamedTuple):
+    source_units: tf.Tensor
+    units: tf.Tensor
+    links: tf.Tensor  # [units, source units]: a row sums to 1, or to 0 for spaces
+
+
+def align(graph: TextGraph, source: tf.Tensor, target: tf.Tensor) -> Alignment:
+    source_units, source_ids, source_pieces = _pieces_of_units(source, graph.tokenizer, graph.max_pieces)
+    room = graph.max_positions - len(graph.target_tokenizer.target_prefix) - 1
+    target_units, target_ids, target_pieces = _pieces_of_units(target, graph.target_tokenizer, room)
+    fed = frame_target(target_ids, graph.target_tokenizer)[0]
+    layers = graph.models[0].attention_weights(graph.frame(source_ids), fed)["cross"]
+    weights = tf.cast(tf.concat(layers, axis=0), tf.float32)  # [layers, heads, fed, framed source]
+    sizes = tf.size(target_ids.values), tf.size(source_ids.values)
+    weights = _combined(weights[:, :, -1 - sizes[0] :, -1 - sizes[1] : -1])
+    links = tf.matmul(target_pieces @ weights, source_pieces, transpose_b=True)
+
+    is_word, is_source_word = (contains(each, r"[\pL\pN]") for each in (target_units, source_units))
+    same = tf.strings.lower(target_units, "utf-8")[:, None] == tf.strings.lower(source_units, "utf-8")
+    links *= tf.where(same, 4.0, tf.where(is_word[:, None] == is_source_word, 1.0, 0.25))
+    links = _normalized(_normalized(links) ** SHARPNESS)
+    return Alignment(source_units, target_units, links)
+
+
+def _combined(weights: tf.Tensor) -> tf.Tensor:
+    """`[target pieces, source pieces]` from every head's `[target pieces + 1, source pieces]`.
+
+    The first layer looks at the source of the piece that it is fed, and the others at that of the piece that they
+    write (Chen et al. 2020). A source piece that draws attention from everywhere counts for less.
+    """
+    links = tf.reduce_mean(weights, axis=(0, 1))[:-1] + tf.reduce_mean(weights[0], axis=0)[1:] / 2
+    return tf.math.divide_no_nan(links, tf.sqrt(tf.reduce_sum(links, axis=0)))
+
+
+def _pieces_of_units(text: tf.Tensor, tokenizer: Tokenizer, most: int) -> tuple[tf.Tensor, tf.RaggedTensor, tf.Tensor]:
+    """A text's units, its ids, and `[units, pieces]`: 1 where a piece spells some of a unit that is no space."""
+    words = units(text[None]).values
+    ids, starts, ends = (each.values[:most] for each in tokenizer.tokenize_with_offsets(text[None]))
+    word_ends = tf.cumsum(tf.strings.length(words))[:, None]
+    word_starts = word_ends - tf.strings.length(words)[:, None]
+    overlap = (tf.cast(starts, tf.int32) < word_ends) & (tf.cast(ends, tf.int32) > word_starts)
+    overlap &= contains(words, f"[^{SPACES}]")[:, None]
+    return words, tf.RaggedTensor.from_tensor(ids[None]), tf.cast(overlap, tf.float32)
+
+
+def _normalized(links: tf.Tensor) -> tf.Tensor:
+    return tf.math.divide_no_nan(links, tf.reduce_sum(links, axis=1, keepdims=True))

@@ -1,0 +1,187 @@
+"""Running the pipeline from Python: a window at a time, so that memory is bounded, and with results as objects."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, chain, groupby
+
+import numpy as np
+import tensorflow as tf
+
+from keras_transformer.decoding import Decoded, expected_chrf
+from keras_transformer.errors import InputError, TextError
+from keras_transformer.progress import is_watched
+from keras_transformer.text.sentences import Sentences
+from keras_transformer.text.terms import Terms
+from keras_transformer.translation.graph import NO_SCORE, Translations
+from keras_transformer.translation.inputs import too_long, warn_of_unspelt
+from keras_transformer.translation.options import WINDOW, DecodingOptions
+from keras_transformer.translation.pipeline import Pipeline, Request
+from keras_transformer.translation.reading import Reading
+from keras_transformer.translation.results import Hypothesis, Link
+from keras_transformer.translation.writing import Joined
+
+WATCHED_WINDOW = 128  # so that a bar moves
+WINDOW_BYTES = 2**18
+STREAMS_OF_A_SENTENCE = 2**40  # a later sentence of a line samples from a stream that no line has
+
+
+@dataclasses.dataclass
+class Search:
+    """One call's texts and what it found out about them."""
+
+    pipeline: Pipeline
+    options: DecodingOptions
+    terms: Terms
+    name: str  # of the texts, for messages
+    texts: list[bytes]
+    prefixes: list[bytes] | None
+    first_line: int
+
+    def candidates(self, on_progress: Callable[[int], None] | None = None) -> list[list[Hypothesis]]:
+        size = min(self.pipeline.graph.most_rows, WATCHED_WINDOW if on_progress and is_watched() else WINDOW)
+        found, self._unspelt = dict[int, list[Hypothesis]](), [""] * len(self.texts)
+        options = self.options
+        for rows in _windows(self.texts, size):
+            texts = tf.constant([self.texts[row] for row in rows], tf.string)
+            plain = not (options.keep or options.glossary) and (
+                not options.handles_text or self.pipeline.are_plain(texts)
+            )
+            found.update(
+                zip(rows, self._plain(texts, rows) if plain else self._handled(texts, rows, size), strict=True)
+            )
+            if on_progress:
+                on_progress(len(rows))
+        warn_of_unspelt(self._unspelt, self.name, self.first_line)
+        return [found[row] for row in range(len(self.texts))]
+
+    def _plain(self, texts: tf.Tensor, rows: list[int]) -> list[list[Hypothesis]]:
+        self._note_unspelt(texts, rows)
+        return self._hypotheses(self.pipeline.search(texts, self._request(rows, [0] * len(rows))), texts, rows)
+
+    def _handled(self, texts: tf.Tensor, rows: list[int], size: int) -> list[list[Hypothesis]]:
+        parts, reading = self.pipeline.read(texts, self.terms)
+        owners, copied = [rows[index] for index in parts.rows.numpy()], reading.copied.numpy()
+        groups = [list(group) for _, group in groupby(range(len(owners)), owners.__getitem__)]
+        earlier = [count for group in groups for count in accumulate((not copied[at] for at in group[:-1]), initial=0)]
+        request, each = self._request(owners, earlier), dict[int, list[Hypothesis]]()
+        self._note_unspelt(reading.text, owners)
+        for window in _windows(reading.text.numpy(), size):
+            own = Reading(*(tf.gather(field, window) for field in reading))
+            found = self.pipeline.translate(own, request.of_rows(window))
+            each.update(zip(window, self._hypotheses(found, own.source, [owners[at] for at in window]), strict=True))
+        return self._joined(parts, [each[at] for at in range(len(owners))], groups)
+
+    def _request(self, rows: list[int], earlier: list[int]) -> Request:
+        """`earlier` counts the translated sentences of each one's text before it. The first gets the prefix."""
+        places, options, prefixes = list(zip(rows, earlier, strict=True)), self.options, None
+        if self.prefixes is not None:
+            prefixes = tf.constant([b"" if count else self.prefixes[row] for row, count in places], tf.string)
+        streams = tf.constant(
+            [self.first_line + row + STREAMS_OF_A_SENTENCE * count for row, count in places], tf.int64
+        )
+        return Request(options.mbr or options.list_length, prefixes, streams, tf.constant(options.seed, tf.int64))
+
+    def _note_unspelt(self, texts: tf.Tensor, rows: list[int]) -> None:
+        if self.pipeline.graph.tokenizer.vocabulary:
+            for row, characters in zip(rows, self.pipeline.unspelt(texts).numpy(), strict=True):
+                self._unspelt[row] += characters.decode()
+
+    def _hypotheses(self, found: Translations, sources: tf.Tensor, rows: list[int]) -> list[list[Hypothesis]]:
+        options, tokenizer = self.options, self.pipeline.graph.target_tokenizer
+        texts, statuses, decoded = (
+            found.texts.numpy(),
+            found.status.numpy(),
+            Decoded(*(f.numpy() for f in found.decoded)),
+        )
+        results = []
+        for at, row in enumerate(rows):
+            if statuses[at] != b"ok":
+                raise TextError(self.name, row + 1, too_long(options, self.pipeline.graph.max_pieces))
+            hypotheses = [
+                Hypothesis(
+                    texts[at, slot].decode(),
+                    float(decoded.scores[at, slot]),
+                    bool(decoded.finished[at, slot]),
+                    tuple(tokenizer.pieces(decoded.ids[at, slot, :length])),
+                    tuple(decoded.log_probs[at, slot, :length].tolist()),
+                    self._links(sources[at], texts[at, slot]) if options.alignment else (),
+                )
+                for slot, length in enumerate(decoded.lengths[at])
+                if decoded.scores[at, slot] > NO_SCORE
+            ]
+            if not hypotheses:
+                raise InputError("The model gives no finite score. Its weights hold NaN: train it again.")
+            results.append((_by_agreement(hypotheses) if options.mbr else hypotheses)[: options.list_length])
+        return results
+
+    def _links(self, source: tf.Tensor, target: bytes) -> tuple[Link, ...]:
+        source_units, units, weights = (each.numpy() for each in self.pipeline.align(source, tf.constant(target)))
+        source_words, words = _word_places(source_units), _word_places(units)
+        return tuple(
+            Link(*source_words[max(source_words, key=weights[at].__getitem__)], *place)
+            for at, place in words.items()
+            if weights[at, list(source_words)].any()
+        )
+
+    def _joined(
+        self, parts: Sentences, each: list[list[Hypothesis]], groups: list[list[int]]
+    ) -> list[list[Hypothesis]]:
+        count, blank = max(map(len, each)), Hypothesis("", NO_SCORE, False, (), ())
+        table = [[*hypotheses, *[blank] * (count - len(hypotheses))] for hypotheses in each]
+        fields = (
+            tf.constant([[getattr(one, name) for one in row] for row in table])
+            for name in ("text", "score", "finished")
+        )
+        texts, scores, finished = (field.numpy() for field in self.pipeline.join(parts, Joined(*fields)))
+        lengths = np.stack([tf.strings.length(side, unit="UTF8_CHAR") for side in (parts.gaps, parts.texts)], axis=1)
+
+        def candidate(row: int, slot: int) -> Hypothesis:
+            chosen = [each[at][slot if slot < len(each[at]) else 0] for at in groups[row]]
+            text, source_starts = texts[row, slot].decode(), np.cumsum(lengths[groups[row]])[::2].tolist()
+            return Hypothesis(
+                text,
+                float(scores[row, slot]),
+                bool(finished[row, slot]),
+                tuple(chain.from_iterable(one.pieces for one in chosen)),
+                tuple(chain.from_iterable(one.log_probs for one in chosen)),
+                tuple(_shifted_links(chosen, source_starts, text)),
+            )
+
+        return [[candidate(row, slot) for slot in np.flatnonzero(scores[row] > NO_SCORE)] for row in range(len(groups))]
+
+
+def _windows(texts: Sequence[bytes], size: int) -> Iterator[list[int]]:
+    """Indexes. Texts of similar length share a window."""
+    window, held = list[int](), 0
+    for index in sorted(range(len(texts)), key=lambda index: len(texts[index])):
+        if len(window) == size or held > WINDOW_BYTES:
+            yield window
+            window, held = [], 0
+        window.append(index)
+        held += len(texts[index])
+    if window:
+        yield window
+
+
+def _by_agreement(hypotheses: list[Hypothesis]) -> list[Hypothesis]:
+    gains = expected_chrf([hypothesis.text for hypothesis in hypotheses])
+    return [hypotheses[index] for index in np.argsort(np.negative(gains), kind="stable")]
+
+
+def _word_places(units: Sequence[bytes]) -> dict[int, tuple[int, int]]:
+    """Where each unit that is a word starts and ends, in characters."""
+    texts = [unit.decode() for unit in units]
+    ends = accumulate(map(len, texts))
+    return {
+        at: (end - len(text), end) for at, (text, end) in enumerate(zip(texts, ends, strict=True)) if text[:1].isalnum()
+    }
+
+
+def _shifted_links(sentences: list[Hypothesis], source_starts: list[int], text: str) -> Iterator[Link]:
+    start = 0
+    for sentence, source_start in zip(sentences, source_starts, strict=True):
+        if sentence.alignment:
+            start = text.index(sentence.text, start)
+            for link in sentence.alignment:
+                yield Link(*(at + source_start for at in link[:2]), *(at + start for at in link[2:]))
+        start += len(sentence.text)
