@@ -40,4 +40,5 @@ def spliced(text: AnyStr, edits: dict[tuple[int, int], AnyStr]) -> AnyStr:
     for (start, end), new in sorted(edits.items()):
         parts += [text[done:start], new]
         done = end
-    return text[:0].join([*parts, text[done:]])
+    parts.append(text[done:])
+    return text[:0].join(parts)

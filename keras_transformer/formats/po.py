@@ -12,7 +12,7 @@ from keras_transformer.formats.bitext import Bitext, Choice, Notes, Pair, standa
 from keras_transformer.formats.charsets import encoding_of
 from keras_transformer.formats.lines import read_lines
 
-DECLARATION = re.compile(r'(?m)^"Content-Type:[^"]*charset=([\w.:-]+)')
+DECLARATION = re.compile(r'(?<=[\r\n])"Content-Type:[^"]*charset=([\w.:-]+)')
 ESCAPES = dict(zip('ntrabfv"\\', '\n\t\r\a\b\f\v"\\', strict=True))
 _STRING = r'"((?:[^"\\]|\\.)*+)"'
 _LINE = re.compile(rf"\s*(msgctxt|msgid_plural|msgid|msgstr(?:\[\d+\])?)?((?:\s*{_STRING})*+)\s*(?:#.*)?")
@@ -100,7 +100,7 @@ def read_po(path: PathLike, source: Choice, target: Choice, encoding: str = "utf
     encoding = encoding_of(path, DECLARATION, encoding)
 
     def entries() -> Iterator[Entry]:
-        return parse_entries(read_lines(path, encoding), str(path))
+        return parse_entries(read_lines(path, encoding, allow_cr=True), str(path))
 
     first = next(entries(), None)
     header = first.texts.get("msgstr", "") if first and first.is_header else ""

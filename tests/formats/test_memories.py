@@ -199,7 +199,7 @@ msgstr[2] "arquivos"
 """
 
 
-@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 def test_a_catalogue_gives_its_finished_entries_and_both_numbers(read, ending, caplog):
     catalogue = read(read_po, PO.replace("\n", ending).encode("latin-1"))
     assert list(catalogue) == [('Say "no"\ntwice', 'Diga "não"\tjá'), ("file", "arquivo"), ("files", "arquivos")]
