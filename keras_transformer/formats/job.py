@@ -38,7 +38,7 @@ def spliced(text: AnyStr, edits: dict[tuple[int, int], AnyStr]) -> AnyStr:
     parts: list[AnyStr] = []
     done = 0
     for (start, end), new in sorted(edits.items()):
-        parts += [text[done:start], new]
+        parts.extend((text[done:start], new))
         done = end
     parts.append(text[done:])
     return text[:0].join(parts)

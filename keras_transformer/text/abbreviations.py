@@ -27,8 +27,8 @@ OPENERS = _any_of(
 )
 # In German, a number with a stop is an ordinal after the first of these, or before the second.
 BEFORE_ORDINALS = _any_of(
-    "der die das dem den des am im vom zum zur beim ins ans ab bis seit und (?:sein|ihr|mein|dein|unser|jed|ein)e[mnrs]? "
-    "sein ihr ein als"
+    "der die das dem den des am im vom zum zur beim ins ans ab bis seit und sein ihr ein als "
+    "(?:sein|ihr|mein|dein|unser|jed|ein)e[mnrs]?"
 )
 AFTER_ORDINALS = _any_of(
     "Januar Jänner Februar März April Mai Juni Juli August September Oktober November Dezember Jahrhunderts? Platz "

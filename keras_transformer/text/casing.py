@@ -8,8 +8,7 @@ from keras_transformer.text.tokenizer import Tokenizer
 from keras_transformer.text.words import units
 
 NO_CAPITAL = r"[^\P{Ll}ß]|\p{Lo}"  # a letter that text in capitals does not have
-PIECE_COST = 3.0
-CAPITAL_COSTS = (0.0, 1.0, 4.0)  # of "nato", "Nato" and "NATO"
+CAPITAL_COSTS = (0.0, 0.5, 2.0)  # of "nato", "Nato" and "NATO"
 
 
 def in_capitals(texts: tf.Tensor) -> tf.Tensor:
@@ -36,7 +35,7 @@ def ordinary_case(texts: tf.Tensor, tokenizer: Tokenizer) -> tf.Tensor:
         return words.join(lower)
     forms = tf.stack([lower, capitalized(lower), words.values], axis=1)  # [words, 3]
     ids = tokenizer.tokenize(tf.reshape(forms, [-1]))
-    costs = tf.where(ids.values == UNKNOWN, 99.0, PIECE_COST + tf.math.log(tf.cast(ids.values, tf.float32)))
+    costs = tf.where(ids.values == UNKNOWN, 99.0, tf.math.log(tf.cast(ids.values, tf.float32)))
     costs = tf.reshape(tf.math.unsorted_segment_sum(costs, ids.value_rowids(), tf.size(forms)), [-1, 3])
     form = tf.argmin(costs + CAPITAL_COSTS, axis=1, output_type=tf.int32)
 

@@ -36,7 +36,7 @@ class Terms(NamedTuple):
         order = tf.gather(last, tf.argsort(_hash(tf.gather(sources, last))))
         words = units(sources)
         longest = tf.maximum(tf.reduce_max(words.sum(~words.is_first)), 0)
-        return cls(*(tf.gather(each, order) for each in (_hash(sources), sources, targets, hidden)), longest)
+        return cls._make([*(tf.gather(each, order) for each in (_hash(sources), sources, targets, hidden)), longest])
 
     def find(self, words: Parts) -> tuple[tf.Tensor, tf.Tensor]:
         """For each unit, the index of the term that it is part of or -1, and whether that term starts with it."""
@@ -59,13 +59,14 @@ class Terms(NamedTuple):
         return _without_overlaps(found, tf.size(keys))
 
 
+_STRINGS = tf.TensorSpec([None], tf.string)
 SPECS = Terms(
-    *(tf.TensorSpec([None], kind) for kind in (tf.int64, tf.string, tf.string, tf.bool)), tf.TensorSpec([], tf.int32)
+    tf.TensorSpec([None], tf.int64), _STRINGS, _STRINGS, tf.TensorSpec([None], tf.bool), tf.TensorSpec([], tf.int32)
 )
 
 
 def as_phrases(wanted: tf.Tensor, tokenizer: Tokenizer) -> tf.RaggedTensor:
-    """Each text's lines as ids, `[texts, (lines), (ids)]`. In a script with no spaces, a line does not begin with one."""
+    """Each text's lines as ids, `[texts, (lines), (ids)]`. In an unspaced script, no space leads a line."""
     lines = split(wanted, b"\n")
     unspaced = contains(lines.values, f"^[{UNSPACED}]")
     ids = tokenizer.tokenize(tf.where(unspaced, "0" + lines.values, lines.values))  # no piece spans two scripts

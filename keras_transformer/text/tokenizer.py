@@ -18,7 +18,7 @@ _SIDES = {"both": slice(0, 2), "source": slice(0, 1), "target": slice(1, 2)}
 
 
 class Tokenizer:
-    """Text to ids and back. With one that `train` made, any text round-trips, but for NFC and runs of breaking whitespace.
+    """Text to ids and back. With one that `train` made, any text round-trips, but for NFC and breaking spaces.
 
     Args:
         model: The bytes of a SentencePiece `.model` file, which are kept as `tokenizer.model`.

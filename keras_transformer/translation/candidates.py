@@ -147,7 +147,10 @@ class Search:
                 tuple(_shifted_links(chosen, source_starts, text)),
             )
 
-        return [[candidate(row, slot) for slot in np.flatnonzero(scores[row] > NO_SCORE)] for row in range(len(groups))]
+        return [
+            [candidate(row, slot) for slot in np.flatnonzero(scores[row] > NO_SCORE).tolist()]
+            for row in range(len(groups))
+        ]
 
 
 def _windows(texts: Sequence[bytes], size: int) -> Iterator[list[int]]:

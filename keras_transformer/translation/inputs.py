@@ -37,7 +37,7 @@ def checked_texts(
 def too_long(options: DecodingOptions, max_pieces: int) -> str:
     if options.split_sentences:
         return f"is too long: over {options.max_source_bytes:,} bytes. Give it in parts, or raise max_source_bytes."
-    remedy = "Give it in sentences, or pass truncate=True (--truncate). To translate it, split_sentences=True will do"
+    remedy = "Shorten it, or pass truncate=True (--truncate). For translating, --split-sentences takes paragraphs"
     return f"is too long: over {max_pieces:,} pieces or {options.max_source_bytes:,} bytes. {remedy}."
 
 

@@ -30,7 +30,7 @@ READING = Reading(*(FLAGS if name in ("copied", "capitals", "too_long") else TEX
 class Request(NamedTuple):
     """What a search takes beside its texts."""
 
-    count: int  # of hypotheses for each
+    hypotheses: int  # for each text
     prefixes: tf.Tensor | None
     streams: tf.Tensor  # [texts]: with the seed, what decides each one's samples
     seed: tf.Tensor
@@ -86,7 +86,7 @@ class Pipeline:
 
     def search(self, texts: tf.Tensor, request: Request, wanted: tf.Tensor | None = None) -> Translations:
         """The model's own outputs, through one trace for every batch size, length and seed."""
-        count, forced, constrained = key = request.count, request.prefixes is not None, wanted is not None
+        count, forced, constrained = key = request.hypotheses, request.prefixes is not None, wanted is not None
 
         def search(texts: tf.Tensor, prefixes: tf.Tensor, wanted: tf.Tensor, *randomness: tf.Tensor) -> Translations:
             phrases = terms.as_phrases(wanted, self.graph.target_tokenizer) if constrained else None

@@ -107,7 +107,7 @@ class Reader:
 
 
 def _with_hidden_terms(parts: Parts, is_span: tf.Tensor, terms: Terms) -> tuple[Parts, tf.Tensor, tf.Tensor, tf.Tensor]:
-    """Finer parts, in which each hidden term is a span too. Then which are spans, which terms, and what each becomes."""
+    """Finer parts, with each hidden term as a span. Then which are spans, which terms, and what each becomes."""
     units = words.units(tf.where(is_span, "", parts.values))
     is_span = tf.gather(is_span, units.rows)
     values = tf.where(is_span, tf.gather(parts.values, units.rows), units.values)

@@ -158,10 +158,10 @@ class Translator:
 
         Args:
             target_language: A code such as "de", for plural forms and language marks. By default the translator's.
-            encoding: Of a file that states none. The output is UTF-8.
+            encoding: Of a file that states none.
         """
         unchosen = dict.fromkeys(HANDLING, True) if self.options.split_sentences is None else {}
-        chosen, cut = self.options_with(**{**unchosen, **options, "protect": True, "n_best": 1}), []
+        chosen, cut = self.options_with(**{**unchosen, **options, "protect": True, "n_best": 1}), list[Hypothesis]()
 
         def translate(texts: list[str]) -> list[str]:
             best = [found[0] for found in self._search("the document's texts", texts, None, chosen).candidates()]

@@ -46,6 +46,20 @@ def hypotheses(decoded, sentence):
     return [tuple(ids[:length]) for ids, length, score in rows if np.isfinite(score)]
 
 
+def test_a_search_with_phrases_finds_the_best_outputs_that_hold_them():
+    table, wanted = Table(), [[(1, 4), (2,)], [(4,)], [(1,), (1,)]]
+    phrases = tf.ragged.constant(wanted).to_tensor()
+    wide, narrow = (
+        decoding.beam_search(table, table.state, LIMITS, beam_size=size, length_penalty=0, phrases=phrases)
+        for size in (128, 2)
+    )
+    for sentence, limit in enumerate(LIMITS):
+        needed = Counter(map(bytes, wanted[sentence]))
+        allowed = [ids for ids in all_outputs(limit) if all(bytes(ids).count(p) >= n for p, n in needed.items())]
+        assert hypotheses(wide, sentence) == [max(allowed, key=lambda ids: sum(table.each(sentence, ids)))]
+        assert hypotheses(narrow, sentence)[0] in allowed
+
+
 def assert_exhaustive(step, state, each, allowed=lambda sentence, ids: True, alpha=0.6, n_best=5, limits=LIMITS):
     decoded = decoding.beam_search(step, state, limits, beam_size=128, n_best=n_best, length_penalty=alpha)
     for sentence, limit in enumerate(limits):

@@ -1,4 +1,5 @@
 import random
+import re
 import unicodedata
 
 import keras
@@ -13,7 +14,7 @@ def round_trip(tokenizer, texts):
     return [text.decode() for text in tokenizer.detokenize(tokenizer.tokenize(texts)).numpy()]
 
 
-def test_text_round_trips_but_for_nfc_and_whitespace(tokenizer):
+def test_text_round_trips_but_for_nfc_and_breaking_spaces(tokenizer):
     generator = random.Random(0)
     alphabet = [
         *"ab ²½™ﬁ①Ａ😀日本한\t\u00a0\u2028\u212b\u200d",
@@ -24,7 +25,9 @@ def test_text_round_trips_but_for_nfc_and_whitespace(tokenizer):
         "</s>",
     ]
     texts = ["".join(generator.choices(alphabet, k=generator.randrange(12))) for _ in range(500)]
-    assert round_trip(tokenizer, texts) == [" ".join(unicodedata.normalize("NFC", text).split()) for text in texts]
+    assert round_trip(tokenizer, texts) == [
+        re.sub(r"[^\S\u00a0]+", " ", unicodedata.normalize("NFC", text)).strip(" ") for text in texts
+    ]
     library = sentencepiece.SentencePieceProcessor(model_proto=tokenizer.model)
     assert tokenizer.tokenize(texts).to_list() == library.encode(texts)
 

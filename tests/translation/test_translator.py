@@ -10,12 +10,16 @@ from helpers import randomize, small_model, two_devices
 
 import keras_transformer as kt
 from keras_transformer.training.cpu import lanes
-from keras_transformer.translation import graph
+from keras_transformer.translation.pipeline import Pipeline
 
 
 @pytest.fixture(scope="module")
 def sources(pairs):
     return [source for source, _ in pairs[:24]]
+
+
+def tracing_count(translator, options):
+    return translator._pipeline(options).searches[1, False, False].experimental_get_tracing_count()
 
 
 def test_a_trained_model_translates_unseen_text_in_order(translator, pairs):
@@ -31,7 +35,7 @@ def test_a_sentence_gets_the_same_translation_in_any_batch(translator, sources, 
     assert together[-3] == together[-1] == ""
     assert translator.translate([], beam_size=beam_size) == []
     options = translator.options.with_changes(beam_size=beam_size, n_best=1)
-    assert translator._graph(options)._traces[False].experimental_get_tracing_count() == 1
+    assert tracing_count(translator, options) == 1
 
 
 def test_lanes_find_what_one_search_of_all_rows_finds(translator, sources, monkeypatch):
@@ -173,8 +177,8 @@ def test_a_damaged_folder_names_the_file_in_one_line(saved, tmp_path, pattern, d
 
 
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):
-    (tmp_path / "translator.json").write_text(json.dumps({"format_version": 3}))
-    with pytest.raises(kt.InputError, match=r"translator\.json has format version 3.*Upgrade"):
+    (tmp_path / "translator.json").write_text(json.dumps({"format_version": 4}))
+    with pytest.raises(kt.InputError, match=r"translator\.json has format version 4.*Upgrade"):
         kt.Translator.load(tmp_path)
 
 
@@ -197,15 +201,12 @@ def test_every_seed_shares_one_trace(translator):
     options = {"sample": True, "temperature": 2.0, "n_best": 1}
     drawn = {tuple(translator.translate(["two hundred six"] * 8, seed=seed, **options)) for seed in (1, 2, 2**62, 1)}
     assert len(drawn) == 3
-    assert (
-        translator._graph(translator.options.with_changes(**options))._traces[False].experimental_get_tracing_count()
-        == 1
-    )
+    assert tracing_count(translator, translator.options_with(**options)) == 1
 
 
 def test_many_long_hypotheses_are_worked_through_a_few_lines_at_a_time(translator, monkeypatch):
-    rows, traced = [], graph.TextGraph.traced_translate
-    monkeypatch.setattr(graph.TextGraph, "traced_translate", lambda *args: rows.append(len(args[1])) or traced(*args))
+    rows, traced = [], Pipeline.search
+    monkeypatch.setattr(Pipeline, "search", lambda *args: rows.append(len(args[1])) or traced(*args))
     found = translator.candidates(
         ["six"] * 3, sample=True, n_best=256, max_length=16384, temperature=1e-40, top_p=1e-50
     )
