@@ -92,3 +92,12 @@ def test_format_2_opens_an_imported_translator_and_goes_on_with_its_fine_tuning(
     assert cli("train", "--config", "killed/settings.toml")[0] == 0
     assert score("killed") == expected["finished"]
     assert kt.Translator.load("killed").origin == kt.Origin("random-marian", None, None, "en", "deu")
+
+
+def test_format_3_keeps_languages_tags_and_text_handling():
+    folder = Path(__file__).parent / "fixtures/format-3"
+    expected, translator = json.loads((folder / "expected.json").read_text()), kt.Translator.load(folder / "translator")
+    assert translator.score(*expected["pair"]) == pytest.approx(expected["score"], abs=1e-3)
+    assert (translator.languages, translator.tags) == (("en", "deu"), ("legal", "news"))
+    options = translator.options
+    assert (options.glossary, options.keep, options.split_sentences) == ((("six", "sechs"),), ("Acme",), True)

@@ -30,6 +30,6 @@ def test_a_long_sentence_is_cut_at_its_clauses():
 
 
 def test_only_chinese_and_japanese_sentences_are_joined_without_a_space():
-    parts = sentences.split(tf.constant(["One. Two.", "一。二。"]))
+    parts = sentences.split(tf.constant(["One. Two.", "一。二"]))
     joined = sentences.join(parts, tf.constant([["一。"], ["二。"], ["One."], ["Two."]]))
     assert [each.decode() for each in joined.numpy()[:, 0]] == ["一。二。", "One. Two."]
