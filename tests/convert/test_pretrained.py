@@ -16,6 +16,7 @@ from helpers import COMMAND, without, write_pairs
 
 import keras_transformer as kt
 from keras_transformer import plots
+from keras_transformer.translation.options import NO_HANDLING
 
 pytestmark = pytest.mark.oracle
 
@@ -91,7 +92,7 @@ def assert_equals_transformers(each, ours, pairs, length=12):
     assert ours.score(sources, targets) == pytest.approx([their_score(each, *pair) for pair in pairs], abs=1e-3)
     pieces = ours.target_tokenizer.pieces(range(ours.target_tokenizer.vocab_size))
     for source, (found,) in zip(
-        sources, ours.candidates(sources, beam_size=1, min_length=0, max_length=length), strict=True
+        sources, ours.candidates(sources, beam_size=1, min_length=0, max_length=length, **NO_HANDLING), strict=True
     ):
         assert ours.target_tokenizer.original_ids(map(pieces.index, found.pieces)) == their_greedy(each, source, length)
 
@@ -133,12 +134,12 @@ def test_ctranslate2_gives_our_scores_from_plain_pieces(original, name, tmp_path
 
 @pytest.mark.parametrize("name", ["marian_tags", "nllb"])
 def test_the_served_graph_applies_the_prefixes_and_names_what_it_cannot_spell(original, name, tmp_path, caplog):
-    ours, texts = original(name).ours, ["two hundred", "six {x} €", ""]
+    ours, texts = original(name).ours, ["two hundred", "six } €", ""]
     server = Server(ours.export(tmp_path, max_length=6))
     answer = server.predict(text=[text.encode() for text in texts])
     assert answer["translation"] == ours.translate(texts, max_length=6)
-    assert (answer["unspelt"], answer["status"]) == (["", "{}€", ""], ["ok"] * 3)
-    assert "cannot spell '{', '}', '€', in line 2" in caplog.text
+    assert (answer["unspelt"], answer["status"]) == (["", "}€", ""], ["ok"] * 3)
+    assert "cannot spell '}', '€', in line 2" in caplog.text
     scored = server.predict("score", source=[b"six"], target=["sechs €".encode()])
     assert scored["score"] == pytest.approx([their_score(original(name), "six", "sechs €")], abs=1e-3)
     assert scored["unspelt"] == ["€"]
