@@ -24,7 +24,7 @@ from keras_transformer.text.special_ids import END, PAD, START, UNKNOWN
 from keras_transformer.text.tokenizer import Tokenizer
 from keras_transformer.text.vocabulary import SPECIAL_PIECES, Vocabulary
 from keras_transformer.training.weights import MismatchError, assign_by_name
-from keras_transformer.translation.options import HANDLING, DecodingOptions
+from keras_transformer.translation.options import ALL_HANDLING, DecodingOptions
 from keras_transformer.translation.results import Origin
 from keras_transformer.translation.storage import Stored
 
@@ -71,7 +71,7 @@ def import_model(
         *text.languages,
     )
     logger.warning(str(origin))
-    options = DecodingOptions().with_changes(**dict.fromkeys(HANDLING, True))
+    options = DecodingOptions().with_changes(**ALL_HANDLING)
     if network.max_positions:
         room = network.max_positions - len(text.source_prefix) - 1
         options = options.with_changes(max_source_pieces=min(options.max_source_pieces, room))

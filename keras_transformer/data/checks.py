@@ -136,9 +136,7 @@ def _best_threshold(scores: np.ndarray, mismatched: np.ndarray) -> float:
 def reject_lowest(sieve: Sieve, translator: Any, share: float) -> None:
     def per_piece(pairs: list[Pair]) -> np.ndarray:
         sources, targets = zip(*pairs, strict=True)
-        most = translator.options.max_pieces([translator.model])
-        pieces = [min(translator.target_tokenizer.count_pieces(text), most) + 1 for text in targets]
-        return np.divide(translator.score(sources, targets, truncate=True), pieces)
+        return np.divide(translator.score(sources, targets, truncate=True), translator.scored_pieces(targets))
 
     lowest = np.zeros(sieve.kept, bool)
     lowest[np.argsort(sieve.measure("score", per_piece), kind="stable")[: round(share * sieve.kept)]] = True

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
+from keras_transformer.formats.job import has_letters
 from keras_transformer.text import sentences, spans
 from keras_transformer.translation.options import HANDLING
 
@@ -49,7 +50,7 @@ def _objections(pairs: Pairs) -> dict[str, str]:
             "targets do not repeat their sources' placeholders, links or tags",
         ),
         "copy_letterless": (
-            mostly(lambda row: not _has_letters(sources[row]), lambda row: sources[row] != targets[row]),
+            mostly(lambda row: not has_letters(sources[row]), lambda row: sources[row] != targets[row]),
             "sources with no letters have other text as their targets",
         ),
         "match_capitals": (
@@ -63,7 +64,3 @@ def _objections(pairs: Pairs) -> dict[str, str]:
         ),
     }
     return {name: reason for name, (found, reason) in findings.items() if found}
-
-
-def _has_letters(text: str) -> bool:
-    return any(map(str.isalpha, text))

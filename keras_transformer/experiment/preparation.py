@@ -1,10 +1,8 @@
 """All that a run reads and decides before it trains."""
 
 import dataclasses
-import hashlib
 import json
 import math
-from collections.abc import Iterable
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -21,7 +19,14 @@ from keras_transformer.experiment.folder import RunFolder
 from keras_transformer.experiment.handling import handling_for
 from keras_transformer.experiment.reading import Reading
 from keras_transformer.experiment.settings import MODEL_FIELDS, Recipe, Settings
-from keras_transformer.experiment.texts import Text, ValidationSet, digest_of, open_texts, validation_sets
+from keras_transformer.experiment.texts import (
+    Text,
+    ValidationSet,
+    digest_of,
+    digest_of_bytes,
+    open_texts,
+    validation_sets,
+)
 from keras_transformer.experiment.tokenization import Tokenized, tokenize
 from keras_transformer.files import local_path
 from keras_transformer.formats.direction import Languages
@@ -132,18 +137,11 @@ def make_plan(recipe: Recipe, inputs: Inputs, folder: RunFolder, strategy: tf.di
     validation = validation_sets(inputs.texts, tokenized.findings.held_out)
     fixed = {
         "validation text": digest_of(chain.from_iterable(each.corpus for each in validation)),
-        "init_from": parent and _digest(weight.numpy().tobytes() for weight in parent.weights),
+        "init_from": parent and digest_of_bytes(weight.numpy().tobytes() for weight in parent.weights),
         "lora_rank": settings.lora_rank,
     }
     dataset = BatchDataset(batches)
     return Plan(resolved, inputs, config, tokenized, dataset, validation, max_length, total_batches, total_steps, fixed)
-
-
-def _digest(parts: Iterable[bytes]) -> str:
-    digest = hashlib.sha256()
-    for part in parts:
-        digest.update(part)
-    return digest.hexdigest()
 
 
 def _decoding(chosen: dict[str, Any], parent: Stored | None, reading: Reading, folder: RunFolder) -> dict[str, Any]:

@@ -81,9 +81,13 @@ def with_plain_spaces(pairs: Iterable[Pair]) -> Iterator[Pair]:
 
 
 def digest_of(pairs: Iterable[Pair]) -> str:
+    return digest_of_bytes("\t".join(pair).encode() for pair in with_plain_spaces(pairs))
+
+
+def digest_of_bytes(parts: Iterable[bytes]) -> str:
     digest = hashlib.sha256()
-    for pair in with_plain_spaces(pairs):
-        digest.update("\t".join(pair).encode())
+    for part in parts:
+        digest.update(part)
     return digest.hexdigest()
 
 

@@ -8,7 +8,7 @@ import webencodings
 
 from keras_transformer.errors import InputError
 from keras_transformer.files import PathLike
-from keras_transformer.formats.lines import open_bytes
+from keras_transformer.formats.lines import check_encoding, open_bytes
 
 OPENING = 2**14  # a file names its encoding within this many bytes
 
@@ -18,8 +18,7 @@ def encoding_of(path: PathLike, declaration: re.Pattern[str] | None, given: str)
 
     A declared UTF-8 or UTF-16 counts for nothing: editors leave it there when they save a file another way.
     """
-    if webencodings.lookup(given) is None:
-        raise InputError(f"The encoding {given!r} is not known. Try utf-8, utf-16, windows-1252 or shift_jis.")
+    check_encoding(given)
     with open_bytes(path) as file:
         found = declaration and declaration.search(file.read(OPENING).decode("latin-1"))
     declared = webencodings.lookup(found[1]) if found else None

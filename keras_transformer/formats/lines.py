@@ -128,9 +128,13 @@ def arriving_lines(stream: Any, name: str, encoding: str, *, allow_cr: bool = Fa
         yield list(map(checked, lines)) if isinstance(checked("".join(lines)), BadLine) else lines
 
 
-def _decoder(encoding: str) -> Any:
+def check_encoding(encoding: str) -> None:
     if webencodings.lookup(encoding) is None:
         raise InputError(f"The encoding {encoding!r} is not known. Try utf-8, utf-16, windows-1252 or shift_jis.")
+
+
+def _decoder(encoding: str) -> Any:
+    check_encoding(encoding)
     return webencodings.IncrementalDecoder(encoding, errors="keras_transformer.mark")
 
 

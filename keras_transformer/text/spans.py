@@ -70,12 +70,6 @@ def marks(spans: tf.Tensor, *, with_blocks: bool) -> tf.Tensor:
     return found
 
 
-def put_back(marked: tf.Tensor, spans: tf.Tensor) -> tf.Tensor:
-    """The texts with `spans`, in order, in place of their marks."""
-    parts = cut(marked, MARK)
-    return parts.join(tf.tensor_scatter_nd_update(parts.values, tf.where(parts.is_odd), spans))
-
-
 def with_stand_ins(marked: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Each text with X1, X2 and so on for its WORD marks, and those stand-ins with a line break after each."""
     parts = cut(marked, WORD)

@@ -2,11 +2,12 @@
 
 import tensorflow as tf
 
+from keras_transformer.text.normalization import NO_BREAK_SPACES
 from keras_transformer.text.strings import Parts, cut_before
 
 # Each is the inside of a character class.
 INVISIBLE = r"\x{AD}\x{200B}\x{200E}\x{200F}\x{2060}\x{FEFF}"  # not the joiners, which Persian and Hindi spell with
-NO_BREAK = r"\x{A0}\x{2007}\x{202F}"
+NO_BREAK = NO_BREAK_SPACES
 APOSTROPHES = "’‘ʼ"
 LINE_BREAKS = r"\n\v\f\r\x{85}\x{2028}\x{2029}"
 SPACES = rf"\t\p{{Zs}}{LINE_BREAKS}"

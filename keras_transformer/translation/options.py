@@ -16,6 +16,7 @@ WINDOW = 1024  # texts that are decoded in one call of the graph
 SAMPLING_DEFAULTS = {"temperature": 1.0, "top_k": None, "top_p": None}
 UNSERVABLE = {"sample": False, "mbr": None, "truncate": False, "alignment": False}  # with the value that turns each off
 HANDLING = ("split_sentences", "protect", "copy_letterless", "match_capitals", "tidy_characters")
+ALL_HANDLING = dict.fromkeys(HANDLING, True)
 NO_HANDLING: dict[str, Any] = {**dict.fromkeys(HANDLING, False), "keep": (), "glossary": ()}
 SENTENCE_BYTES, PARAGRAPH_BYTES, SERVED_BYTES = 2**14, 2**22, 2**16  # what max_source_bytes is, unless it is chosen
 

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from keras_transformer.text import casing, sentences, spans, words
 from keras_transformer.text.sentences import Sentences
-from keras_transformer.text.strings import CUT, Parts, contains, cut, matches, update_rows
+from keras_transformer.text.strings import CUT, Parts, contains, cut, matches, running_count, update_rows
 from keras_transformer.text.terms import Terms
 from keras_transformer.text.tokenizer import Tokenizer
 from keras_transformer.translation.options import DecodingOptions
@@ -118,7 +118,7 @@ def _with_hidden_terms(parts: Parts, is_span: tf.Tensor, terms: Terms) -> tuple[
     term, starts = terms.find(units)
     in_term = (term >= 0) & tf.gather(terms.hidden, tf.maximum(term, 0))
     starts |= ~in_term
-    values = Parts(units.values, tf.cumsum(tf.cast(starts, tf.int32)) - 1).join(units.values)
+    values = Parts(units.values, running_count(starts)).join(units.values)
     rows, is_span, is_term, term = (tf.boolean_mask(each, starts) for each in (units.rows, is_span, in_term, term))
     targets = tf.where(is_term, tf.gather(terms.targets, tf.maximum(term, 0)), "")
     return Parts(values, rows), is_span | is_term, is_term, tf.where(targets == "", values, targets)

@@ -27,7 +27,7 @@ from keras_transformer.training.checkpoints import Checkpoints
 from keras_transformer.training.weights import MismatchError, merged_weights
 from keras_transformer.translation import weight_files
 from keras_transformer.translation.copies import plain_arguments, plain_copy
-from keras_transformer.translation.options import HANDLING, DecodingOptions
+from keras_transformer.translation.options import ALL_HANDLING, DecodingOptions
 from keras_transformer.translation.results import Origin
 
 # 2 had no languages, tags or text handling. 1 also had no classes, origin, vocabularies or config among the weights.
@@ -86,7 +86,7 @@ def load(folder: Path) -> Stored:
             imported_as = (origin.source_language, origin.target_language) if origin else (None, None)
             (source_language, target_language), tags = manifest.get("languages", imported_as), manifest.get("tags", ())
             if origin and manifest["format_version"] == 2:
-                options = options.with_changes(**dict.fromkeys(HANDLING, True))
+                options = options.with_changes(**ALL_HANDLING)
             classes = dict(manifest.get("classes", {}))
         description = {**dataclasses.asdict(config), "classes": classes}
 

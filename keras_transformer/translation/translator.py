@@ -34,7 +34,7 @@ from keras_transformer.translation.inputs import (
     warn_of_paragraphs,
     warn_of_unspelt,
 )
-from keras_transformer.translation.options import HANDLING, NO_HANDLING, WINDOW, DecodingOptions
+from keras_transformer.translation.options import ALL_HANDLING, NO_HANDLING, WINDOW, DecodingOptions
 from keras_transformer.translation.pipeline import Pipeline
 from keras_transformer.translation.results import Attention, Hypothesis, Origin
 
@@ -160,7 +160,7 @@ class Translator:
             target_language: A code such as "de", for plural forms and language marks. By default the translator's.
             encoding: Of a file that states none.
         """
-        unchosen = dict.fromkeys(HANDLING, True) if self.options.split_sentences is None else {}
+        unchosen = ALL_HANDLING if self.options.split_sentences is None else {}
         chosen, cut = self.options_with(**{**unchosen, **options, "protect": True, "n_best": 1}), list[Hypothesis]()
 
         def translate(texts: list[str]) -> list[str]:
@@ -186,6 +186,11 @@ class Translator:
         for at in range(0, len(left), WINDOW):
             scores += score(left[at : at + WINDOW], right[at : at + WINDOW])[0].numpy().tolist()
         return scores
+
+    def scored_pieces(self, targets: Iterable[str]) -> list[int]:
+        """For each target, how many log-probabilities its `score` is the sum of."""
+        most = self.options.max_pieces([self.model])
+        return [min(self.target_tokenizer.count_pieces(text), most) + 1 for text in targets]
 
     def evaluate(
         self, sources: Iterable[str], references: References, *, tokenize: str | None = None, **options: Any
