@@ -1,15 +1,21 @@
 from . import decoding as decoding
 from . import layers as layers
 from . import plots as plots
+from .batching.dataset import make_dataset as make_dataset
+from .batching.framing import make_batch as make_batch
+from .cleaning.clean_corpus import Cleaning as Cleaning
+from .cleaning.clean_corpus import clean_corpus as clean_corpus
 from .config import TransformerConfig as TransformerConfig
-from .data.batching import make_dataset as make_dataset
-from .data.cleaning import Cleaning as Cleaning
-from .data.cleaning import clean_corpus as clean_corpus
-from .data.corpus import Corpus as Corpus
-from .data.framing import make_batch as make_batch
-from .data.named import named_corpus as named_corpus
-from .data.synthetic import number_words as number_words
+from .corpus.corpus import Corpus as Corpus
+from .corpus.named import named_corpus as named_corpus
+from .corpus.synthetic import number_words as number_words
+from .decoding_options import DecodingOptions as DecodingOptions
 from .errors import InputError as InputError
+from .evaluation.comparison import Comparison as Comparison
+from .evaluation.comparison import compare_outputs as compare_outputs
+from .evaluation.report_page import write_report as write_report
+from .evaluation.scores import Evaluation as Evaluation
+from .evaluation.scores import evaluate_outputs as evaluate_outputs
 from .experiment.distillation.run import distill as distill
 from .experiment.train import train as train
 from .layers import Decoder as Decoder
@@ -21,7 +27,8 @@ from .layers import MultiHeadAttention as MultiHeadAttention
 from .layers import PositionalEmbedding as PositionalEmbedding
 from .layers import PositionalEncoding as PositionalEncoding
 from .model import Transformer as Transformer
-from .text.tokenizer import Tokenizer as Tokenizer
+from .storage.origin import Origin as Origin
+from .tokenizer.tokenizer import Tokenizer as Tokenizer
 from .training.exact import ExactTraining as ExactTraining
 from .training.loss import MaskedCrossentropy as MaskedCrossentropy
 from .training.metrics import MaskedAccuracy as MaskedAccuracy
@@ -29,16 +36,9 @@ from .training.metrics import Perplexity as Perplexity
 from .training.schedules import LinearSchedule as LinearSchedule
 from .training.schedules import WarmupSchedule as WarmupSchedule
 from .training.strategies import make_strategy as make_strategy
-from .translation.comparison import Comparison as Comparison
-from .translation.comparison import compare_outputs as compare_outputs
-from .translation.evaluation import Evaluation as Evaluation
-from .translation.evaluation import evaluate_outputs as evaluate_outputs
-from .translation.options import DecodingOptions as DecodingOptions
 from .translation.results import Attention as Attention
 from .translation.results import Hypothesis as Hypothesis
 from .translation.results import Link as Link
-from .translation.results import Origin as Origin
 from .translation.translator import Translator as Translator
-from .visualize.report_page import write_report as write_report
 
 __version__: str

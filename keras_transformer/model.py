@@ -24,12 +24,12 @@ from keras_transformer.layers.positions import ATTENTION_POSITIONS
 from keras_transformer.layers.saving import changes_to_parts, register, repeat_changes
 from keras_transformer.layers.subclasses import is_stock, overrides
 from keras_transformer.layers.tensors import Tensor
-from keras_transformer.text.special_ids import PAD
+from keras_transformer.special_ids import PAD
 from keras_transformer.training.exact import ExactTraining
 
 
 @dataclasses.dataclass(frozen=True)
-class Network:
+class ForwardPass:
     """The forward pass: `project(decode(target, encode(source)))`.
 
     Training, scoring and the attention pictures are made of these three. A search has `Decoder.step` for `decode`.
@@ -76,23 +76,23 @@ class Transformer(ExactTraining, keras.Model):
             raise TypeError(
                 f"Transformer takes a config such as TransformerConfig.base(vocab_size=...), not {config!r}."
             )
-        network = Network(
+        forward_pass = ForwardPass(
             *_embeddings(config, dtype),
             Encoder(config.encoder_layers, layer=encoder_layer, **_stack_options(config, dtype, "encoder")),
             Decoder(config.decoder_layers, layer=decoder_layer, **_stack_options(config, dtype, "decoder")),
         )
         source = keras.Input((None,), dtype="int32", name="source")
         target = keras.Input((None,), dtype="int32", name="target")
-        logits = network.project(network.decode(target, network.encode(source)))
+        logits = forward_pass.project(forward_pass.decode(target, forward_pass.encode(source)))
         super().__init__(inputs=(source, target), outputs=logits, name=name, **kwargs)
 
-        self.config, self.network = config, network
-        self.source_embedding, self.target_embedding = network.source_embedding, network.target_embedding
-        self.encoder, self.decoder = network.encoder, network.decoder
+        self.config, self.forward_pass = config, forward_pass
+        self.source_embedding, self.target_embedding = forward_pass.source_embedding, forward_pass.target_embedding
+        self.encoder, self.decoder = forward_pass.encoder, forward_pass.decoder
         self.dtype_policy = self.encoder.dtype_policy  # `compile` reads it to decide on loss scaling
         if self.has_own_layers:  # parts that a subclass adds are built only by a real call
             ids = ops.ones((1, 2), "int32")
-            network.decode(ids, network.encode(ids))
+            forward_pass.decode(ids, forward_pass.encode(ids))
 
     @property
     def max_positions(self) -> int | None:
@@ -106,7 +106,7 @@ class Transformer(ExactTraining, keras.Model):
 
     def encode(self, source: Tensor) -> list[Memory]:
         """Read source ids `[batch, length]` once, for every `decode_step` that follows."""
-        return self.decoder.project_memory(self.network.encode(source, training=False), ops.not_equal(source, PAD))
+        return self.decoder.project_memory(self.forward_pass.encode(source, training=False), ops.not_equal(source, PAD))
 
     def decode_step(
         self, tokens: Tensor, position: Tensor, cache: Sequence[KeyValues], memory: Sequence[Memory]
@@ -127,12 +127,12 @@ class Transformer(ExactTraining, keras.Model):
 
     def attention_weights(self, source: Tensor, target: Tensor) -> dict[str, list[Tensor]]:
         """Under "encoder", "decoder" and "cross", each layer's weights `[batch, heads, queries, keys]`."""
-        memory, encoder = self.network.encode(source, weights=True)
-        _, decoder = self.network.decode(target, memory, weights=True)
+        memory, encoder = self.forward_pass.encode(source, weights=True)
+        _, decoder = self.forward_pass.decode(target, memory, weights=True)
         return {"encoder": encoder, "decoder": [w["self"] for w in decoder], "cross": [w["cross"] for w in decoder]}
 
-    def _network_behind_call(self) -> Network | None:
-        return None if overrides(self, Transformer, "call") else self.network
+    def _forward_pass_behind_call(self) -> ForwardPass | None:
+        return None if overrides(self, Transformer, "call") else self.forward_pass
 
     def get_config(self) -> dict[str, Any]:
         config = {"config": dataclasses.asdict(self.config), "dtype": self.dtype_policy.name}

@@ -24,7 +24,7 @@ CORE = ("test_formulas", "test_model", "test_exact", "test_resume", "test_transl
 CORE += (
     "test_keras_private",
     "test_recompute",
-    "test_lean",
+    "test_fused_step",
     "test_shortlist",
     "test_batching",
     "test_tokenizer",

@@ -2,7 +2,7 @@
 
 import re
 
-from keras_transformer.translation.documents import translate_file
+from keras_transformer.documents.translate_file import translate_file
 
 KEPT = re.compile(r"(</?[gx]\d+/?>|%(?:\(\w+\))?[sd]|\{\w+\})")
 HOSTILE = """</p><script>x</script> &amp; ]]> <g9> "q" 'a' \\n *b* _c_ `d` [e](f) | --> {\\an8}\n\n# 1\x01"""

@@ -6,14 +6,14 @@ from typing import Any
 
 import click
 
+from keras_transformer.cleaning.clean_corpus import CleaningOptions, checked_out_folder, clean_corpus
 from keras_transformer.cli.flags import PATH, decoding_flags, flags, given, load_translator, take_corpus_options
 from keras_transformer.cli.process import load_tensorflow
 from keras_transformer.cli.streaming import write_lines
-from keras_transformer.data.cleaning import CleaningOptions, checked_out_folder, clean_corpus
+from keras_transformer.corpus.options import CorpusOptions
+from keras_transformer.corpus.tables import is_table
 from keras_transformer.errors import InputError
-from keras_transformer.experiment.inputs import CorpusOptions
-from keras_transformer.formats.lines import read_lines
-from keras_transformer.formats.tables import is_table
+from keras_transformer.lines import read_lines
 from keras_transformer.options import field_names
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from keras_transformer.cli.flags import PATH, Command, decoding_flags, flags, load_translator
-from keras_transformer.experiment.inputs import CorpusOptions
-from keras_transformer.formats.lines import clean, read_lines
+from keras_transformer.corpus.options import CorpusOptions
+from keras_transformer.lines import clean, read_lines
 
 
 @click.command("drafts", cls=Command)
@@ -20,11 +20,11 @@ from keras_transformer.formats.lines import clean, read_lines
 @decoding_flags(only=["tag"])
 def command(folder: Path, source: Path, encoding: str | None, epochs: int, max_lines: int, **options: Any) -> None:
     """Train a drafter, which can make greedy decoding of one sentence faster, and save it in DIR."""
-    from keras_transformer.experiment.drafts import train_drafts
-    from keras_transformer.translation.storage import add_aid, check_finished
+    from keras_transformer.storage.translator_folder import add_speed_up, check_finished
+    from keras_transformer.translation.drafts.training import train_drafts
 
     check_finished(folder)
     lines = map(clean, read_lines(source, encoding or "utf-8"))
     trained = train_drafts(load_translator((folder,), options), lines, epochs=epochs, max_lines=max_lines)
-    add_aid(folder, "drafts", trained.arrays)
+    add_speed_up(folder, "drafts", trained.arrays)
     click.echo(f"{trained.tokens_per_pass:.2f} tokens for each decoder pass, on {trained.held_out} held-out lines.")

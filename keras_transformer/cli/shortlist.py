@@ -7,10 +7,10 @@ from typing import Any
 import click
 
 from keras_transformer.cli.flags import PATH, Command, decoding_flags, flags, load_translator, take_corpus_options
-from keras_transformer.data.language import warn_if_reversed
-from keras_transformer.experiment.inputs import CorpusOptions
+from keras_transformer.corpus.direction import warn_if_reversed
+from keras_transformer.corpus.options import CorpusOptions
 from keras_transformer.files import local_path
-from keras_transformer.formats.lines import clean, read_lines
+from keras_transformer.lines import clean, read_lines
 
 logger = logging.getLogger(__name__)
 
@@ -26,8 +26,8 @@ def command(folder: Path, common: int | None, max_lines: int, **options: Any) ->
 
     With --source alone, it learns from the translator's own output.
     """
-    from keras_transformer.experiment.shortlist import learn_shortlist
-    from keras_transformer.translation.storage import add_aid, check_finished
+    from keras_transformer.storage.translator_folder import add_speed_up, check_finished
+    from keras_transformer.translation.shortlist.learning import learn_shortlist
 
     check_finished(folder)
     inputs = take_corpus_options(options)
@@ -41,7 +41,7 @@ def command(folder: Path, common: int | None, max_lines: int, **options: Any) ->
     if len(first) > max_lines:
         logger.warning(f"It learns from the first {max_lines:,} lines only. --max-lines raises that.")
     learnt = learn_shortlist(translator, *list(zip(*first[:max_lines], strict=True)) or [()], common=common)
-    add_aid(folder, "shortlist", learnt.arrays)
+    add_speed_up(folder, "shortlist", learnt.arrays)
     click.echo(
         f"{len(learnt.arrays['common']):,} common pieces of {translator.target_tokenizer.vocab_size:,}, with those "
         f"that each source suggests, cover {learnt.coverage:.1%} of the held-out translations."

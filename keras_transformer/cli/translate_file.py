@@ -13,7 +13,7 @@ from keras_transformer.cli.flags import (
     load_translator,
     translator_folders,
 )
-from keras_transformer.experiment.inputs import CorpusOptions
+from keras_transformer.corpus.options import CorpusOptions
 
 
 @click.command("translate-file", cls=Command)
@@ -36,7 +36,7 @@ def command(
 
     Plain text, Markdown, HTML, SRT, WebVTT, PO, XLIFF and JSON.
     """
-    from keras_transformer.translation.documents import check_paths  # its parsers would slow --help
+    from keras_transformer.documents.translate_file import check_paths  # its parsers would slow --help
 
     check_paths(source, destination)
     translator = load_translator(folders, options)

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from keras_transformer.decoding.step import IMPOSSIBLE, Decoded, Step, loop, run_step, take
 from keras_transformer.decoding.top_k import top_k as highest
-from keras_transformer.text.special_ids import END, START
+from keras_transformer.special_ids import END, START
 
 TINY = 1e-30  # float32 takes much less for 0
 

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 Step: TypeAlias = Callable[[tf.Tensor, tf.Tensor, Any], tuple[Any, Any]]
 IMPOSSIBLE = float("-inf")
+NO_SCORE = -1e9  # JSON has no infinity
 
 
 class Shared(NamedTuple):

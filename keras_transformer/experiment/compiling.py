@@ -10,12 +10,12 @@ from keras_transformer.errors import InputError
 from keras_transformer.experiment.preparation import Plan
 from keras_transformer.experiment.settings import Settings
 from keras_transformer.model import Transformer
+from keras_transformer.storage.model_copy import blank_copy
 from keras_transformer.training.adapters import add_adapters, freeze
 from keras_transformer.training.loss import MaskedCrossentropy
 from keras_transformer.training.metrics import MaskedAccuracy, Perplexity
 from keras_transformer.training.schedules import LinearSchedule, WarmupSchedule
 from keras_transformer.training.weights import copy_weights
-from keras_transformer.translation.copies import blank_copy
 
 BETA_2, EPSILON = 0.98, 1e-9  # section 5.3
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import keras
 
-from keras_transformer.data.kept import keep
+from keras_transformer.batching.store_cache import keep
 from keras_transformer.errors import InputError
 from keras_transformer.experiment.folder import BEST, Author, RunFolder
 from keras_transformer.experiment.monitor import Monitor, Record

@@ -10,17 +10,17 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from keras_transformer.decoding_options import HANDLING
 from keras_transformer.errors import InputError
 from keras_transformer.experiment import presets
 from keras_transformer.experiment.settings import Recipe, Settings
 from keras_transformer.experiment.texts import ValidationSet
 from keras_transformer.files import local_path, write_bytes
-from keras_transformer.text.tokenizer import Tokenizer
+from keras_transformer.storage import translator_folder
+from keras_transformer.storage.translator_folder import CHECKPOINTS, MANIFEST, Stored
+from keras_transformer.tokenizer.tokenizer import Tokenizer
 from keras_transformer.training.checkpoints import Checkpoints
 from keras_transformer.training.resume import refuse_changes
-from keras_transformer.translation import storage
-from keras_transformer.translation.options import HANDLING
-from keras_transformer.translation.storage import CHECKPOINTS, MANIFEST, Stored
 
 logger = logging.getLogger(__name__)
 
@@ -86,11 +86,11 @@ class RunFolder:
     def tokenizers(self) -> tuple[Tokenizer, Tokenizer] | None:
         """Those that the checkpoints were trained with. Another SentencePiece might learn other pieces."""
         stored = self.checkpoints.paths() and (self.checkpoints.folder / MANIFEST).is_file()
-        return storage.load_tokenizers(self.checkpoints.folder) if stored else None
+        return translator_folder.load_tokenizers(self.checkpoints.folder) if stored else None
 
     def begin(self, recipe: Recipe, stored: Stored) -> None:
         """Before the first step, write all but the weights, so that each checkpoint can be opened as a translator."""
-        storage.save(self.checkpoints.folder, stored, with_weights=False)
+        translator_folder.save(self.checkpoints.folder, stored, with_weights=False)
         path = self.path / SETTINGS
         if not (self.checkpoints.paths() and path.exists() and Recipe.read(path, {}).to_toml() == recipe.to_toml()):
             write_bytes(path, recipe.to_toml())  # only then, as a user may have added comments
@@ -105,7 +105,7 @@ class RunFolder:
 
     def author(self, signer: str, place: str = "") -> Author:
         folder = self.path / place
-        signed = storage.signed_by(folder, signer) if (folder / MANIFEST).exists() else True
+        signed = translator_folder.signed_by(folder, signer) if (folder / MANIFEST).exists() else True
         return {True: Author.THIS_RUN, False: Author.OTHER, None: Author.UNKNOWN}[signed]
 
     def best(self, signer: str) -> Stored:
@@ -113,7 +113,7 @@ class RunFolder:
             raise InputError(
                 f"The run's best weights are no longer in {self.path / BEST}, so it delivers nothing. Put them back."
             )
-        return storage.load(self.path / BEST)
+        return translator_folder.load(self.path / BEST)
 
     def save(self, stored: Stored, signer: str, place: str = "") -> None:
         if not self.writes:
@@ -121,9 +121,9 @@ class RunFolder:
         folder = self.path / place
         if self.author(signer, place) is not Author.THIS_RUN:
             aside = next(path for n in count(1) if not (path := self.path / f"earlier-{n}").exists())
-            storage.move(folder, aside)
+            translator_folder.move(folder, aside)
             logger.warning(f"The translator that was in {folder} may not be this run's, so it is kept in {aside}.")
-        storage.save(folder, stored, signer=signer)
+        translator_folder.save(folder, stored, signer=signer)
 
     def _refuse_others_files(self) -> None:
         state: Any = self.checkpoints.latest_state()
@@ -139,7 +139,7 @@ class RunFolder:
             for path in (self.path / name for name in self._own_names):
                 if path.exists():
                     raise InputError(f"A run writes {path}, but that file is not a run's. Move it, or use a new --out.")
-        elif state is None and storage.has_weights(self.checkpoints.folder):
+        elif state is None and translator_folder.has_weights(self.checkpoints.folder):
             raise InputError(f"{self.checkpoints.folder} holds a translator. Move it, or use a new --out.")
 
     def _cannot_extend(self, begun: Settings, settings: Settings) -> InputError:

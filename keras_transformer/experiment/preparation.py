@@ -8,16 +8,14 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from keras_transformer.batching.dataset import STATIC_ROW_MULTIPLE, Batches
 from keras_transformer.config import TransformerConfig
-from keras_transformer.data.batching import STATIC_ROW_MULTIPLE, Batches
-from keras_transformer.data.corpus import Corpus
-from keras_transformer.data.position import BatchDataset
+from keras_transformer.corpus.corpus import Corpus
+from keras_transformer.decoding_options import DecodingOptions
 from keras_transformer.errors import InputError
 from keras_transformer.experiment import presets
-from keras_transformer.experiment.briefing import describe_epoch
+from keras_transformer.experiment.corpus_summary import describe_epoch
 from keras_transformer.experiment.folder import RunFolder
-from keras_transformer.experiment.handling import handling_for
-from keras_transformer.experiment.reading import Reading
 from keras_transformer.experiment.settings import MODEL_FIELDS, Recipe, Settings
 from keras_transformer.experiment.texts import (
     Text,
@@ -28,16 +26,18 @@ from keras_transformer.experiment.texts import (
     validation_sets,
 )
 from keras_transformer.experiment.tokenization import Tokenized, tokenize
+from keras_transformer.experiment.training_pairs import TrainingPairs
 from keras_transformer.files import local_path
-from keras_transformer.formats.direction import Languages
+from keras_transformer.handling.defaults import handling_for
+from keras_transformer.languages import Languages
 from keras_transformer.model import Transformer
-from keras_transformer.text.tokenizer import Tokenizer
+from keras_transformer.storage import translator_folder
+from keras_transformer.storage.translator_folder import Stored
+from keras_transformer.storage.weight_files import FREE_TO_EDIT
+from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.training.data_position import BatchDataset
 from keras_transformer.training.resume import updates_in
 from keras_transformer.training.strategies import on_remote_tpu, on_tpu
-from keras_transformer.translation import storage
-from keras_transformer.translation.options import DecodingOptions
-from keras_transformer.translation.storage import Stored
-from keras_transformer.translation.weight_files import FREE_TO_EDIT
 
 HANDLING_PAIRS = 4000
 
@@ -97,7 +97,7 @@ class Plan(NamedTuple):
 
 def read_inputs(recipe: Recipe, corpus: Corpus | None, validation: Corpus | None) -> Inputs:
     texts, init_from = open_texts(recipe.settings, corpus, validation), recipe.settings.init_from
-    inputs = Inputs(texts, storage.load(local_path(init_from)) if init_from else None)
+    inputs = Inputs(texts, translator_folder.load(local_path(init_from)) if init_from else None)
     if texts[0].validation and texts[0].tag not in (inputs.tags or [""]):
         raise InputError(
             "The validation text must have a tag that the model trains with. Give it with --tag, or name the text "
@@ -114,8 +114,8 @@ def make_plan(recipe: Recipe, inputs: Inputs, folder: RunFolder, strategy: tf.di
     parent = inputs.parent.model if inputs.parent else None
     settings = presets.with_preset(recipe.settings, parent.config.d_model if parent else 0)
     max_length, static = _max_length(settings, recipe.model, parent), settings.xla or on_tpu(strategy)
-    reading = Reading(inputs.texts, settings.seed)
-    tokenized = tokenize(settings, reading, inputs.parent, folder, max_length, static)
+    training_pairs = TrainingPairs(inputs.texts, settings.seed)
+    tokenized = tokenize(settings, training_pairs, inputs.parent, folder, max_length, static)
     settings, store = presets.fill(settings, batch_tokens=tokenized.batch_tokens), tokenized.store
     row_multiple = math.lcm(STATIC_ROW_MULTIPLE, strategy.num_replicas_in_sync) if static else None
     batches = Batches(
@@ -132,7 +132,7 @@ def make_plan(recipe: Recipe, inputs: Inputs, folder: RunFolder, strategy: tf.di
     resolved = Recipe(
         presets.with_rate(settings, config.d_model, total_steps, weight),
         {field.name: getattr(config, field.name) for field in MODEL_FIELDS},
-        _decoding(recipe.decoding, inputs.parent, reading, folder),
+        _decoding(recipe.decoding, inputs.parent, training_pairs, folder),
     )
     validation = validation_sets(inputs.texts, tokenized.findings.held_out)
     fixed = {
@@ -144,13 +144,15 @@ def make_plan(recipe: Recipe, inputs: Inputs, folder: RunFolder, strategy: tf.di
     return Plan(resolved, inputs, config, tokenized, dataset, validation, max_length, total_batches, total_steps, fixed)
 
 
-def _decoding(chosen: dict[str, Any], parent: Stored | None, reading: Reading, folder: RunFolder) -> dict[str, Any]:
+def _decoding(
+    chosen: dict[str, Any], parent: Stored | None, training_pairs: TrainingPairs, folder: RunFolder
+) -> dict[str, Any]:
     """The user's choices, over the parent's options, or else over the text handling that suits a new run's text."""
     if parent:
         return vars(parent.options.with_changes(**chosen))
     if folder.has_begun:
         return chosen
-    return {**handling_for(list(chain.from_iterable(reading.sample(HANDLING_PAIRS)))), **chosen}
+    return {**handling_for(list(chain.from_iterable(training_pairs.sample(HANDLING_PAIRS)))), **chosen}
 
 
 def _max_length(settings: Settings, overrides: dict[str, Any], parent: Transformer | None) -> int:

@@ -9,13 +9,13 @@ from typing import Any, Self
 import tomli_w
 
 from keras_transformer.config import PRESETS, TransformerConfig
+from keras_transformer.decoding_options import DecodingOptions
 from keras_transformer.errors import InputError
-from keras_transformer.experiment.parts import IN_PYTHON, Part, as_declared
-from keras_transformer.formats.lines import read_lines
+from keras_transformer.evaluation.scores import TOKENIZERS
+from keras_transformer.experiment.corpus_settings import IN_PYTHON, CorpusSettings, as_declared
+from keras_transformer.lines import read_lines
 from keras_transformer.options import check_names, field_names, option
 from keras_transformer.training import STRATEGIES
-from keras_transformer.translation.evaluation import TOKENIZERS
-from keras_transformer.translation.options import DecodingOptions
 
 PRECISIONS = ("float32", "mixed_float16", "mixed_bfloat16")
 PARTS = ("encoder", "decoder", "embeddings")
@@ -32,7 +32,7 @@ ALTERNATIVES = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(Part):
+class Settings(CorpusSettings):
     """None leaves a choice to the preset."""
 
     mix: tuple[dict[str, Any], ...] = option(

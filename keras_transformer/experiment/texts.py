@@ -9,10 +9,10 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
-from keras_transformer.data.corpus import Corpus, Pair
-from keras_transformer.data.spool import Spool
+from keras_transformer.corpus.corpus import Corpus, Pair
+from keras_transformer.corpus.spool import Spool
 from keras_transformer.errors import InputError
-from keras_transformer.experiment.parts import MAX_VALIDATION_PAIRS, Part
+from keras_transformer.experiment.corpus_settings import MAX_VALIDATION_PAIRS, CorpusSettings
 from keras_transformer.experiment.settings import Settings
 from keras_transformer.options import field_names
 
@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class Text:
-    part: Part
+    part: CorpusSettings
     corpus: Corpus | None  # None for validation text that belongs to no one corpus
     validation: Corpus | None
 
@@ -42,7 +42,11 @@ class Text:
         """It changes if the pairs might. Named files are only hashed, but any other corpus must be read."""
         paths = [*self.part.source, *self.part.target, *filter(None, [self.part.table])]
         content = list(map(_file_digest, paths)) if paths and all(map(os.path.isfile, paths)) else self.spool.digest
-        return [[getattr(self.part, name) for name in field_names(Part)], content, digest_of(self.validation or ())]
+        return [
+            [getattr(self.part, name) for name in field_names(CorpusSettings)],
+            content,
+            digest_of(self.validation or ()),
+        ]
 
 
 class ValidationSet(NamedTuple):
@@ -96,7 +100,7 @@ def _file_digest(path: str) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _opened(part: Part, *given: Any, optional: bool = False) -> Text:
+def _opened(part: CorpusSettings, *given: Any, optional: bool = False) -> Text:
     corpus, validation = (each if isinstance(each, Corpus | None) else Corpus.from_pairs(each) for each in given)
     if corpus and part.names_text:
         raise InputError("Name the text in one way: corpus, source with target, table, or dataset.")

@@ -7,20 +7,20 @@ from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
-from keras_transformer.data.batching import bucket_plan
-from keras_transformer.data.corpus import Pair
-from keras_transformer.data.kept import kept
-from keras_transformer.data.store import PairStore
+from keras_transformer.batching.dataset import bucket_plan
+from keras_transformer.batching.store import PairStore
+from keras_transformer.batching.store_cache import kept
+from keras_transformer.corpus.corpus import Pair
 from keras_transformer.experiment import presets
-from keras_transformer.experiment.briefing import describe_texts
+from keras_transformer.experiment.corpus_summary import describe_texts
 from keras_transformer.experiment.folder import RunFolder
-from keras_transformer.experiment.reading import Findings, Reading
 from keras_transformer.experiment.settings import Settings
 from keras_transformer.experiment.texts import with_plain_spaces
+from keras_transformer.experiment.training_pairs import Findings, TrainingPairs
 from keras_transformer.files import local_path
-from keras_transformer.text.tokenizer import Tokenizer
-from keras_transformer.translation import storage
-from keras_transformer.translation.storage import Stored
+from keras_transformer.storage import translator_folder
+from keras_transformer.storage.translator_folder import Stored
+from keras_transformer.tokenizer.tokenizer import Tokenizer
 
 logger = logging.getLogger(__name__)
 
@@ -34,9 +34,14 @@ class Tokenized(NamedTuple):
 
 
 def tokenize(
-    settings: Settings, reading: Reading, parent: Stored | None, folder: RunFolder, max_length: int, static: bool
+    settings: Settings,
+    training_pairs: TrainingPairs,
+    parent: Stored | None,
+    folder: RunFolder,
+    max_length: int,
+    static: bool,
 ) -> Tokenized:
-    fingerprints = [text.fingerprint() for text in reading.texts]
+    fingerprints = [text.fingerprint() for text in training_pairs.texts]
 
     def key(tokenizers: tuple[Tokenizer, Tokenizer], batch_tokens: int) -> str:
         recipe = json.dumps([fingerprints, settings.seed, max_length, batch_tokens, static]).encode()
@@ -45,14 +50,16 @@ def tokenize(
     given, batch_tokens = _given_tokenizers(settings, parent, folder), settings.batch_tokens
     if given and batch_tokens and (found := kept(folder.tokenized, key(given, batch_tokens))):
         logger.info(f"The text is unchanged, so its tokenized pairs come from {folder.tokenized}.")
-        describe_texts(reading.texts, findings := Findings(*found[1]), parent)
+        describe_texts(training_pairs.texts, findings := Findings(*found[1]), parent)
         return Tokenized(given, batch_tokens, found[0], findings, None)
 
-    describe_texts(reading.texts, findings := reading.findings(), parent)
-    batch_tokens = batch_tokens or presets.batch_tokens(settings, reading.target_bytes())
-    tokenizers = given or _learnt_tokenizers(settings, reading, earlier=bool(folder.checkpoints.paths()))
+    describe_texts(training_pairs.texts, findings := training_pairs.findings(), parent)
+    batch_tokens = batch_tokens or presets.batch_tokens(settings, training_pairs.target_bytes())
+    tokenizers = given or _learnt_tokenizers(settings, training_pairs, earlier=bool(folder.checkpoints.paths()))
     plan = bucket_plan(batch_tokens, static)
-    store = PairStore.of(reading.corpora(), tokenizers, max_length, plan, weights=reading.weights, by_word=not given)
+    store = PairStore.of(
+        training_pairs.corpora(), tokenizers, max_length, plan, weights=training_pairs.weights, by_word=not given
+    )
     return Tokenized(tokenizers, batch_tokens, store, findings, key(tokenizers, batch_tokens))
 
 
@@ -62,14 +69,14 @@ def _given_tokenizers(
     if parent:
         return parent.tokenizer, parent.target_tokenizer
     if settings.tokenizer_from:
-        return storage.load_tokenizers(local_path(settings.tokenizer_from))
+        return translator_folder.load_tokenizers(local_path(settings.tokenizer_from))
     return folder.tokenizers()
 
 
-def _learnt_tokenizers(settings: Settings, reading: Reading, earlier: bool) -> tuple[Tokenizer, Tokenizer]:
+def _learnt_tokenizers(settings: Settings, training_pairs: TrainingPairs, earlier: bool) -> tuple[Tokenizer, Tokenizer]:
     """An `earlier` release's run has checkpoints but no tokenizer, so it must learn the very same one again."""
     logger.info("Learning the vocabulary.")
-    pairs = reading.for_vocabulary()
+    pairs = training_pairs.for_vocabulary()
     learn = partial(Tokenizer.train, vocab_size=settings.vocab_size, no_break_spaces=not earlier)
 
     def text() -> Iterable[Pair]:

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from keras_transformer.data.corpus import Corpus
+from keras_transformer.corpus.corpus import Corpus
 from keras_transformer.experiment.compiling import compiled_model
-from keras_transformer.experiment.delivery import deliver
+from keras_transformer.experiment.final_model import save_final_model
 from keras_transformer.experiment.fitting import fit
 from keras_transformer.experiment.folder import RunFolder
 from keras_transformer.experiment.preparation import make_plan, read_inputs
@@ -51,4 +51,4 @@ def run(recipe: Recipe, corpus: Corpus | None = None, valid_corpus: Corpus | Non
             plan = make_plan(folder.continued(recipe), inputs, folder, strategy)  # tokenizer, batches, sizes, rate
             model = compiled_model(plan, layers, strategy)
             outcome = fit(model, plan, folder)  # with checkpoints, logs and validation
-            return deliver(model, plan, outcome, folder)  # the last, averaged or best weights
+            return save_final_model(model, plan, outcome, folder)  # the last, averaged or best weights

@@ -5,18 +5,18 @@ from collections.abc import Mapping
 from statistics import fmean
 from typing import Any
 
-from keras_transformer.data.batching import make_dataset
-from keras_transformer.data.corpus import Corpus
+from keras_transformer.batching.dataset import make_dataset
+from keras_transformer.corpus.corpus import Corpus
+from keras_transformer.decoding_options import NO_HANDLING
+from keras_transformer.evaluation.scores import evaluate_outputs, tokenizer_for, too_short_for_bleu
 from keras_transformer.experiment.preparation import Plan
-from keras_transformer.experiment.reading import with_tag
 from keras_transformer.experiment.settings import Settings
 from keras_transformer.experiment.texts import ValidationSet
+from keras_transformer.experiment.training_pairs import with_tag
 from keras_transformer.model import Transformer
+from keras_transformer.storage.model_copy import blank_copy
 from keras_transformer.training.loss import MaskedCrossentropy
 from keras_transformer.training.metrics import MaskedAccuracy, Perplexity
-from keras_transformer.translation.copies import blank_copy
-from keras_transformer.translation.evaluation import evaluate_outputs, tokenizer_for, too_short_for_bleu
-from keras_transformer.translation.options import NO_HANDLING
 from keras_transformer.translation.translator import Translator
 
 logger = logging.getLogger(__name__)
@@ -36,13 +36,13 @@ class Validation:
         # The sources bring their own tags, so that one graph serves every set.
         quick = stored._replace(options=stored.options.with_changes(**QUICK_DECODING), tags=())
         self.translator, self.best_by = Translator._from_stored(quick), plan.settings.best_by
-        self.exams = {each.name: _Exam(each, plan) for each in plan.validation}
+        self.scored_sets = {each.name: _ScoredSet(each, plan) for each in plan.validation}
         metrics = [MaskedAccuracy("accuracy"), Perplexity()]
         self.translator.model.compile(None, MaskedCrossentropy(plan.settings.label_smoothing), metrics=metrics)
 
     def scores(self) -> dict[str, float]:
         """Of the weights that `translator` has now: the means over the sets, and of several, each one's `best_by`."""
-        by_set = {name: exam.scores(self.translator) for name, exam in self.exams.items()}
+        by_set = {name: each.scores(self.translator) for name, each in self.scored_sets.items()}
         first, *others = by_set.values()
         means = {f"val_{metric}": fmean(each[metric] for each in by_set.values()) for metric in first}
         return means | {self._column(name): each[str(self.best_by)] for name, each in by_set.items() if others}
@@ -51,8 +51,8 @@ class Validation:
         text = f"loss {scores['val_loss']:.3f}, BLEU {scores['val_bleu']:.2f}, chrF {scores['val_chrf']:.2f}"
         if self.best_by == "exact_match":
             text += f", exact match {scores['val_exact_match']:.1f}%"
-        if len(self.exams) > 1:
-            each = ", ".join(f"{name}: {scores[self._column(name)]:.2f}" for name in self.exams)
+        if len(self.scored_sets) > 1:
+            each = ", ".join(f"{name}: {scores[self._column(name)]:.2f}" for name in self.scored_sets)
             text += f", as means. {self.best_by} of {each}"
         return text
 
@@ -60,7 +60,7 @@ class Validation:
         return f"val_{self.best_by}_{name}"
 
 
-class _Exam:
+class _ScoredSet:
     def __init__(self, text: ValidationSet, plan: Plan) -> None:
         pairs, settings = list(with_tag(text.tag, text.pairs)), plan.settings
         self.dataset = make_dataset(

@@ -145,7 +145,7 @@ class ExactTraining(keras_private.BuildsFromShapes, _Model):
             if ON_TENSORFLOW:
                 self.test_function: Any = traced_once(self, self.test_step) or self.test_function
 
-    def _network_behind_call(self) -> Any:
+    def _forward_pass_behind_call(self) -> Any:
         """If `call` is a Transformer's forward pass and no more, its `Network`, which the fast step takes apart."""
         return None
 

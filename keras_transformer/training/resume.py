@@ -17,13 +17,13 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_transformer.data.position import batches_behind
 from keras_transformer.errors import InputError
 from keras_transformer.files import PathLike
 from keras_transformer.layers.checks import check_sizes
 from keras_transformer.layers.names import named_layers, named_variables, named_weights, numbered
 from keras_transformer.layers.subclasses import is_stock
 from keras_transformer.training.checkpoints import Checkpoints
+from keras_transformer.training.data_position import batches_behind
 from keras_transformer.training.keras_private import inner
 from keras_transformer.training.strategies import gatherer, is_chief
 from keras_transformer.training.updates import Updates

@@ -8,9 +8,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from keras_transformer.lanes import on_cpu
 from keras_transformer.training.cpu import allocator
 from keras_transformer.training.cpu.choice import Choice
-from keras_transformer.training.cpu.lanes import on_cpu
 from keras_transformer.training.gradients import Accumulator, apply_weighted, own_dropout_masks
 from keras_transformer.training.recompute import recomputing
 from keras_transformer.training.steps import run_batch, step_logs

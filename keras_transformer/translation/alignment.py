@@ -1,22 +1,15 @@
 """Which word of a source each word of its translation comes from, by cross-attention."""
 
-from typing import NamedTuple
-
 import tensorflow as tf
 
-from keras_transformer.data.framing import frame_target
-from keras_transformer.text.strings import contains
-from keras_transformer.text.tokenizer import Tokenizer
-from keras_transformer.text.words import SPACES, units
+from keras_transformer.batching.framing import frame_target
+from keras_transformer.handling.markup import Alignment
+from keras_transformer.handling.strings import contains
+from keras_transformer.handling.words import SPACES, units
+from keras_transformer.tokenizer.tokenizer import Tokenizer
 from keras_transformer.translation.graph import TextGraph
 
 SHARPNESS = 3.0
-
-
-class Alignment(NamedTuple):
-    source_units: tf.Tensor
-    units: tf.Tensor
-    links: tf.Tensor  # [units, source units]: a row sums to 1, or to 0 for spaces
 
 
 def align(graph: TextGraph, source: tf.Tensor, target: tf.Tensor) -> Alignment:

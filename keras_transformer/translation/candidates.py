@@ -8,17 +8,18 @@ import numpy as np
 import tensorflow as tf
 
 from keras_transformer.decoding import Decoded, expected_chrf
+from keras_transformer.decoding.step import NO_SCORE
+from keras_transformer.decoding_options import WINDOW, DecodingOptions
 from keras_transformer.errors import InputError, TextError
+from keras_transformer.handling.glossary import Terms
+from keras_transformer.handling.postprocessing import Joined
+from keras_transformer.handling.preprocessing import ModelInput
+from keras_transformer.handling.sentences import Sentences
 from keras_transformer.progress import is_watched
-from keras_transformer.text.sentences import Sentences
-from keras_transformer.text.terms import Terms
-from keras_transformer.translation.graph import NO_SCORE, Translations
+from keras_transformer.translation.graph import Translations
 from keras_transformer.translation.inputs import too_long, warn_of_unspelt
-from keras_transformer.translation.options import WINDOW, DecodingOptions
 from keras_transformer.translation.pipeline import Pipeline, Request
-from keras_transformer.translation.reading import Reading
 from keras_transformer.translation.results import Hypothesis, Link
-from keras_transformer.translation.writing import Joined
 
 WATCHED_WINDOW = 128  # so that a bar moves
 WINDOW_BYTES = 2**18
@@ -60,14 +61,14 @@ class Search:
         return self._hypotheses(self.pipeline.search(texts, self._request(rows, [0] * len(rows))), texts, rows)
 
     def _handled(self, texts: tf.Tensor, rows: list[int], size: int) -> list[list[Hypothesis]]:
-        parts, reading = self.pipeline.read(texts, self.terms)
-        owners, copied = [rows[index] for index in parts.rows.numpy()], reading.copied.numpy()
+        parts, inputs = self.pipeline.read(texts, self.terms)
+        owners, copied = [rows[index] for index in parts.rows.numpy()], inputs.copied.numpy()
         groups = [list(group) for _, group in groupby(range(len(owners)), owners.__getitem__)]
         earlier = [count for group in groups for count in accumulate((not copied[at] for at in group[:-1]), initial=0)]
         request, each = self._request(owners, earlier), dict[int, list[Hypothesis]]()
-        self._note_unspelt(reading.text, owners)
-        for window in _windows(reading.text.numpy(), size):
-            own = Reading(*(tf.gather(field, window) for field in reading))
+        self._note_unspelt(inputs.text, owners)
+        for window in _windows(inputs.text.numpy(), size):
+            own = ModelInput(*(tf.gather(field, window) for field in inputs))
             found = self.pipeline.translate(own, request.of_rows(window))
             each.update(zip(window, self._hypotheses(found, own.source, [owners[at] for at in window]), strict=True))
         return self._joined(parts, [each[at] for at in range(len(owners))], groups)

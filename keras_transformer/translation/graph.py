@@ -8,26 +8,24 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from keras_transformer import decoding
-from keras_transformer.data.framing import frame_source, frame_target
+from keras_transformer.batching.framing import frame_source, frame_target
 from keras_transformer.decoding import Decoded
-from keras_transformer.decoding.step import Step, pad_last
+from keras_transformer.decoding.step import NO_SCORE, Step, pad_last
+from keras_transformer.decoding_options import EXTRA_LENGTH, DecodingOptions, SpeedUps
+from keras_transformer.lanes import decoding_lanes, rows_in_lanes
 from keras_transformer.model import Transformer
-from keras_transformer.text.special_ids import PAD, START
-from keras_transformer.text.tags import tagged
-from keras_transformer.text.tokenizer import Tokenizer
-from keras_transformer.training.cpu.lanes import decoding_lanes, rows_in_lanes
-from keras_transformer.translation.drafter import Drafter, can_check_drafts, suits_drafts
-from keras_transformer.translation.lean import Prepared, passes_of, prepare
-from keras_transformer.translation.options import Aids, DecodingOptions
-from keras_transformer.translation.shortlist import Shortlist
+from keras_transformer.special_ids import PAD, START
+from keras_transformer.tokenizer.tags import tagged
+from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.translation.drafts.drafter import Drafter, can_check_drafts, suits_drafts
+from keras_transformer.translation.fused_step import Prepared, cached_decoder, prepare
+from keras_transformer.translation.shortlist.scoring import Shortlist
 from keras_transformer.translation.steps import after_prompt, can_use_cache, uncached_step
 
-EXTRA_LENGTH = 50  # an output may be this much longer than its source (section 6.1)
 PHRASE_BEAMS = 4  # more beams, for the hypotheses that are ahead with their phrases
 SLICE_TOKENS = 2048  # bounds memory, whatever a request holds
 MOST_SLOTS = 2**23  # for the pieces of all hypotheses in one call from Python
 _TEXTS = tf.TensorSpec([None], tf.string)
-NO_SCORE = -1e9  # JSON has no infinity
 
 
 class Translations(NamedTuple):
@@ -45,7 +43,7 @@ class TextGraph:
         tokenizer: Tokenizer,
         target_tokenizer: Tokenizer,
         options: DecodingOptions,
-        aids: Aids | None = None,
+        aids: SpeedUps | None = None,
         prepared: Sequence[Prepared] = (),  # an export stores them, as its weights never change
     ) -> None:
         self.models, self.tokenizer, self.target_tokenizer, self.options = models, tokenizer, target_tokenizer, options
@@ -127,20 +125,20 @@ class TextGraph:
             source = self.frame(tf.gather(sources, rows))
             streams = randomness and (randomness[0], tf.gather(randomness[1], rows))
             wanted = None if phrases is None else tf.gather(phrases, rows).to_tensor(PAD)
-            passes = [
-                passes_of(model, each, projection, source) if cached else None
+            decoders = [
+                cached_decoder(model, each, projection, source) if cached else None
                 for model, each, projection, cached in zip(
                     self.models, prepared, projections, self._cached, strict=True
                 )
             ]
             members = [
                 (each.step, each.first_state) if each else uncached_step(model, source)
-                for model, each in zip(self.models, passes, strict=True)
+                for model, each in zip(self.models, decoders, strict=True)
             ]
             step, state = decoding.ensemble(*zip(*members, strict=True)) if len(members) > 1 else members[0]
             *prompt, start = [START, *self.target_tokenizer.target_prefix]
             step, state = after_prompt(step, state, prompt, tf.size(rows))
-            free = passes[0] if prefix is None and wanted is None else None  # those may hold any piece
+            free = decoders[0] if prefix is None and wanted is None else None  # those may hold any piece
             columns = self.shortlist.columns(source, projections[0]) if self.shortlist and free else None
 
             def plain() -> Decoded:

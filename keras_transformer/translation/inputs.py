@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable
 
 import tensorflow as tf
 
+from keras_transformer.decoding_options import DecodingOptions
 from keras_transformer.errors import InputError, TextError, as_strings, listed
-from keras_transformer.text import spans
-from keras_transformer.text.tokenizer import Tokenizer
-from keras_transformer.text.vocabulary import UNKNOWN_SIGN
-from keras_transformer.translation.options import DecodingOptions
+from keras_transformer.handling import spans
+from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.tokenizer.vocabulary import UNKNOWN_SIGN
 
 logger = logging.getLogger(__name__)
 

@@ -11,20 +11,21 @@ from typing import Any, NamedTuple, Self
 import tensorflow as tf
 
 from keras_transformer.decoding import Decoded
-from keras_transformer.decoding.step import pad_last
-from keras_transformer.text import sentences, spans, terms
-from keras_transformer.text.sentences import Sentences
-from keras_transformer.text.strings import Parts, indexes, update_rows
-from keras_transformer.text.terms import Terms
-from keras_transformer.translation import writing
+from keras_transformer.decoding.step import NO_SCORE, pad_last
+from keras_transformer.handling import glossary, postprocessing, sentences, spans
+from keras_transformer.handling.glossary import Terms
+from keras_transformer.handling.postprocessing import Joined
+from keras_transformer.handling.preprocessing import ModelInput, Preprocessor
+from keras_transformer.handling.sentences import Sentences
+from keras_transformer.handling.strings import Parts, indexes, update_rows
 from keras_transformer.translation.alignment import align
-from keras_transformer.translation.graph import NO_SCORE, TextGraph, Translations
-from keras_transformer.translation.reading import Reader, Reading
-from keras_transformer.translation.writing import Joined
+from keras_transformer.translation.graph import TextGraph, Translations
 
 TEXT, TEXTS, OUTPUTS = (tf.TensorSpec([None] * rank, tf.string) for rank in range(3))
 FLAGS, OUTPUT_FLAGS = (tf.TensorSpec([None] * rank, tf.bool) for rank in (1, 2))
-READING = Reading(*(FLAGS if name in ("copied", "capitals", "too_long") else TEXTS for name in Reading._fields))
+MODEL_INPUT = ModelInput(
+    *(FLAGS if name in ("copied", "capitals", "too_long") else TEXTS for name in ModelInput._fields)
+)
 
 
 class Request(NamedTuple):
@@ -44,15 +45,15 @@ class Request(NamedTuple):
 class Pipeline:
     def __init__(self, graph: TextGraph) -> None:
         self.graph, self.options = graph, graph.options
-        reader = Reader(graph.tokenizer, graph.options, graph.max_pieces)
+        reader = Preprocessor(graph.tokenizer, graph.options, graph.max_pieces)
         self.are_plain = _traced(lambda texts: tf.reduce_all(reader.are_plain(texts)), TEXTS)
-        self.read = _traced(reader.read, TEXTS, terms.SPECS)
+        self.read = _traced(reader.read, TEXTS, glossary.SPECS)
         self.searches: dict[tuple[int, bool, bool], Any] = {}
         self.missing = _traced(_missing, OUTPUTS, TEXTS)
         self.align = _traced(partial(align, graph), TEXT, TEXT)
-        self.with_spans = _traced(partial(writing.with_spans, self.align), OUTPUTS, OUTPUT_FLAGS, READING)
+        self.with_spans = _traced(partial(postprocessing.with_spans, self.align), OUTPUTS, OUTPUT_FLAGS, MODEL_INPUT)
         parts = Sentences(TEXTS, TEXTS, tf.TensorSpec([None], tf.int32))
-        self.join = _traced(writing.join, parts, Joined(OUTPUTS, tf.TensorSpec([None, None]), OUTPUT_FLAGS))
+        self.join = _traced(postprocessing.join, parts, Joined(OUTPUTS, tf.TensorSpec([None, None]), OUTPUT_FLAGS))
         self.unspelt = _traced(graph.tokenizer.unspelt, TEXTS)
         self.count_sentences = _traced(sentences.count, TEXTS)
 
@@ -68,10 +69,10 @@ class Pipeline:
             return _outline(found), found.status == "ok", self.unspelt(texts)
 
         def handled() -> tuple[Joined, tf.Tensor, tf.Tensor]:
-            parts, reading = self.read(texts, known)
-            found, rows = self.translate(reading, request(reading.text)), Parts(parts.texts, parts.rows)
+            parts, inputs = self.read(texts, known)
+            found, rows = self.translate(inputs, request(inputs.text)), Parts(parts.texts, parts.rows)
             fits = rows.sum(found.status != "ok") == 0
-            return self.join(parts, _outline(found)), fits, rows.join(self.unspelt(reading.text))
+            return self.join(parts, _outline(found)), fits, rows.join(self.unspelt(inputs.text))
 
         if self.options.keep or self.options.glossary:
             joined, fits, unspelt = handled()
@@ -90,7 +91,7 @@ class Pipeline:
         count, forced, constrained = key = request.hypotheses, request.prefixes is not None, wanted is not None
 
         def search(texts: tf.Tensor, prefixes: tf.Tensor, wanted: tf.Tensor, *randomness: tf.Tensor) -> Translations:
-            phrases = terms.as_phrases(wanted, self.graph.target_tokenizer) if constrained else None
+            phrases = glossary.as_phrases(wanted, self.graph.target_tokenizer) if constrained else None
             found = self.graph.translate(texts, count, prefixes if forced else None, randomness, phrases)
             return found._replace(texts=spans.without_invented(found.texts)) if self.options.protect else found
 
@@ -100,29 +101,31 @@ class Pipeline:
         prefixes, wanted = (texts if each is None else each for each in (request.prefixes, wanted))
         return self.searches[key](texts, prefixes, wanted, request.seed, request.streams)
 
-    def translate(self, reading: Reading, request: Request) -> Translations:
+    def translate(self, inputs: ModelInput, request: Request) -> Translations:
         """Sentences, ready to be joined."""
-        found = self.search(tf.where(reading.too_long, "", reading.text), request)
-        status = tf.where(reading.too_long, "too_long", found.status)
-        wanted = tf.where(status == "ok", reading.wanted, "")
+        found = self.search(tf.where(inputs.too_long, "", inputs.text), request)
+        status = tf.where(inputs.too_long, "too_long", found.status)
+        wanted = tf.where(status == "ok", inputs.wanted, "")
         texts, decoded, _ = tf.cond(
-            tf.reduce_any(wanted != ""), lambda: self._with_wanted(found, wanted, reading, request), lambda: found
+            tf.reduce_any(wanted != ""), lambda: self._with_wanted(found, wanted, inputs, request), lambda: found
         )
-        has_spans = (reading.stood_for + reading.markup != "") & ~reading.copied & (status == "ok")
+        has_spans = (inputs.stood_for + inputs.markup != "") & ~inputs.copied & (status == "ok")
         written = tf.cond(
             tf.reduce_any(has_spans),
-            lambda: self.with_spans(texts, has_spans[:, None] & (decoded.scores > NO_SCORE), reading),
-            lambda: writing.in_source_case(texts, reading.capitals[:, None]),
+            lambda: self.with_spans(texts, has_spans[:, None] & (decoded.scores > NO_SCORE), inputs),
+            lambda: postprocessing.in_source_case(texts, inputs.capitals[:, None]),
         )
-        return Translations(tf.where(reading.copied[:, None], reading.copy[:, None], written), decoded, status)
+        return Translations(tf.where(inputs.copied[:, None], inputs.copy[:, None], written), decoded, status)
 
-    def _with_wanted(self, found: Translations, wanted: tf.Tensor, reading: Reading, request: Request) -> Translations:
+    def _with_wanted(
+        self, found: Translations, wanted: tf.Tensor, inputs: ModelInput, request: Request
+    ) -> Translations:
         """Outputs that hold their stand-ins and terms. A sentence whose best one does is not searched again."""
         lacks = self.missing(found.texts, wanted) != ""
         kept, rows = _without(found, lacks & ~lacks[:, :1]), indexes(lacks[:, 0])
 
         def again() -> Translations:
-            forced = self.search(tf.gather(reading.hinted, rows), request.of_rows(rows), tf.gather(wanted, rows))
+            forced = self.search(tf.gather(inputs.hinted, rows), request.of_rows(rows), tf.gather(wanted, rows))
             best = _with_rows(kept, rows, forced)
             # The last resort, where a length limit left no room: what is still missing goes at the end.
             return best._replace(texts=best.texts + self.missing(best.texts, wanted))
@@ -141,7 +144,7 @@ def _outline(found: Translations) -> Joined:
 
 def _missing(outputs: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:
     def of_rows(rows: tf.Tensor) -> tf.Tensor:
-        return tf.map_fn(lambda row: terms.missing(outputs[row], wanted[row]), rows, fn_output_signature=TEXTS)
+        return tf.map_fn(lambda row: glossary.missing(outputs[row], wanted[row]), rows, fn_output_signature=TEXTS)
 
     return update_rows(wanted != "", of_rows, tf.fill(tf.shape(outputs), ""))
 

@@ -60,29 +60,3 @@ class Attention(NamedTuple):
         keys = {"encoder": self.source, "decoder": ["<s>", *self.target[:-1]], "cross": self.source}
         check_names([kind], keys, "the kinds of attention")
         return self.source if kind == "encoder" else self.target, keys[kind], getattr(self, kind)
-
-
-@dataclass(frozen=True)
-class Origin:
-    """Where an imported translator's weights came from. Fine-tuning keeps it, as the licence still applies.
-
-    Attributes:
-        name: The Hugging Face name, or the local folder's.
-        revision: The commit on Hugging Face.
-        licence: As its model card states it.
-        source_language: As it was chosen on import.
-        target_language: As it was chosen on import.
-    """
-
-    name: str
-    revision: str | None
-    licence: str | None
-    source_language: str | None
-    target_language: str | None
-
-    def __str__(self) -> str:
-        terms = f"Its licence is {self.licence}" if self.licence else "It states no licence: ask its makers"
-        limit = ", which forbids commercial use" if "nc" in (self.licence or "").lower().split("-") else ""
-        return (
-            f"The weights are from {self.name}{f' at {self.revision[:12]}' if self.revision else ''}. {terms}{limit}."
-        )

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
 from keras_transformer.decoding.step import Shared, Step
@@ -12,11 +11,12 @@ from keras_transformer.layers import DecoderLayer, MultiHeadAttention
 from keras_transformer.layers.embedding import OutputProjection
 from keras_transformer.layers.subclasses import overrides
 from keras_transformer.model import Transformer
+from keras_transformer.storage.model_copy import logits_agree
 
 logger = logging.getLogger(__name__)
 
 
-class Passes(NamedTuple):
+class CachedDecoder(NamedTuple):
     """A decoder that has read its sources. One pass may take several new positions, as a check of a draft does."""
 
     first_state: Any  # the cache, and the memory
@@ -35,7 +35,7 @@ class Passes(NamedTuple):
         return tf.nest.map_structure(lambda heads: heads[:, :, :length], cache), memory
 
 
-def layer_passes(model: Transformer, projection: OutputProjection, source: tf.Tensor) -> Passes:
+def layered_decoder(model: Transformer, projection: OutputProjection, source: tf.Tensor) -> CachedDecoder:
     """Through the layers' own `step`."""
 
     def hidden(tokens: tf.Tensor, position: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
@@ -47,7 +47,7 @@ def layer_passes(model: Transformer, projection: OutputProjection, source: tf.Te
         return tf.reshape(rows, [-1, rows.shape[-1]]), (cache, memory)
 
     state = model.decoder.empty_cache(tf.shape(source)[0]), Shared(model.encode(source))
-    return Passes(state, hidden, projection, lambda: model.network.encode(source, training=False))
+    return CachedDecoder(state, hidden, projection, lambda: model.forward_pass.encode(source, training=False))
 
 
 def uncached_step(model: Transformer, source: tf.Tensor) -> tuple[Step, Any]:
@@ -91,17 +91,10 @@ def _overridden_call(model: Transformer) -> str | None:
 def _differing_steps(model: Transformer) -> str | None:
     with tf.init_scope():
         ids = tf.constant([[2, 1, 3, 1][: model.max_positions]])
-        passes = layer_passes(model, model.target_embedding.output_projection(), ids)
-        state, logits = passes.first_state, []
+        decoder = layered_decoder(model, model.target_embedding.output_projection(), ids)
+        state, logits = decoder.first_state, []
         for position in range(ids.shape[1]):
-            scores, state = passes.step(ids[:, position], position, state)
+            scores, state = decoder.step(ids[:, position], position, state)
             logits.append(scores)
         same = logits_agree(tf.stack(logits, axis=1), model((ids, ids), training=False), model.compute_dtype)
     return None if same else "the model's cached steps give other logits than its call"
-
-
-def logits_agree(left: tf.Tensor, right: tf.Tensor, dtype: str) -> bool:
-    """To within the rounding of `dtype`. GPUs round float32's products to 10 bits."""
-    first, second = (tf.cast(logits, tf.float32).numpy() for logits in (left, right))
-    tolerance = 0.05 if dtype != "float32" else 5e-3 if tf.config.list_logical_devices("GPU") else 1e-4
-    return bool(np.allclose(first, second, 0, tolerance * (1 + np.nanmax(np.abs(second), initial=0)), equal_nan=True))

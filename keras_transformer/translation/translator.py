@@ -3,29 +3,32 @@
 import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Self
 
 import keras
 import tensorflow as tf
 
-from keras_transformer.convert.export import export_model
-from keras_transformer.convert.pretrained import import_model
-from keras_transformer.data.framing import frame_target
+from keras_transformer.batching.framing import frame_target
+from keras_transformer.corpus.glossaries import read_terms
+from keras_transformer.decoding_options import ALL_HANDLING, NO_HANDLING, WINDOW, DecodingOptions
+from keras_transformer.documents.translate_file import translate_file
 from keras_transformer.errors import InputError, as_strings, listed
+from keras_transformer.evaluation.scores import Evaluation, References, checked_references, evaluate_outputs
+from keras_transformer.export.formats import export_model
 from keras_transformer.files import PathLike, local_path
-from keras_transformer.formats.terms import read_terms
+from keras_transformer.handling.glossary import Terms
 from keras_transformer.model import Transformer
+from keras_transformer.pretrained.importing import import_model
 from keras_transformer.progress import counting_lines
-from keras_transformer.text.special_ids import END
-from keras_transformer.text.terms import Terms
-from keras_transformer.text.tokenizer import Tokenizer
-from keras_transformer.translation import OWN_ENGINE, storage
+from keras_transformer.special_ids import END
+from keras_transformer.storage import translator_folder
+from keras_transformer.storage.origin import Origin
+from keras_transformer.tokenizer.tokenizer import Tokenizer
 from keras_transformer.translation.candidates import Search
-from keras_transformer.translation.documents import translate_file
-from keras_transformer.translation.engine import EnginePipeline, check_engine, refuse_options
-from keras_transformer.translation.evaluation import Evaluation, References, checked_references, evaluate_outputs
+from keras_transformer.translation.engines import OWN_ENGINE
+from keras_transformer.translation.engines.ctranslate2 import EnginePipeline, check_engine, refuse_options
 from keras_transformer.translation.graph import TextGraph
 from keras_transformer.translation.inputs import (
     check_count,
@@ -34,9 +37,9 @@ from keras_transformer.translation.inputs import (
     warn_of_paragraphs,
     warn_of_unspelt,
 )
-from keras_transformer.translation.options import ALL_HANDLING, NO_HANDLING, WINDOW, DecodingOptions
 from keras_transformer.translation.pipeline import Pipeline
-from keras_transformer.translation.results import Attention, Hypothesis, Origin
+from keras_transformer.translation.results import Attention, Hypothesis
+from keras_transformer.translation.signatures import servable
 
 logger = logging.getLogger(__name__)
 
@@ -107,7 +110,7 @@ class Translator:
         Args:
             engine: "ctranslate2" or "ctranslate2-int8" searches with [that engine](serving.md#the-ctranslate2-engine).
         """
-        translator = cls._from_stored(storage.load(local_path(folder)), Path(folder))
+        translator = cls._from_stored(translator_folder.load(local_path(folder)), Path(folder))
         check_engine(engine, translator._models)
         translator.engine = engine
         if engine != OWN_ENGINE and translator.aids:
@@ -247,7 +250,7 @@ class Translator:
         if self._others:
             raise InputError("An ensemble cannot be saved as one folder. Save each of its translators.")
         self._check_sizes()
-        storage.save(local_path(folder), self._stored())
+        translator_folder.save(local_path(folder), self._stored())
 
     def export(
         self, folder: PathLike, *, format: str = "savedmodel", quantization: str = "float32", **options: Any
@@ -263,10 +266,10 @@ class Translator:
         chosen = self.options.for_export(self._with_glossary_read(options), bakes_in=format != "ctranslate2")
         graph = TextGraph(self._models, self.tokenizer, self.target_tokenizer, self._with_tag(chosen), self.aids)
         self._check_sizes()
-        return export_model(graph, local_path(folder), format, quantization)
+        return export_model(graph, partial(servable, graph), local_path(folder), format, quantization)
 
     @classmethod
-    def _from_stored(cls, stored: storage.Stored, folder: Path | None = None) -> Self:
+    def _from_stored(cls, stored: translator_folder.Stored, folder: Path | None = None) -> Self:
         translator = cls(
             stored.model, stored.tokenizer, target_tokenizer=stored.target_tokenizer, **vars(stored.options)
         )
@@ -274,9 +277,9 @@ class Translator:
         translator.languages, translator.tags, translator.aids = stored.languages, stored.tags, dict(stored.aids)
         return translator
 
-    def _stored(self) -> storage.Stored:
+    def _stored(self) -> translator_folder.Stored:
         parts = self.model, self.tokenizer, self.target_tokenizer, self.options
-        return storage.Stored(*parts, self.origin, self.languages, self.tags, self.aids)
+        return translator_folder.Stored(*parts, self.origin, self.languages, self.tags, self.aids)
 
     def _check_sizes(self) -> None:
         sizes = (self.model.source_embedding.vocab_size, self.model.target_embedding.vocab_size)

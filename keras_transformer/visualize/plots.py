@@ -11,9 +11,9 @@ from keras import ops
 
 from keras_transformer.errors import InputError
 from keras_transformer.files import PathLike
-from keras_transformer.formats.lines import read_lines
 from keras_transformer.layers.masks import causal_mask, padding_mask
 from keras_transformer.layers.positions import sinusoids
+from keras_transformer.lines import read_lines
 from keras_transformer.translation.results import Attention
 
 try:

@@ -11,8 +11,8 @@ import pytest
 from helpers import COMMAND, without, write_pairs
 
 import keras_transformer as kt
-from keras_transformer.translation.comparison import compare_outputs
-from keras_transformer.visualize.report_page import write_report
+from keras_transformer.evaluation.comparison import compare_outputs
+from keras_transformer.evaluation.report_page import write_report
 
 WORDS = "a the dog cat runs sleeps over under hill roof red old".split()
 

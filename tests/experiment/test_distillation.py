@@ -7,7 +7,7 @@ from helpers import array, batch, randomize, small_model, write_pairs
 
 import keras_transformer as kt
 from keras_transformer.experiment.distillation import text
-from keras_transformer.experiment.distillation.exam import smallest_beam
+from keras_transformer.experiment.distillation.evaluation import smallest_beam
 from keras_transformer.experiment.distillation.student import make_student, student_config, with_rate
 from keras_transformer.experiment.settings import Recipe, Settings
 from keras_transformer.layers.names import named_weights

@@ -10,16 +10,16 @@ import pytest
 from helpers import LEAN, SMALL, write_pairs
 
 import keras_transformer as kt
+from keras_transformer.decoding_options import DecodingOptions
 from keras_transformer.experiment import texts
-from keras_transformer.experiment.briefing import describe_texts
+from keras_transformer.experiment.corpus_summary import describe_texts
 from keras_transformer.experiment.folder import RunFolder
 from keras_transformer.experiment.preparation import Inputs, read_inputs
-from keras_transformer.experiment.reading import Reading
 from keras_transformer.experiment.settings import Recipe, Settings
+from keras_transformer.experiment.training_pairs import TrainingPairs
 from keras_transformer.experiment.validation import rank
+from keras_transformer.storage import translator_folder
 from keras_transformer.training.checkpoints import Checkpoints
-from keras_transformer.translation import storage
-from keras_transformer.translation.options import DecodingOptions
 
 
 def in_kana(pairs):
@@ -31,7 +31,7 @@ def opened(corpus=None, **flags):
 
 
 def parent(languages, tags=()):
-    return storage.Stored(None, None, None, DecodingOptions(), None, languages, tags)
+    return translator_folder.Stored(None, None, None, DecodingOptions(), None, languages, tags)
 
 
 @pytest.fixture(scope="module")
@@ -119,7 +119,7 @@ def test_a_flag_a_toml_table_and_a_dict_name_the_same_corpus(tmp_path):
 def test_no_corpus_trains_on_a_held_out_source(pairs):
     repeated = kt.Corpus.from_pairs([*pairs[:200], *pairs[:200], *((source, "anders") for source, _ in pairs[:200])])
     other = {"corpus": kt.Corpus.from_pairs(in_kana(pairs[:300])), "valid_corpus": kt.Corpus.from_pairs(pairs[-5:])}
-    reading = Reading(opened(repeated, hold_out=20, mix=[other]), seed=1)
+    reading = TrainingPairs(opened(repeated, hold_out=20, mix=[other]), seed=1)
     findings = reading.findings()
     held = {source for source, _ in findings.held_out[0]}
     assert (len(held), findings.held_out[1], findings.removed, findings.seen) == (20, [], 80, [0, 0])
@@ -129,7 +129,7 @@ def test_no_corpus_trains_on_a_held_out_source(pairs):
 
 def test_a_corpus_is_read_once(pairs, tmp_path):
     passes = []
-    reading = Reading(opened(kt.Corpus(lambda: passes.append(1) or pairs, "counted"), hold_out=5), seed=1)
+    reading = TrainingPairs(opened(kt.Corpus(lambda: passes.append(1) or pairs, "counted"), hold_out=5), seed=1)
     reading.texts[0].fingerprint(), reading.findings(), reading.sample(9), list(reading.for_vocabulary())
     assert (len(list(reading.corpora()[0])), passes) == (len(pairs) - 5, [1])
 
@@ -139,7 +139,7 @@ def test_the_vocabulary_is_learnt_from_the_weights_shares(pairs):
         {"corpus": kt.Corpus.from_pairs(part), "tag": tag, "weight": 1}
         for tag, part in [("a", pairs[:50]), ("b", pairs[50:])]
     ]
-    sample = Reading(opened(mix=mix), seed=1).for_vocabulary()
+    sample = TrainingPairs(opened(mix=mix), seed=1).for_vocabulary()
     assert [sum(source.startswith(f"[{tag}] ") for source, _ in sample) for tag in "ab"] == [750, 750]
 
 
@@ -171,14 +171,14 @@ def test_fine_tuning_keeps_its_parents_tags(pairs, tmp_path, tag, before, langua
 def test_a_corpus_that_does_not_fit_its_parent_is_warned_of(pairs, tmp_path, caplog, before, warning):
     source, target = write_pairs(tmp_path, pairs[:3])
     given = opened(source=source, target=target)
-    describe_texts(given, Reading(given, 1).findings(), before)
+    describe_texts(given, TrainingPairs(given, 1).findings(), before)
     assert [warning in each.message for each in caplog.records if each.levelname == "WARNING"] == [True] * bool(warning)
 
 
 def test_validation_text_that_goes_the_other_way_is_warned_of(pairs, tmp_path, caplog):
     (source, target), (english, german) = write_pairs(tmp_path, pairs[:3]), write_pairs(tmp_path, pairs[3:6], "valid")
     given = opened(source=source, target=target, valid_source=german, valid_target=english)
-    describe_texts(given, Reading(given, 1).findings(), None)
+    describe_texts(given, TrainingPairs(given, 1).findings(), None)
     assert "(de to en), but its corpus goes from en to de" in caplog.text
 
 

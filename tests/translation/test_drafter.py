@@ -8,8 +8,8 @@ from cpp_loader import Server
 from helpers import randomize, small_model, write_pairs
 
 import keras_transformer as kt
-from keras_transformer.experiment.drafts import train_drafts
-from keras_transformer.translation import drafter
+from keras_transformer.translation.drafts import drafter
+from keras_transformer.translation.drafts.training import train_drafts
 
 
 @pytest.fixture
@@ -68,7 +68,7 @@ def test_wrong_drafts_change_nothing(tokenizer, pairs, passes, monkeypatch, vari
     prompted = kt.Tokenizer(tokenizer.model)
     prompted.target_prefix = [7, 9]
     translator = kt.Translator(randomize(small_model(size, **variant)), prompted)
-    matrices = {name: generator.normal(size=(16, 16)).astype("float32") for name in drafter.Network._fields}
+    matrices = {name: generator.normal(size=(16, 16)).astype("float32") for name in drafter.DrafterWeights._fields}
     translator.aids["drafts"] = {**matrices, "common": np.arange(size)}
     if shortlist:
         suggested = np.pad(generator.integers(size, size=(size - 1, 3)), [(1, 0), (0, 0)])  # padding suggests nothing

@@ -5,7 +5,7 @@ import pytest
 from helpers import write_pairs
 
 import keras_transformer as kt
-from keras_transformer.experiment.shortlist import learn_shortlist
+from keras_transformer.translation.shortlist.learning import learn_shortlist
 
 
 def with_list(translator, arrays):

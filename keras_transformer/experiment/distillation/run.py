@@ -8,11 +8,11 @@ import tensorflow as tf
 
 from keras_transformer.errors import InputError
 from keras_transformer.experiment.compiling import compiled_model
-from keras_transformer.experiment.delivery import deliver
-from keras_transformer.experiment.distillation.exam import Exam
+from keras_transformer.experiment.distillation.evaluation import StudentEvaluation
 from keras_transformer.experiment.distillation.settings import FIELDS, SIZES, Beams
 from keras_transformer.experiment.distillation.student import make_student, student_config, with_rate
 from keras_transformer.experiment.distillation.text import TRANSLATED, naming_files, read_splits, write_translations
+from keras_transformer.experiment.final_model import save_final_model
 from keras_transformer.experiment.fitting import fit
 from keras_transformer.experiment.folder import SETTINGS, RunFolder
 from keras_transformer.experiment.preparation import Inputs, make_plan
@@ -21,9 +21,9 @@ from keras_transformer.experiment.texts import open_texts
 from keras_transformer.files import PathLike, write_bytes
 from keras_transformer.options import check_names, field_names
 from keras_transformer.progress import showing_messages
+from keras_transformer.storage.translator_folder import MANIFEST, Stored
 from keras_transformer.training.resume import refuse_changes
 from keras_transformer.training.strategies import make_strategy
-from keras_transformer.translation.storage import MANIFEST, Stored
 from keras_transformer.translation.translator import Translator
 
 logger = logging.getLogger(__name__)
@@ -70,9 +70,9 @@ def student_and_table(given: Translator | PathLike, flags: dict[str, Any]) -> tu
         model = compiled_model(plan, {}, strategy)
         outcome = fit(model, plan, folder)
 
-        exam = Exam(teacher, validation, plan.validation[0].pairs, plan.settings)
-        student = deliver(model, plan, outcome, folder, None if beams.beam_size else exam.with_best_beam)
-        table = exam.table(student)
+        evaluation = StudentEvaluation(teacher, validation, plan.validation[0].pairs, plan.settings)
+        student = save_final_model(model, plan, outcome, folder, None if beams.beam_size else evaluation.with_best_beam)
+        table = evaluation.table(student)
         write_bytes(folder.path / TABLE, f"{table}\n".encode(errors="replace"))  # any file name
     return student, table
 

@@ -13,8 +13,8 @@ from keras_transformer.experiment import presets
 from keras_transformer.experiment.settings import Settings
 from keras_transformer.layers.names import named_weights
 from keras_transformer.model import Transformer
+from keras_transformer.storage.model_copy import blank_copy
 from keras_transformer.training.weights import merged_weights
-from keras_transformer.translation.copies import blank_copy
 
 logger = logging.getLogger(__name__)
 

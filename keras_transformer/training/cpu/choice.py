@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import keras
 
+from keras_transformer.lanes import on_cpu
 from keras_transformer.layers.subclasses import overrides
-from keras_transformer.training.cpu.lanes import on_cpu
 from keras_transformer.training.keras_private import has_regularizers
 from keras_transformer.training.loss import MaskedCrossentropy
 from keras_transformer.training.metrics import MaskedAccuracy, Perplexity
@@ -29,7 +29,7 @@ def choose_step(model: keras.Model, *, weighted: bool = False) -> Choice:
     own_loss = any(overrides(model, keras.Model, name) for name in ("compute_loss", "compute_metrics"))
     obstacles = {
         "there is an accelerator": not on_cpu(),
-        "the model's call is not that of Transformer": model._network_behind_call() is None,
+        "the model's call is not that of Transformer": model._forward_pass_behind_call() is None,
         "the model has layers of your own, which may add a loss or keep state": getattr(model, "has_own_layers", False),
         f"it computes in {model.compute_dtype}": model.compute_dtype != "float32",
         "XLA compiles it": model.jit_compile,

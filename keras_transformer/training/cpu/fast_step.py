@@ -9,10 +9,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_transformer.text.special_ids import PAD
+from keras_transformer.cores import LANES
+from keras_transformer.special_ids import PAD
 from keras_transformer.training.cpu.chunked_loss import Factors, score_in_chunks
-from keras_transformer.training.cpu.lanes import sum_in_lanes
-from keras_transformer.training.cpu.process import LANES
+from keras_transformer.training.cpu.lane_sums import sum_in_lanes
 from keras_transformer.training.gradients import dropout_seeds
 from keras_transformer.training.loss import TokenScores
 
@@ -24,12 +24,12 @@ def fast_step(
     model: keras.Model, x: Any, y: tf.Tensor, tokens: tf.Tensor, variables: list[keras.Variable], training: bool
 ) -> tuple[tf.Tensor, list[tf.Tensor]]:
     """What `plain_step` gives, but for rounding: the mean loss, and its gradients times `tokens`."""
-    network, smoothing = model._network_behind_call(), model.loss.label_smoothing
+    forward_pass, smoothing = model._forward_pass_behind_call(), model.loss.label_smoothing
 
     def factors(ids: Any) -> Factors:
         source, target = keras.tree.flatten(ids)
-        hidden = network.decode(target, network.encode(source, training=training), training=training)
-        return Factors(hidden, *network.target_embedding.output_weights())
+        hidden = forward_pass.decode(target, forward_pass.encode(source, training=training), training=training)
+        return Factors(hidden, *forward_pass.target_embedding.output_weights())
 
     seeds, scale = dropout_seeds(model) if training else [], model.optimizer.scale_loss if variables else tf.identity
     sums, totals = sum_over_slices(factors, x, y, variables, seeds, smoothing, scale)

@@ -3,13 +3,7 @@
 import os
 import platform
 
-from keras_transformer.data.cores import usable_cores
-
-LANES = 2
-
-
-def cores_per_lane() -> int:
-    return max(1, usable_cores() // LANES)
+from keras_transformer.cores import cores_per_lane
 
 
 def tune_for_training(*, in_lanes: bool = True) -> None:

@@ -1,0 +1,1 @@
+"""From tokenized pairs to a `tf.data.Dataset`."""

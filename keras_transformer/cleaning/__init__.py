@@ -1,0 +1,1 @@
+"""Filtering a dirty corpus."""

@@ -1,0 +1,66 @@
+"""A glossary's terms, from any table."""
+
+import logging
+
+from keras_transformer.corpus.columns import Choice
+from keras_transformer.corpus.tables import open_table
+from keras_transformer.errors import InputError, listed
+from keras_transformer.files import PathLike
+from keras_transformer.languages import Languages, same_language
+from keras_transformer.lines import clean
+
+logger = logging.getLogger(__name__)
+
+
+def read_terms(path: PathLike, languages: Languages, encoding: str = "utf-8") -> dict[str, str]:
+    """Each term with its translation. Columns that name the translator's `languages` are read in its direction."""
+    terms: dict[str, str] = {}
+    halves: list[str] = []
+    conflicts: list[str] = []
+    for term, translation in _entries(path, languages, encoding):
+        if not (term and translation):
+            halves += filter(None, [term, translation])
+        elif terms.setdefault(term, translation) != translation:
+            conflicts.append(f"{term!r} is {terms[term]!r} and not {translation!r}")
+    if not terms:
+        raise InputError(f"{path} has no term with a translation. Put each beside the other, in two columns.")
+    if halves:
+        logger.warning(f"Left out {len(halves):,} half-empty row(s) of {path}: {listed(map(repr, halves), 5)}.")
+    if conflicts:
+        logger.warning(f"{path} translates a term in several ways. The first holds: {listed(conflicts, 5)}.")
+    return terms
+
+
+def _entries(path: PathLike, languages: Languages, encoding: str) -> list[tuple[str, str]]:
+    direction, read = open_table(path, Choice(glossary_for=languages), encoding)
+    named = direction.languages
+    comparable = any(named) and any(languages)
+    if comparable and not any(same_language(one, other) for one in named for other in languages):
+        # To an English-German translator, "it,es" is an entry.
+        direction, read = open_table(path, Choice(header=False, glossary_for=languages), encoding)
+        if not any(direction.languages):
+            logger.warning(
+                f"The first row of {path} is read as an entry. As a header it would name {_both(named)}, "
+                f"but the translator has {_both(languages)}."
+            )
+    entries = [(clean(term), clean(translation)) for term, translation in read()]
+    if _fit(direction.languages, languages):
+        if direction.guessed and not comparable:
+            logger.warning(f"Reading {path} {direction}. If that is not what you mean, label two source and target.")
+        elif any(named) and not comparable:  # nothing can tell whether a first row such as "it,es" is an entry
+            logger.info(f"Reading {path} {direction}.")
+        return entries
+    if _fit(direction.languages[::-1], languages):
+        return [(term, translation) for translation, term in entries]
+    raise InputError(
+        f"{path} has terms in {_both(named)}, but the translator has {_both(languages)}. "
+        "Give a glossary in its languages, or label the columns source and target."
+    )
+
+
+def _fit(named: Languages, languages: Languages) -> bool:
+    return all(not (one and other) or same_language(one, other) for one, other in zip(named, languages, strict=True))
+
+
+def _both(languages: Languages) -> str:
+    return " and ".join(filter(None, languages))

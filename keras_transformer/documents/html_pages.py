@@ -1,0 +1,198 @@
+"""HTML pages and fragments. The parser only says where each tag is, so nothing is tidied or rearranged."""
+
+import html
+import re
+import unicodedata
+from collections.abc import Iterator
+from html.parser import HTMLParser
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+from keras_transformer.documents.attributes import with_values
+from keras_transformer.documents.inline import translated, written
+from keras_transformer.documents.job import Job
+from keras_transformer.documents.pieces import Kind, Piece, words
+from keras_transformer.errors import InputError
+
+DECLARATION = re.compile(r"""(?i)(?:<meta\s[^<>]*charset|\A<\?xml[^>]*encoding)\s*=\s*["']?([\w.:-]+)""")
+TEMPLATE = (
+    r"(?P<statement>\{%[^{}]*%\}|\{\{[<%#/][^{}]*\}\})|(?P<value>\{\{[^{}]*\}\})"  # of Jinja, Liquid and the like
+)
+
+_ENDS_PARAGRAPH = set(
+    "address article aside blockquote dd details dialog div dl dt fieldset figcaption figure footer form h1 h2 h3 h4 "
+    "h5 h6 header hgroup hr li main menu nav ol p pre section table ul".split()
+)
+_BLOCKS = _ENDS_PARAGRAPH | set(
+    "audio base body br button canvas caption center col colgroup datalist desc head html iframe label legend link "
+    "meta noscript object optgroup option rp rt script select style summary svg tbody td template text textarea tfoot "
+    "th thead title tr video".split()
+)
+_EMPTY = set("area base br col embed hr img input link meta param source track wbr".split())
+_CODE = set("code kbd math pre samp script style textarea tt var xmp".split())
+# A start tag ends the elements named first, unless one of those named second is nearer.
+_ENDS = {
+    **dict.fromkeys(_ENDS_PARAGRAPH, ("p", "button td th")),
+    "li": ("li p", "ul ol menu"),
+    **dict.fromkeys(("dd", "dt"), ("dd dt p", "dl")),
+    **dict.fromkeys(("td", "th"), ("td th", "table")),
+    "tr": ("tr td th", "table"),
+    "option": ("option", "select"),
+}
+_SHOWN = {"alt", "aria-description", "aria-label", "label", "placeholder", "title"}
+_DESCRIPTIONS = {"description", "og:description", "og:title", "twitter:description", "twitter:title"}
+_IN_TEXT = re.compile(rf"{TEMPLATE}|(?P<quoted>&lt;/?\w[^&<>\n]*&gt;|</>)|&#?\w+;?")
+MAX_DEPTH = 512  # where browsers stop nesting too
+
+
+class _Event(NamedTuple):
+    position: tuple[int, int]
+    kind: str
+    name: str = ""
+    attributes: dict[str, str] = {}  # noqa: RUF012
+
+
+class _Locator(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.events = [_Event(self.getpos(), "other")]  # for what the parser passes over in silence
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]], kind: str = "start") -> None:
+        self.events.append(_Event(self.getpos(), kind, tag, {name: (value or "").lower() for name, value in attrs}))
+
+    def handle_startendtag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self.handle_starttag(tag, attrs, "empty")
+
+    def handle_endtag(self, tag: str) -> None:
+        self.events.append(_Event(self.getpos(), "end", tag))
+
+    def handle_data(self, data: str) -> None:
+        if self.events[-1].kind != "text":
+            self.events.append(_Event(self.getpos(), "text"))
+
+    def handle_comment(self, data: str) -> None:
+        self.events.append(_Event(self.getpos(), "other"))
+
+    handle_decl = handle_pi = unknown_decl = handle_comment  # type: ignore[assignment]
+
+
+class Page:
+    """Remembers which elements are open, since Markdown gives its HTML a bit at a time."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.opened: list[tuple[str, bool]] = []  # each element's name, and whether its text is to be left alone
+
+    @property
+    def is_kept(self) -> bool:
+        return bool(self.opened) and self.opened[-1][1]
+
+    def translate(self, fragment: str) -> str:
+        no_break = "&nbsp;" if "&nbsp;" in fragment else "\xa0"  # XHTML need not know that entity
+        pieces = translated(self.pieces(fragment), self.job, flowing=True)
+        return written(pieces, lambda text: html.escape(text, quote=False).replace("\xa0", no_break))
+
+    def pieces(self, fragment: str) -> Iterator[Piece]:
+        events, starts = self._events(fragment)
+        for event, (start, end) in zip(events, pairwise([*starts, len(fragment)]), strict=True):
+            raw = fragment[start:end]
+            if event.kind == "text":
+                yield from [Piece(Kind.ATOM, raw)] if self.is_kept else _text_pieces(raw)
+            elif event.kind == "other":
+                yield from [Piece(Kind.MARK, raw)] if raw else []
+            else:
+                yield self._end(event.name, raw) if event.kind == "end" else self._start(event, raw)
+
+    def _events(self, fragment: str) -> tuple[list[_Event], list[int]]:
+        """Each tag and text, and where it starts."""
+        line_starts = [0, *accumulate(len(line) + 1 for line in fragment.split("\n"))]
+
+        def offset(line: int, column: int) -> int:
+            return line_starts[line - 1] + column
+
+        locator = _Locator()
+        try:
+            locator.feed(fragment)
+        except AssertionError:  # how the parser refuses "<![" with no keyword
+            raise InputError(f"{self.job.name} has a stray '<!['. Write its '<' as '&lt;'.") from None
+        if re.match("<[!?/a-zA-Z]", fragment[offset(*locator.getpos()) :]):  # a browser shows none of the rest
+            self.job.notes["tags or comments that never end, with all after them left untranslated"] += 1
+            locator.handle_comment("")
+        else:
+            locator.close()
+        return locator.events, [offset(*event.position) for event in locator.events]
+
+    def _start(self, event: _Event, raw: str) -> Piece:
+        name, attributes = event.name, event.attributes
+        if name in _ENDS:
+            self._close(*(names.split() for names in _ENDS[name]))
+        wish = "no" if "notranslate" in attributes.get("class", "").split() else attributes.get("translate")
+        is_kept = wish == "no" or (self.is_kept and wish not in ("yes", ""))
+        raw = with_values(raw, lambda key, value: self._value(event, key.lower(), value, is_kept))
+        is_kept = is_kept or (name in _CODE and (wish != "yes" or name in ("script", "style")))
+        if event.kind == "empty" or name in _EMPTY:
+            return Piece(Kind.WALL if name in _BLOCKS else Kind.MARK, raw)
+        del self.opened[MAX_DEPTH:]
+        self.opened.append((name, is_kept))
+        return _tag(Kind.OPEN, raw, name, is_kept)
+
+    def _end(self, name: str, raw: str) -> Piece:
+        is_kept = next((kept for each, kept in reversed(self.opened) if each == name), self.is_kept)
+        self._close([name], [name])
+        return _tag(Kind.CLOSE, raw, name, is_kept)
+
+    def _close(self, names: list[str], barriers: list[str]) -> None:
+        for depth, (name, _) in reversed(list(enumerate(self.opened))):
+            if name in names:
+                del self.opened[depth:]
+            if name in barriers:
+                break
+
+    def _value(self, event: _Event, key: str, value: str, is_kept: bool) -> str:
+        attributes = event.attributes
+        if is_kept:
+            return value
+        if key in ("lang", "xml:lang") and event.name in ("html", "body"):
+            if not self.job.language:
+                self.job.notes["lang attributes left as they were, for want of --target-language"] += 1
+            return self.job.language or value
+        is_shown = (
+            key in _SHOWN
+            or (key == "value" and attributes.get("type") in ("button", "reset", "submit"))
+            or (key == "content" and attributes.get("name", attributes.get("property")) in _DESCRIPTIONS)
+        )
+        return self.job.translate(value) if is_shown and "{%" not in value and "<?" not in value else value
+
+
+def translate_html(text: str, job: Job) -> str:
+    result = Page(job).translate(text)
+    if text.isascii() and not result.isascii() and re.search(r"(?i)<head[\s>]", text) and not DECLARATION.search(text):
+        job.notes['page that now needs <meta charset="utf-8">, unless its server names the encoding'] += 1
+    return result
+
+
+def entity_piece(raw: str, meaning: str) -> Piece:
+    """Letters, spaces and punctuation are text. A model could lose a symbol, such as &copy;."""
+    is_symbol = len(meaning) > 1 or unicodedata.category(meaning or "\0")[0] in "SC"
+    return Piece(Kind.ATOM, raw) if is_symbol and meaning != "\xad" else Piece(Kind.TEXT, raw, meaning)
+
+
+def _tag(kind: Kind, raw: str, name: str, is_kept: bool) -> Piece:
+    if name in _BLOCKS:
+        return Piece(Kind.WALL, raw)
+    return Piece(Kind.ATOM if is_kept else kind, raw, name=name)
+
+
+def _text_pieces(raw: str) -> Iterator[Piece]:
+    done = 0
+    for found in _IN_TEXT.finditer(raw):
+        meaning = html.unescape(found[0])
+        if not found.lastgroup and not found[0].endswith(";") and len(meaning) > 1:  # as in "R&D"
+            continue
+        yield from words(raw[done : found.start()])
+        done = found.end()
+        if found.lastgroup:
+            yield Piece(Kind.WALL if found["statement"] else Kind.ATOM, found[0])
+        else:
+            yield entity_piece(found[0], meaning)
+    yield from words(raw[done:])

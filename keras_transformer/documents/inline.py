@@ -1,0 +1,129 @@
+"""Translating text that has markup in it. The markup travels as numbered tags, `<g1>words</g1>` and `<x2/>`."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+
+from keras_transformer.documents.job import Job, has_letters
+from keras_transformer.documents.pieces import Kind, Piece, paired, words
+from keras_transformer.documents.rewrapping import rewrapped
+
+_TAG = re.compile(r"(</?[gx]\d+/?>)")
+
+
+def translated(pieces: Iterable[Piece], job: Job, *, flowing: bool) -> list[Piece]:
+    """`pieces`, with `NEW` ones for the text that changed. Where text is `flowing`, a line break is only a space."""
+    result: list[Piece] = []
+    for is_wall, group in groupby(pieces, lambda piece: piece.kind is Kind.WALL):
+        run, partners = paired(list(group))
+        done = 0
+        for start, end in [] if is_wall else _passages(run, partners, 0, len(run)):
+            result += run[done:start] + _translated_passage(run[start:end], job, flowing)
+            done = end
+        result += run[done:]
+    return result
+
+
+def written(pieces: Iterable[Piece], escape: Callable[[str], str]) -> str:
+    texts = (
+        (is_new, "".join(piece.raw for piece in run)) for is_new, run in groupby(pieces, lambda p: p.kind is Kind.NEW)
+    )
+    return "".join(escape(text) if is_new else text for is_new, text in texts)
+
+
+def _passages(run: list[Piece], partners: dict[int, int], start: int, end: int) -> Iterator[tuple[int, int]]:
+    """What to translate as one, without the spaces and the markup around it, which the model need not see."""
+    while start < end and (run[start].kind is Kind.MARK or run[start].is_space):
+        start += 1
+    while start < end and (run[end - 1].kind is Kind.MARK or run[end - 1].is_space):
+        end -= 1
+    worded, index = [], start
+    while index < end:
+        last = partners.get(index, index)
+        if any(has_letters(piece.text) for piece in run[index : last + 1]):
+            worded.append(index)
+        index = last + 1
+    are_links = all(run[index].name == "a" for index in worded)  # as a menu's, which make no sentence
+    if are_links or (len(worded) == 1 and worded[0] in partners):
+        for index in worded:
+            yield from _passages(run, partners, index + 1, partners[index])
+    else:
+        yield start, end
+
+
+def _translated_passage(passage: list[Piece], job: Job, flowing: bool) -> list[Piece]:
+    source, markup = _tagged(passage)
+    source = _on_one_line(source) if flowing else source
+    target = job.translate(source)
+    if target == source:
+        return passage
+    if (pieces := _restored(_on_one_line(target) if flowing else target, markup)) is None:
+        job.notes["passages left untranslated, because the model broke their markup"] += 1
+        return passage
+    return rewrapped(_spaces_outside_tags(pieces), passage) if flowing else pieces
+
+
+def _on_one_line(text: str) -> str:
+    return re.sub(r"\s+", lambda space: " " if re.search("[\n\r]", space[0]) else space[0], text)
+
+
+def _spaces_outside_tags(pieces: list[Piece]) -> list[Piece]:
+    """Markdown's `* words *` is no emphasis, and a link should not underline a space."""
+    result: list[Piece] = []
+    for piece in pieces:
+        at = len(result)
+        while at and (
+            result[at - 1].kind is Kind.OPEN if piece.is_space else piece.kind is Kind.CLOSE and result[at - 1].is_space
+        ):
+            at -= 1
+        if not piece.is_space or (at and not result[at - 1].is_space):
+            result.insert(at, piece)
+    return result[:-1] if result[-1].is_space else result
+
+
+def _tagged(passage: list[Piece]) -> tuple[str, dict[str, list[Piece]]]:
+    """The text for the model, and what each of its tags stands for."""
+    parts: list[str] = []
+    markup: dict[str, list[Piece]] = {}
+    opened: list[int] = []
+    count = 0
+
+    def tag(pieces: list[Piece]) -> None:
+        nonlocal count
+        if pieces[0].kind is Kind.CLOSE:
+            parts.append(f"</g{opened.pop()}>")
+        else:
+            count += 1
+            parts.append(f"<g{count}>" if pieces[0].kind is Kind.OPEN else f"<x{count}/>")
+            opened.extend([count] if pieces[0].kind is Kind.OPEN else [])
+        markup[parts[-1]] = pieces
+
+    for kind, run in groupby(passage, lambda piece: Kind.ATOM if piece.kind is Kind.MARK else piece.kind):
+        if kind is Kind.TEXT:
+            for text in _TAG.split("".join(piece.text for piece in run)):
+                if _TAG.fullmatch(text):  # text that looks like one of our tags travels as one
+                    tag([Piece(Kind.NEW, text, text)])
+                else:
+                    parts.append(text)
+        elif kind is Kind.ATOM:
+            tag(list(run))
+        else:
+            for piece in run:
+                tag([piece])
+    return "".join(parts), markup
+
+
+def _restored(target: str, markup: dict[str, list[Piece]]) -> list[Piece] | None:
+    """None unless every tag came back, well nested. A tag that the model made up, or repeated, is text."""
+    pieces: list[Piece] = []
+    waiting, opened = dict(markup), []
+    for part in _TAG.split(target):
+        if part not in waiting:
+            pieces += words(part, Kind.NEW)
+            continue
+        if part.startswith("<g"):
+            opened.append(part[1:])
+        elif part.startswith("</") and not (opened and opened.pop() == part[2:]):
+            return None
+        pieces += waiting.pop(part)
+    return None if waiting else pieces

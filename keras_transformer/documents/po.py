@@ -1,0 +1,242 @@
+"""gettext catalogues: their entries, and filling in the untranslated ones. No other line is rewritten."""
+
+import gettext
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import TypeAlias
+
+from keras_transformer.documents.icu import translate_message
+from keras_transformer.documents.job import Job
+from keras_transformer.errors import InputError
+
+DECLARATION = re.compile(r'(?<=[\r\n])"Content-Type:[^"]*charset=([\w.:-]+)')
+ESCAPES = dict(zip('ntrabfv"\\', '\n\t\r\a\b\f\v"\\', strict=True))
+_STRING = r'"((?:[^"\\]|\\.)*+)"'
+_LINE = re.compile(rf"\s*(msgctxt|msgid_plural|msgid|msgstr(?:\[\d+\])?)?((?:\s*{_STRING})*+)\s*(?:#.*)?")
+Edit: TypeAlias = tuple[tuple[int, int], list[str]]  # a span of lines, and those that take its place
+
+WIDTH = 77  # within the quotation marks, as gettext wraps
+_ESCAPED = str.maketrans({meaning: "\\" + letter for letter, meaning in ESCAPES.items()})
+_PRINTF = re.compile(r"%%|%(?:\d+\$|\([^()]*\))?[-+#0 ']*(?:\d+|\*)?(?:\.(?:\d+|\*))?(?:<\w+>|[hlLqjzt]*[a-zA-Z@])")
+_BRACES = re.compile(r"\{[^{}]*\}|[{}]")
+_PRINTF_FLAGS = {f"{name}-format" for name in "awk c javascript java-printf lua objc perl php python ruby tcl".split()}
+_BRACE_FLAGS = {f"{name}-format" for name in "c++ csharp java perl-brace python-brace rust".split()}
+_TWO_FORMS = "nplurals=2; plural=(n != 1);"
+
+
+@dataclass
+class Entry:
+    texts: dict[str, str] = field(default_factory=dict)  # under "msgid", "msgstr[0]" and so on
+    lines: dict[str, range] = field(default_factory=dict)  # where each text is, from 0
+    comments: dict[int, str] = field(default_factory=dict)  # under their lines
+
+    @property
+    def flags(self) -> list[str]:
+        return [
+            flag.strip() for line in self.comments.values() if line.startswith("#,") for flag in line[2:].split(",")
+        ]
+
+    @property
+    def translations(self) -> dict[str, str]:
+        return {keyword: text for keyword, text in self.texts.items() if keyword.startswith("msgstr")}
+
+    @property
+    def is_header(self) -> bool:
+        return not self.texts["msgid"] and "msgctxt" not in self.texts
+
+
+def parse_entries(lines: Iterable[str], name: str) -> Iterator[Entry]:
+    """Obsolete entries are comments, and are passed over."""
+    entry, keyword = Entry(), ""
+    for number, line in enumerate(chain(map(str.strip, lines), ["#"])):
+        if not line:
+            continue
+        found = _LINE.fullmatch(line)
+        if entry.translations and (line.startswith("#") or (found and found[1] in ("msgctxt", "msgid"))):
+            yield entry
+            entry, keyword = Entry(), ""
+        if line.startswith("#") and not keyword:
+            entry.comments = {} if line.startswith("#~") else entry.comments | {number: line}
+            continue
+        if not found or line.startswith("#") or not _may_follow(found[1], keyword, entry):
+            raise InputError(
+                f"{name}, line {number + 1}, breaks the PO format. Look for a missing quotation mark or keyword."
+            )
+        keyword = found[1] or keyword
+        entry.texts[keyword] = entry.texts.get(keyword, "") + "".join(map(_unescaped, re.findall(_STRING, found[2])))
+        entry.lines[keyword] = range(entry.lines[keyword].start if keyword in entry.lines else number, number + 1)
+
+
+def _may_follow(keyword: str | None, before: str, entry: Entry) -> bool:
+    if keyword is None:
+        return bool(before)
+    translation = f"msgstr[{len(entry.translations)}]" if "msgid_plural" in entry.texts else "msgstr"
+    following = {"": ("msgctxt", "msgid"), "msgctxt": ("msgid",), "msgid": ("msgid_plural", "msgstr"), "msgstr": ()}
+    return keyword in following.get(before, (translation,))
+
+
+def _unescaped(string: str) -> str:
+    def meaning(escape: re.Match[str]) -> str:
+        if escape[1]:
+            return ESCAPES.get(escape[1], escape[0])
+        codes = (int(code[1:], 16) if code[0] == "x" else int(code, 8) for code in escape[0].split("\\")[1:])
+        return bytes(code % 256 for code in codes).decode(errors="backslashreplace")
+
+    return re.sub(r"(?:\\[0-7]{1,3}|\\x[0-9a-fA-F]{1,2})+|\\(.)", meaning, string)
+
+
+def header_field(header: str, name: str) -> str:
+    found = re.search(rf"(?mi)^{name}:(.*)$", header)
+    return found[1].strip() if found else ""
+
+
+def plural_numbers(plural_forms: str) -> list[list[int]]:
+    """For each form, the numbers up to 200 that take it. Empty if the rule is not valid, as a template's is not."""
+    if not (found := re.match(r"nplurals\s*=\s*(\d)\s*;\s*plural\s*=([^;]+)", plural_forms)):
+        return []
+    try:
+        form_of = gettext.c2py(found[2].strip())
+        return [[number for number in range(201) if form_of(number) == form] for form in range(int(found[1]))]
+    except (ValueError, ZeroDivisionError):
+        return []
+
+
+def translate_po(text: str, job: Job) -> str:
+    lines = text.split("\n")
+    entries = list(parse_entries(lines, job.name))
+    header = next((entry for entry in entries if entry.is_header), None)
+    messages = [entry for entry in entries if not entry.is_header]
+    old = header.texts["msgstr"] if header else ""
+    is_template = not any(any(entry.translations.values()) for entry in messages)
+    if not is_template:
+        job.refuse_to_mix(re.split("[@.]", header_field(old, "Language"))[0])
+    waiting = [entry for entry in messages if not all(entry.translations.values())]
+    edits = dict(_retired_duplicates(lines, entries, job))
+    new = _completed_header(old, waiting, is_template, job) if waiting else old
+    if new != old:
+        span = (header.lines["msgstr"].start, header.lines["msgstr"].stop) if header else (0, 0)
+        edits[span] = _lines("msgstr", new) if header else ['msgid ""', *_lines("msgstr", new), ""]
+    numbers = plural_numbers(header_field(new, "Plural-Forms"))
+    for entry in waiting:
+        for span, replacement in _filled(entry, numbers, job):
+            edits[span] = edits.get(span, []) + replacement
+    for (start, end), replacement in sorted(edits.items(), reverse=True):
+        lines[start:end] = replacement
+    return "\n".join(lines)
+
+
+def _completed_header(header: str, waiting: list[Entry], is_template: bool, job: Job) -> str:
+    """With the language, its plural forms and a character set, which a template leaves open."""
+    language = header_field(header, "Language")
+    is_foreign = job.is_foreign(re.split("[@.]", language)[0])
+    fields = {}
+    if job.language and (not language or is_foreign):
+        fields["Language"] = job.language.replace("-", "_")
+    forms = header_field(header, "Plural-Forms")
+    is_needed = forms or any("msgid_plural" in entry.texts for entry in waiting)
+    if is_needed and (not plural_numbers(forms) or (is_template and "Language" in fields)):
+        known = _plural_forms(fields.get("Language", language))
+        if not known and not plural_numbers(forms):
+            job.notes["header given two plural forms, for want of a known --target-language"] += 1
+        fields["Plural-Forms"] = known or (forms if plural_numbers(forms) else _TWO_FORMS)
+    if not re.search(r"charset=(?!CHARSET)", header_field(header, "Content-Type")):
+        fields["Content-Type"] = "text/plain; charset=UTF-8"
+    for name, value in fields.items():
+        header, found = re.subn(rf"(?mi)^{name}:.*$", f"{name}: {value}", header)
+        header = header if found else (header.removesuffix("\n") + f"\n{name}: {value}\n").lstrip("\n")
+    return header
+
+
+def _plural_forms(language: str) -> str | None:
+    from babel.messages.plurals import PLURALS  # slow to import
+
+    known = PLURALS.get(language) or PLURALS.get(re.split("[-_@.]", language)[0])
+    return f"nplurals={known[0]}; plural={known[1]};" if known else None
+
+
+def _filled(entry: Entry, numbers: list[list[int]], job: Job) -> Iterator[Edit]:
+    sources = {"msgstr": entry.texts["msgid"]}
+    if "msgid_plural" in entry.texts:
+        sources = {f"msgstr[{form}]": _source_for(entry, taking, len(numbers)) for form, taking in enumerate(numbers)}
+    targets = {key: entry.texts.get(key) or _translation(source, entry.flags, job) for key, source in sources.items()}
+    if None in targets.values():
+        job.notes["entries left untranslated, because the model broke their placeholders"] += 1
+        targets = {key: entry.texts.get(key, "") for key in sources}
+    targets = {key: text for key, text in entry.translations.items() if text and key not in targets} | targets
+    if targets == entry.translations or (not any(targets.values()) and len(targets) == len(entry.translations)):
+        return
+    places = [entry.lines[key] for key in entry.translations]
+    yield (
+        (places[0].start, places[-1].stop),
+        [line for key in sorted(targets) for line in _lines(key, targets[key] or "")],
+    )
+    if "fuzzy" not in entry.flags and any(targets.values()):
+        flags = [number for number, line in entry.comments.items() if line.startswith("#,")]
+        previous = [number for number, line in entry.comments.items() if line.startswith("#|")]
+        at = min([*previous, *(place.start for place in entry.lines.values())])
+        if flags:
+            yield (flags[-1], flags[-1] + 1), ["#, fuzzy," + entry.comments[flags[-1]][2:]]
+        else:
+            yield (at, at), ["#, fuzzy"]
+
+
+def _source_for(entry: Entry, taking: list[int], forms: int) -> str:
+    """The singular goes to the form for 1, unless that form must also show numbers such as 21, and it shows none."""
+    one, several = entry.texts["msgid"], entry.texts["msgid_plural"]
+    shows_number = all(sorted(kind.findall(one)) == sorted(kind.findall(several)) for kind in (_PRINTF, _BRACES))
+    return one if forms > 1 and 1 in taking and (shows_number or len(taking) < 3) else several
+
+
+def _translation(source: str, flags: list[str], job: Job) -> str | None:
+    """None if it would break the program that formats it."""
+    target = translate_message(source, job)
+    if _BRACE_FLAGS.intersection(flags) and sorted(_BRACES.findall(source)) != sorted(_BRACES.findall(target)):
+        return None
+    if target == source or not _PRINTF_FLAGS.intersection(flags):
+        return target
+    wanted = [directive for directive in _PRINTF.findall(source) if directive != "%%"]
+    own = re.compile("|".join([*map(re.escape, sorted(wanted, key=len, reverse=True)), "%%", "%"]))
+    target = own.sub(lambda found: "%%" if found[0] == "%" else found[0], target)
+    found = [directive for directive in own.findall(target) if directive != "%%"]
+    if sorted(found) != sorted(wanted):
+        return None
+    if found == wanted or re.match(r"%(\d+\$|\()", wanted[0]):
+        return target
+    if {"python-format", "lua-format"} & set(flags) or "*" in "".join(wanted) or "%m" in wanted:
+        return None  # these cannot number their arguments
+
+    places = {each: [number for number, other in enumerate(wanted, start=1) if other == each] for each in wanted}
+    return own.sub(lambda each: each[0] if each[0] == "%%" else f"%{places[each[0]].pop(0)}${each[0][1:]}", target)
+
+
+def _lines(keyword: str, text: str) -> list[str]:
+    lines: list[str] = []
+    for line in re.findall(r".*\n|.+", text):
+        lines.append("")
+        for word in re.findall(r"[^ ]* |[^ ]+", line.translate(_ESCAPED)):
+            if lines[-1] and len(lines[-1] + word) > WIDTH:
+                lines.append("")
+            lines[-1] += word
+    if len(lines) < 2 and len(keyword) + len("".join(lines)) < WIDTH:
+        return [f'{keyword} "{"".join(lines)}"']
+    return [f'{keyword} ""', *(f'"{line}"' for line in lines)]
+
+
+def _retired_duplicates(lines: list[str], entries: list[Entry], job: Job) -> Iterator[Edit]:
+    """Some tools leave an obsolete entry that repeats a live one, which msgfmt refuses. It becomes a plain comment."""
+    seen = {(entry.texts.get("msgctxt"), entry.texts["msgid"]) for entry in entries}
+    with suppress(InputError):  # obsolete entries that do not parse stay as they are
+        for entry in parse_entries((line[2:] if re.match(r"#~(?!\|)", line) else "" for line in lines), job.name):
+            if (key := (entry.texts.get("msgctxt"), entry.texts["msgid"])) in seen:
+                start = min(place.start for place in entry.lines.values())
+                end = max(place.stop for place in entry.lines.values())
+                while start and lines[start - 1].startswith(("#,", "#|", "#~|")):
+                    start -= 1
+                job.notes[
+                    "obsolete entries made plain comments, because they repeat others and msgfmt refuses that"
+                ] += 1
+                yield (start, end), ["# " + line for line in lines[start:end]]
+            seen.add(key)

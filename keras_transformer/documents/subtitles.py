@@ -1,0 +1,199 @@
+"""SRT and WebVTT. Only the lines of text are rewritten, and a sentence that runs over several cues is one text."""
+
+import html
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count, pairwise
+
+from keras_transformer.documents.inline import translated, written
+from keras_transformer.documents.job import Job, has_letters, spliced
+from keras_transformer.documents.pieces import Kind, Piece, paired, words
+from keras_transformer.documents.plain_text import STOP
+from keras_transformer.documents.rewrapping import line_sizes, shared
+from keras_transformer.errors import InputError
+
+MAX_PAUSE_SECONDS = 2.0  # within a sentence
+MAX_CUES = 6  # of one sentence, for captions that have no stops
+
+_TIME = r"(?:\d+:)?\d+:\d+(?:[.,]\d+)?"
+_TIMING = re.compile(rf"\s*({_TIME})\s*--?>\s*({_TIME})")
+_SPEAKER = r"(?:[-–—]|>>|&gt;&gt;|[A-Z][A-Z .]{1,20}:(?=\s))"
+_NEW_SPEAKER = re.compile(rf"(?:\s|<[^<>]*>|\{{[^{{}}]*\}})*?(?:<v[\s.]|{_SPEAKER}|[♪♫\[])")
+_FRAME = re.compile(r"(?s)((?:\s|\{\\[^{}]*\}|<v[\s.][^<>]*>)*)(.*?)((?:</v>)?\s*)")
+_MARKUP = re.compile(
+    r"<(?P<close>/)?(?P<name>[a-zA-Z]+)[^<>\n]*>|<\d[\d:.]*>|\{\\[^{}]*\}|[♪♫]+|(?P<entity>&#?\w+;)"
+    rf"|(?:\A|(?<=>)(?<!\w\w>)){_SPEAKER}"
+)
+_UNSPACED = re.compile(
+    r"(?<=[、。，！？\u3040-\u30ff\u4e00-\u9fff])(?=[\u4e00-\u9fff])|(?<=[、。，！？ぁ-ん])(?=[ァ-ヶ「])|(?<=[、。])"
+)
+
+
+@dataclass
+class Turn:
+    """What one speaker says in one cue."""
+
+    span: tuple[int, int]
+    seconds: tuple[float, float]
+    before: str  # its position on the screen, or its voice
+    body: str
+    after: str
+
+    @property
+    def spoken(self) -> str:
+        return re.sub(r"<[^<>]*>", "", self.body)
+
+
+def translate_srt(text: str, job: Job) -> str:
+    if text.strip() and not any(map(_TIMING.match, text.split("\n"))):
+        raise InputError(f"{job.name} has no line such as 00:00:01,000 --> 00:00:02,000. Check that it is SRT.")
+    return _translate(text, job, is_vtt=False)
+
+
+def translate_vtt(text: str, job: Job) -> str:
+    if not text.lstrip().startswith("WEBVTT"):
+        raise InputError(
+            f"{job.name} does not start with WEBVTT. Add that line, or end the name of an SRT file in .srt."
+        )
+    return _translate(text, job, is_vtt=True)
+
+
+def _translate(text: str, job: Job, *, is_vtt: bool) -> str:
+    escape = _escape_vtt if is_vtt else _escape_srt
+    edits = {}
+    for turns in _sentences(_turns(text, is_vtt)):
+        sources = [paired(list(_pieces(turn.body, is_vtt)))[0] for turn in turns]
+        target = translated(_joined(sources), job, flowing=True)
+        if not any(piece.kind is Kind.NEW for piece in target):
+            continue
+        sizes = list(map(line_sizes, sources))
+        parts = list(_self_contained(shared(list(_cuttable(target)), list(map(sum, sizes)))))
+        parts += parts[-1:] * (len(turns) - len(parts))  # with too few words, the last stay on the screen
+        for turn, part, lines in zip(turns, parts, sizes, strict=True):
+            body = "\n".join(written(line, escape) for line in shared(part, lines))
+            edits[turn.span] = turn.before + body + turn.after
+    return spliced(text, edits)
+
+
+def _turns(text: str, is_vtt: bool) -> Iterator[Turn]:
+    spans: list[tuple[int, int, tuple[float, float]]] = []
+    seconds, at, is_open = None, 0, False
+    for line, following in pairwise([*text.split("\n"), ""]):
+        if timing := _TIMING.match(line):
+            seconds, is_open = (_seconds(timing[1]), _seconds(timing[2])), False
+        elif not line.strip() or (line.strip().isdecimal() and _TIMING.match(following)):
+            is_open = False
+            seconds = None if is_vtt and not line else seconds  # what follows is a note, a style or a cue's name
+        elif seconds:
+            start = spans.pop()[0] if is_open and not _NEW_SPEAKER.match(line) else at
+            spans.append((start, at + len(line), seconds))
+            is_open = not line.rstrip().endswith("]")  # a sound, such as [door slams]
+        at += len(line) + 1
+    for start, end, times in spans:
+        if frame := _FRAME.fullmatch(text, start, end):
+            yield Turn((start, end), times, *frame.groups())
+
+
+def _seconds(time: str) -> float:
+    return sum(float(part) * 60**power for power, part in enumerate(reversed(time.replace(",", ".").split(":"))))
+
+
+def _sentences(turns: Iterator[Turn]) -> list[list[Turn]]:
+    sentences: list[list[Turn]] = []
+    for turn in turns:
+        if sentences and len(sentences[-1]) < MAX_CUES and _runs_on(last := sentences[-1][-1], turn):
+            # Dots that only say "continued" stay on the screen, and out of the sentence.
+            body = re.sub(r"(\.\.\.|…)$", "", last.body)
+            last.body, last.after = body, last.body[len(body) :] + last.after
+            body = turn.body.lstrip(".… ")
+            turn.before, turn.body = turn.before + turn.body.removesuffix(body), body
+            sentences[-1].append(turn)
+        else:
+            sentences.append([turn])
+    return sentences
+
+
+def _runs_on(turn: Turn, following: Turn) -> bool:
+    said, next_said = turn.spoken.rstrip(), following.spoken.lstrip(".… ")
+    voices = [re.findall(r"<v[^>]*>", each.before) for each in (turn, following)]
+    if (
+        turn.seconds == following.seconds
+        or following.seconds[0] - turn.seconds[1] > MAX_PAUSE_SECONDS
+        or not (has_letters(said) and has_letters(next_said))
+        or said.isupper() != next_said.isupper()  # a sign or a title, and then speech
+        or _NEW_SPEAKER.match(following.body)
+        or (voices[1] and voices[0] != voices[1])
+        or re.search(r"<\d", turn.body + following.body)  # a word's own time must stay in its cue
+    ):
+        return False
+    if said.endswith(("...", "…")):
+        return next_said[0].islower() or following.spoken.startswith(("...", "…"))
+    return not (STOP.search(said) or said.endswith(("]", ")", "♪", "♫", "-", "—")))
+
+
+def _pieces(body: str, is_vtt: bool) -> Iterator[Piece]:
+    done = 0
+    for found in _MARKUP.finditer(body):
+        yield from words(body[done : found.start()])
+        done = found.end()
+        if found["name"]:
+            yield Piece(Kind.CLOSE if found["close"] else Kind.OPEN, found[0], name=found["name"].lower())
+        elif found["entity"]:
+            yield Piece(Kind.TEXT, found[0], html.unescape(found[0])) if is_vtt else Piece(Kind.ATOM, found[0])
+        else:
+            yield Piece(Kind.MARK, found[0])
+    yield from words(body[done:])
+
+
+def _joined(sources: list[list[Piece]]) -> list[Piece]:
+    """On one line. Italics that close at the end of a line and open again on the next are one stretch."""
+    space = Piece(Kind.TEXT, " ", " ")
+    joined: list[Piece] = []
+    opened: list[Piece] = []
+    just_closed: list[Piece] = []
+    for piece in (piece for source in sources for piece in (space, *source)):
+        if piece.is_space:
+            joined.append(space if "\n" in piece.raw else piece)
+        elif just_closed and piece == just_closed[-1] and joined[-1].is_space:
+            del joined[next(back for back in count(-1, -1) if joined[back].kind is Kind.CLOSE)]
+            opened.append(just_closed.pop())
+        else:
+            joined.append(piece)
+            opened += [piece] if piece.kind is Kind.OPEN else []
+            just_closed = [*just_closed, opened.pop()] if piece.kind is Kind.CLOSE else []
+    return joined[1:]
+
+
+def _cuttable(pieces: list[Piece]) -> Iterator[Piece]:
+    """With an empty piece where a line of Chinese or Japanese may break."""
+    for piece in pieces:
+        if piece.kind is not Kind.NEW:
+            yield piece
+            continue
+        for index, part in enumerate(filter(None, _UNSPACED.split(piece.text))):
+            yield from (Piece(Kind.NEW, text, text) for text in ([""] if index else []) + [part])
+
+
+def _self_contained(parts: list[list[Piece]]) -> Iterator[list[Piece]]:
+    """A tag does not reach beyond its cue, so it is closed there and opened again in the next."""
+    opened: list[Piece] = []
+    for part in parts:
+        reopened = opened.copy()
+        for piece in part:
+            if piece.kind is Kind.OPEN:
+                opened.append(piece)
+            elif piece.kind is Kind.CLOSE:
+                opened.pop()
+        yield reopened + part + [Piece(Kind.CLOSE, f"</{piece.name}>") for piece in reversed(opened)]
+
+
+def _escape_vtt(text: str) -> str:
+    return html.escape(text, quote=False)
+
+
+def _escape_srt(text: str) -> str:
+    """SRT has no escapes, so what a player would take for markup or a timing is written with signs that look alike."""
+    text = re.sub(r"--?>", "→", text)
+    text = re.sub(r"<(?! )([^<>]*)(>?)", lambda tag: "‹" + tag[1] + "›" * len(tag[2]), text)
+    return re.sub(r"\{(?=\\|\w:)", "｛", text)

@@ -1,0 +1,1 @@
+"""Scores, comparing two systems, and the report page."""

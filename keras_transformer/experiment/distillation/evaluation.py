@@ -1,0 +1,99 @@
+"""Judging the student against its teacher on the validation text: the beam to save, and the final table."""
+
+import logging
+import time
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from keras_transformer.corpus.corpus import Pair
+from keras_transformer.evaluation.scores import Evaluation, evaluate_outputs
+from keras_transformer.experiment.distillation.text import Split
+from keras_transformer.experiment.settings import Settings
+from keras_transformer.storage.translator_folder import Stored
+from keras_transformer.translation.translator import Translator
+
+logger = logging.getLogger(__name__)
+
+BEAMS = (1, 2, 4)
+TOLERANCE = 0.5  # points of the score that a smaller beam may cost
+TIMED_TOGETHER, TIMED_ALONE = 256, 32  # sentences
+COLUMNS = ("", "Layers", "Beam", "BLEU", "chrF", "Sentences/s", "ms alone", "Parameters", "MB")
+
+
+class Result(NamedTuple):
+    translator: Translator
+    scores: Evaluation
+    per_second: float  # sentences, in batches
+    seconds_alone: float
+
+    def cells(self) -> list[str]:
+        model, scores = self.translator.model, self.scores
+        parameters = sum(each.count_params() for each in self.translator._models)
+        return [
+            f"{model.config.encoder_layers} + {model.config.decoder_layers}",
+            str(self.translator.options.beam_size),
+            f"{scores.bleu:.2f} ± {scores.bleu_interval:.2f}",
+            f"{scores.chrf:.2f}",
+            f"{self.per_second:,.1f}",
+            f"{1000 * self.seconds_alone:,.1f}",
+            f"{parameters:,}",
+            f"{4 * parameters / 1e6:,.1f}",
+        ]
+
+
+class StudentEvaluation:
+    def __init__(self, teacher: Translator, split: Split, pairs: Sequence[Pair], settings: Settings) -> None:
+        self.teacher, self.split, self.tokenize = teacher, split, settings.valid_tokenize
+        self.sources, self.references = zip(*pairs, strict=True)
+        self.score_name = settings.best_by if settings.best_by in ("chrf", "exact_match") else "bleu"
+
+    def with_best_beam(self, stored: Stored) -> Stored:
+        """The smallest that nearly equals the teacher, or else nearly equals the student's best."""
+        student, scores = Translator._from_stored(stored), dict[int, float]()
+        goal = getattr(self._of_teacher.scores, self.score_name)
+        for beam in BEAMS:
+            outputs = student.translate(self.sources, beam_size=beam, truncate=True)
+            scores[beam] = getattr(self._scores(outputs), self.score_name)
+            logger.info(f"With a beam of {beam}, the student's {self.score_name} is {scores[beam]:.2f}.")
+            if scores[beam] >= goal - TOLERANCE:
+                break
+        return stored._replace(options=stored.options.with_changes(beam_size=smallest_beam(scores, goal)))
+
+    def table(self, student: Translator) -> str:
+        results = {"Teacher": self._of_teacher, "Student": self._result(student)}
+        rows = [COLUMNS, *([name, *result.cells()] for name, result in results.items())]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        against = (
+            "their references" if self.split.has_references else "the teacher's translations, so it shows agreement"
+        )
+        return "\n".join(
+            [
+                *("  ".join(map(str.rjust, row, widths)) for row in rows),
+                f"BLEU is on {len(self.sources):,} sentences of {self.split.origin}, against {against}.",
+                results["Student"].scores.signature,
+            ]
+        )
+
+    @cached_property
+    def _of_teacher(self) -> Result:
+        return self._result(self.teacher)
+
+    def _result(self, translator: Translator) -> Result:
+        def seconds_each(batches: Sequence[Sequence[str]]) -> float:
+            start = time.perf_counter()
+            count = sum(len(translator.translate(batch, truncate=True)) for batch in batches)
+            return (time.perf_counter() - start) / count
+
+        scores = self._scores(translator.translate(self.sources, truncate=True))
+        together, alone = [self.sources[:TIMED_TOGETHER]], [[source] for source in self.sources[:TIMED_ALONE]]
+        seconds_each(together + alone)  # so that no graph is traced on the clock
+        return Result(translator, scores, 1 / seconds_each(together), seconds_each(alone))
+
+    def _scores(self, outputs: list[str]) -> Evaluation:
+        return evaluate_outputs(outputs, self.references, tokenize=self.tokenize, warn=False)
+
+
+def smallest_beam(scores: dict[int, float], teacher_score: float) -> int:
+    goal = min(teacher_score, max(scores.values()))
+    return min(beam for beam, score in scores.items() if score >= goal - TOLERANCE)

@@ -1,0 +1,4 @@
+"""Our models out, in the formats that servers read."""
+
+FORMATS = ("savedmodel", "ctranslate2")
+QUANTIZATIONS = ("float32", "int8")

@@ -1,0 +1,70 @@
+"""A SavedModel for stock TensorFlow Serving. `translation/signatures.py` says what a translator's takes and gives."""
+
+import errno
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import tensorflow as tf
+from tensorflow_serving.apis import predict_pb2, prediction_log_pb2
+
+from keras_transformer.errors import InputError
+from keras_transformer.export.probes import PROBES, Live, check_scores
+from keras_transformer.files import draft_folder
+
+Requests: TypeAlias = Mapping[str, Mapping[str, list[str]]]  # for each signature, a value of each input
+
+
+class Servable(NamedTuple):
+    module: tf.Module  # holds all that the signatures use
+    signatures: dict[str, Any]
+    warmup_requests: Requests
+
+
+def write_saved_model(build: Callable[[], Servable], live: Live, folder: Path) -> Path:
+    """Write, check, and only then rename to the next version. The server ignores names that are no number."""
+    if (folder / "saved_model.pb").exists():
+        raise InputError(f"{folder} is itself a SavedModel. Give the folder that holds the numbered versions.")
+    servable = build()
+    with draft_folder(folder) as draft:
+        tf.saved_model.save(servable.module, str(draft), signatures=servable.signatures)
+        _write_warmup(draft, servable.warmup_requests)
+        check_scores(_scores_in_new_process(draft), live, PROBES)
+        return _publish(draft, folder)
+
+
+def _write_warmup(draft: Path, requests: Requests) -> None:
+    (draft / "assets.extra").mkdir()
+    with tf.io.TFRecordWriter(str(draft / "assets.extra" / "tf_serving_warmup_requests")) as writer:
+        for signature, inputs in requests.items():
+            request = predict_pb2.PredictRequest()
+            request.model_spec.signature_name = signature
+            for name, texts in inputs.items():
+                request.inputs[name].CopyFrom(tf.make_tensor_proto(texts, tf.string))
+            log = prediction_log_pb2.PredictionLog(predict_log=prediction_log_pb2.PredictLog(request=request))
+            writer.write(log.SerializeToString())
+
+
+def _scores_in_new_process(draft: Path) -> list[float]:
+    """The export must answer all its warm-up requests there."""
+    command = [sys.executable, "-P", str(Path(__file__).with_name("replay_warmup.py")), str(draft)]
+    environment = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}  # this process may hold the GPU's memory
+    result = subprocess.run(command, capture_output=True, text=True, errors="replace", env=environment, check=False)
+    if result.returncode:
+        cause = result.stderr.strip().splitlines()[-1:] or [f"exit status {result.returncode}"]
+        raise InputError(f"The export did not load in a new process, so it was not published: {cause[0]:.300}")
+    return json.loads(result.stdout.splitlines()[-1])["score"]
+
+
+def _publish(draft: Path, folder: Path) -> Path:
+    while True:
+        versions = [int(path.name) for path in folder.iterdir() if path.name.isascii() and path.name.isdigit()]
+        try:
+            return draft.rename(folder / str(max(versions, default=0) + 1))
+        except OSError as error:
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):  # else another export took that number
+                raise

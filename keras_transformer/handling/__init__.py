@@ -1,0 +1,1 @@
+"""Around the model: sentences, protected spans, case, the glossary, and checks of the output."""

@@ -1,0 +1,107 @@
+"""What a family's file says of a published model, and the parts that families have in common."""
+
+import logging
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from keras_transformer.errors import InputError
+from keras_transformer.pretrained.hub import Repository
+
+logger = logging.getLogger(__name__)
+
+ACTIVATIONS = {"relu": "relu", "gelu": "gelu", "gelu_new": "gelu_tanh", "swish": "silu", "silu": "silu"}
+
+
+class Request(NamedTuple):
+    source_language: str | None
+    target_language: str | None
+    prefix: str | None
+
+
+class Side(NamedTuple):
+    """The source's or the target's text, in the published model's own ids."""
+
+    segmenter: bytes  # a SentencePiece model
+    pieces: Mapping[str, int]
+    controls: Mapping[str, int]  # tokens that spell no text
+    special_ids: tuple[int, int, int, int]  # padding, unknown, the decoder's start, and the end
+    rows: int  # of the embedding table
+
+
+class Text(NamedTuple):
+    source: Side
+    target: Side
+    source_prefix: list[str]
+    target_prefix: list[str]
+    languages: tuple[str | None, str | None]
+
+
+class Weight(NamedTuple):
+    """Where one of our weights comes from."""
+
+    names: tuple[str, ...]  # a tied weight may be stored under any or all of several
+    factor: float = 1.0
+    optional: bool = False  # zeros stand in for it
+
+
+class Architecture(NamedTuple):
+    config: dict[str, Any]  # fields of `TransformerConfig`, but for those of the vocabulary
+    weights: dict[str, Weight]
+    unused: str  # a pattern for stored weights that the original does not read either
+    max_positions: int | None = None  # past which it was never trained
+
+
+def activation(name: str) -> str:
+    if name not in ACTIVATIONS:
+        raise InputError(f"The activation {name!r} is not supported. Those that are: {', '.join(ACTIVATIONS)}.")
+    return ACTIVATIONS[name]
+
+
+def added_tokens(repository: Repository) -> tuple[dict[str, int], dict[str, int]]:
+    """The tokens that were added to the SentencePiece model's: those of text, and the controls."""
+    listed = repository.json("tokenizer_config.json", optional=True).get("added_tokens_decoder", {})
+    tokens = [{**token, "id": int(index)} for index, token in listed.items()]
+    tokens += repository.json("tokenizer.json", optional=True).get("added_tokens", [])
+    words, controls = (
+        {t["content"]: t["id"] for t in tokens if bool(t.get("special")) == kind} for kind in (False, True)
+    )
+    if words:
+        logger.warning(
+            f"{len(words):,} tokens such as {next(iter(words))!r} were added to this model's tokenizer. It can write "
+            "them, but in a source text they are cut into ordinary pieces."
+        )
+    return words, controls
+
+
+def fairseq_network(config: Mapping[str, Any], *, norm_first: bool) -> tuple[dict[str, Any], dict[str, Weight]]:
+    """The config and the layers' weights of Marian and M2M100, which transformers lays out alike."""
+    for size in ("ffn_dim", "attention_heads"):
+        if config[f"encoder_{size}"] != config[f"decoder_{size}"]:
+            raise InputError(f"This model's encoder_{size} and decoder_{size} differ, which is not supported.")
+    ours = {name: config[name] for name in ("encoder_layers", "decoder_layers", "d_model")}
+    ours.update(d_ff=config["encoder_ffn_dim"], num_heads=config["encoder_attention_heads"], norm_first=norm_first)
+    ours.update(activation=activation(config["activation_function"]), scale_embeddings=config["scale_embedding"])
+    ours.update(dropout=config.get("dropout", 0.1), norm_epsilon=1e-5)
+    weights: dict[str, Weight] = {}
+    for stack in ("encoder", "decoder"):
+        for index in range(ours[f"{stack}_layers"]):
+            weights.update(_fairseq_layer(f"{stack}/layer_{index}", f"model.{stack}.layers.{index}", stack))
+        if norm_first:
+            weights.update(_pair(f"{stack}/final_norm", f"model.{stack}.layer_norm", ("scale", "offset")))
+    return ours, weights
+
+
+def _fairseq_layer(ours: str, theirs: str, stack: str) -> Iterator[tuple[str, Weight]]:
+    attentions = {"self": "self_attn", "cross": "encoder_attn"} if stack == "decoder" else {"self": "self_attn"}
+    for kind, attention in attentions.items():
+        yield from _pair(f"{ours}/{kind}_residual/norm", f"{theirs}.{attention}_layer_norm", ("scale", "offset"))
+        for projection, short in {"query": "q", "key": "k", "value": "v", "output": "out"}.items():
+            yield from _pair(f"{ours}/{kind}_attention/{projection}", f"{theirs}.{attention}.{short}_proj")
+    yield from _pair(f"{ours}/feed_forward/expand", f"{theirs}.fc1")
+    yield from _pair(f"{ours}/feed_forward/contract", f"{theirs}.fc2")
+    yield from _pair(f"{ours}/feed_forward_residual/norm", f"{theirs}.final_layer_norm", ("scale", "offset"))
+
+
+def _pair(ours: str, theirs: str, names: Collection[str] = ("kernel", "bias")) -> Iterator[tuple[str, Weight]]:
+    for our_name, their_name in zip(names, ("weight", "bias"), strict=True):
+        yield f"{ours}/{our_name}", Weight((f"{theirs}.{their_name}",))

@@ -1,0 +1,47 @@
+"""M2M100 (Fan et al. 2021) and NLLB (NLLB Team 2022), which share an architecture and differ in their vocabularies."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from keras_transformer.errors import InputError
+from keras_transformer.pretrained.family import Architecture, Request, Side, Text, Weight, added_tokens, fairseq_network
+from keras_transformer.pretrained.hub import Repository
+from keras_transformer.pretrained.languages import choose_language
+from keras_transformer.pretrained.segmenters import read_segmenter
+
+TABLES = ("model.shared.weight", "model.encoder.embed_tokens.weight", "model.decoder.embed_tokens.weight")
+FIRST_PIECES = ("<s>", "<pad>", "</s>", "<unk>")
+LANGUAGE_TOKEN = re.compile(r"__(\w+)__|([a-z]{3}_[A-Z][a-z]{3})")
+
+
+def architecture(config: Mapping[str, Any], tensors: object) -> Architecture:
+    ours, weights = fairseq_network({"scale_embedding": True, **config}, norm_first=True)
+    ours.update(sinusoids="halves_inclusive", first_position=config.get("pad_token_id", 1) + 1)
+    weights["embedding/table"] = Weight((*TABLES, "lm_head.weight"))
+    return Architecture(ours, weights, r"model\.\w+\.embed_positions\.weights", config.get("max_position_embeddings"))
+
+
+def text(repository: Repository, config: Mapping[str, Any], request: Request) -> Text:
+    settings = repository.json("tokenizer_config.json", optional=True)
+    if settings.get("legacy_behaviour"):
+        raise InputError("This tokenizer has legacy_behaviour, which puts the language last. That is not supported.")
+    segmenter, pieces = read_segmenter(repository, "sentencepiece.bpe.model")
+    if repository.has("vocab.json"):
+        ids = repository.json("vocab.json")
+    else:
+        ids = {piece: at for at, piece in enumerate(dict.fromkeys([*FIRST_PIECES, *pieces]))}
+    words, controls = added_tokens(repository)
+    if not any(map(LANGUAGE_TOKEN.fullmatch, controls)):  # older files list them without ids: they follow the pieces
+        listed = {**repository.json("special_tokens_map.json", optional=True), **settings}
+        tokens = listed.get("additional_special_tokens") or listed.get("extra_special_tokens") or []
+        controls |= {token: len(ids) + index for index, token in enumerate(tokens)}
+    offered = {match[1] or match[2]: token for token in controls if (match := LANGUAGE_TOKEN.fullmatch(token))}
+    if not offered:
+        raise InputError(f"{repository.name} lists no language tokens. Copy all of its tokenizer's files.")
+
+    special = ids["<pad>"], ids["<unk>"], config["decoder_start_token_id"], ids["</s>"]
+    side = Side(segmenter, ids | words, controls, special, config["vocab_size"])
+    source = choose_language(request.source_language, offered, "source")
+    target = choose_language(request.target_language, offered, "target")
+    return Text(side, side, [offered[source]], [offered[target]], (source, target))

@@ -1,0 +1,100 @@
+"""T5 (Raffel et al. 2020), Flan-T5 and mT5."""
+
+import logging
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import sentencepiece
+
+from keras_transformer.pretrained.family import Architecture, Request, Side, Text, Weight, activation, added_tokens
+from keras_transformer.pretrained.hub import Repository
+from keras_transformer.pretrained.languages import choose_language
+from keras_transformer.pretrained.segmenters import read_segmenter
+
+logger = logging.getLogger(__name__)
+
+TABLES = ("shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight")
+OUTPUT = "lm_head.weight"
+
+
+def architecture(config: Mapping[str, Any], tensors: Mapping[str, Callable[[], np.ndarray]]) -> Architecture:
+    original = config["model_type"] == "t5"
+    feed_forward = config.get("feed_forward_proj", "relu" if original else "gated-gelu")
+    ours = {
+        "encoder_layers": config["num_layers"],
+        "decoder_layers": config.get("num_decoder_layers") or config["num_layers"],
+        **{name: config[name] for name in ("d_model", "d_ff", "num_heads")},
+        "key_dim": config["d_kv"],
+        "dropout": config.get("dropout_rate", 0.1),
+        "norm_first": True,
+        "norm": "rms",
+        "norm_epsilon": config.get("layer_norm_epsilon", 1e-6),
+        "use_bias": False,
+        "positions": "bucketed",
+        "position_buckets": config.get("relative_attention_num_buckets", 32),
+        "max_distance": config.get("relative_attention_max_distance", 128),
+        "activation": activation("gelu_new" if feed_forward == "gated-gelu" else feed_forward.removeprefix("gated-")),
+        "gated": feed_forward.startswith("gated-"),
+    }
+    weights = {name: weight for stack in ("encoder", "decoder") for name, weight in _stack(stack, ours)}
+
+    declared_tied, table = config.get("tie_word_embeddings", True), next((t for t in TABLES if t in tensors), None)
+    own_output = OUTPUT in tensors and table and not np.array_equal(tensors[OUTPUT](), tensors[table]())
+    scale = ours["d_model"] ** -0.5 if original and config.get("scale_decoder_outputs", declared_tied) else 1.0
+    if declared_tied and not own_output:
+        # T5 scales the output down where we scale the input up. With a table that much smaller, both agree.
+        ours["scale_embeddings"], weights["embedding/table"] = scale != 1, Weight((*TABLES, OUTPUT), scale)
+    else:
+        ours.update(scale_embeddings=False, tie_output=False)
+        weights.update({"embedding/table": Weight(TABLES), "embedding/output_table": Weight((OUTPUT,), scale)})
+    return Architecture(
+        ours, weights, unused=r"decoder\.block\.0\.layer\.1\.EncDecAttention\.relative_attention_bias\.weight"
+    )
+
+
+def _stack(stack: str, config: Mapping[str, Any]) -> Iterator[tuple[str, Weight]]:
+    attentions = {"self": "SelfAttention", **({"cross": "EncDecAttention"} if stack == "decoder" else {})}
+    linear = {"expand": "wi_0", "gate": "wi_1"} if config["gated"] else {"expand": "wi"}
+    for index in range(config[f"{stack}_layers"]):
+        ours, theirs = f"{stack}/layer_{index}", f"{stack}.block.{index}.layer"
+        for number, (kind, attention) in enumerate(attentions.items()):
+            yield f"{ours}/{kind}_residual/norm/scale", Weight((f"{theirs}.{number}.layer_norm.weight",))
+            for name in ("query", "key", "value", "output"):
+                factor = config["key_dim"] ** 0.5 if name == "query" else 1.0  # T5 does not divide by √d_k
+                source = f"{theirs}.{number}.{attention}.{name[0]}.weight"
+                yield f"{ours}/{kind}_attention/{name}/kernel", Weight((source,), factor)
+        theirs = f"{theirs}.{len(attentions)}"
+        yield f"{ours}/feed_forward_residual/norm/scale", Weight((f"{theirs}.layer_norm.weight",))
+        for name, short in {**linear, "contract": "wo"}.items():
+            yield f"{ours}/feed_forward/{name}/kernel", Weight((f"{theirs}.DenseReluDense.{short}.weight",))
+    positions = f"{stack}.block.0.layer.0.SelfAttention.relative_attention_bias.weight"
+    yield f"{stack}/layer_0/self_attention/positions/table", Weight((positions,))
+    yield f"{stack}/final_norm/scale", Weight((f"{stack}.final_layer_norm.weight",))
+
+
+def text(repository: Repository, config: Mapping[str, Any], request: Request) -> Text:
+    (segmenter, pieces), (words, controls) = read_segmenter(repository, "spiece.model"), added_tokens(repository)
+    ids, pad = {piece: index for index, piece in enumerate(pieces)} | words, config.get("pad_token_id", 0)
+    start = config.get("decoder_start_token_id")
+    special = pad, ids["<unk>"], pad if start is None else start, config.get("eos_token_id", 1)
+    side = Side(segmenter, ids, controls, special, config["vocab_size"])
+
+    prefix, languages = request.prefix, (request.source_language, request.target_language)
+    tasks = {
+        (match[1], match[2]): task["prefix"]
+        for name, task in (config.get("task_specific_params") or {}).items()
+        if (match := re.fullmatch(r"translation_(\w+)_to_(\w+)", name))
+    }
+    if prefix is None and tasks:
+        source = choose_language(request.source_language, {source for source, _ in tasks}, "source")
+        target = choose_language(request.target_language, {to for each, to in tasks if each == source}, "target")
+        prefix, languages = tasks[source, target], (source, target)
+    elif prefix is None:
+        logger.warning(
+            "This model lists no translation tasks, so no words are put before a text. If it was trained with some, "
+            "give them as --prefix (prefix= in Python). One that was only pretrained, as mT5 was, needs fine-tuning."
+        )
+    prefix_pieces = sentencepiece.SentencePieceProcessor(model_proto=segmenter).encode(prefix or "", out_type=str)
+    return Text(side, side, prefix_pieces, [], languages)

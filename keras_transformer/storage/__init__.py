@@ -1,0 +1,1 @@
+"""Saved translators. Only `migrations.py` knows the old formats."""

@@ -1,0 +1,259 @@
+"""A translator's folder: `translator.json`, and the tokenizer and weight files that it lists.
+
+A file's name holds the start of its checksum, and the list is replaced last. So a save that is cut
+short leaves the previous translator whole. Nothing in the folder is code, and nothing is unpickled.
+"""
+
+import dataclasses
+import hashlib
+import io
+import json
+import operator
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+
+from keras_transformer.config import TransformerConfig
+from keras_transformer.decoding_options import ALL_HANDLING, DecodingOptions, SpeedUps
+from keras_transformer.errors import InputError
+from keras_transformer.files import locked_folder, write_bytes
+from keras_transformer.layers.subclasses import UnknownClassError, find_subclass
+from keras_transformer.model import Transformer
+from keras_transformer.options import check_names
+from keras_transformer.storage import weight_files
+from keras_transformer.storage.model_copy import plain_arguments, plain_copy
+from keras_transformer.storage.origin import Origin
+from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.tokenizer.vocabulary import Vocabulary
+from keras_transformer.training.checkpoints import Checkpoints
+from keras_transformer.training.weights import MismatchError, merged_weights
+
+# 3 had no aids. 2 had no languages, tags or text handling.
+# 1 also had no classes, origin, vocabularies or config among the weights.
+FORMAT_VERSION = 4
+MANIFEST = "translator.json"
+SPEED_UPS = ("shortlist", "drafts")  # sets of arrays that speed decoding up
+CHECKPOINTS = "checkpoints"  # a run keeps a translator there too, whose weights are those of the last checkpoint
+_OUR_FILE = re.compile(
+    r"(weights|shortlist|drafts|(target_)?(tokenizer|vocabulary))-[0-9a-f]{12}\.(npz|model|json)"
+    r"|\.+(weights|shortlist|drafts|(target_)?(tokenizer|vocabulary)|translator\.json)[-.\w]*\.partial"
+)
+
+
+class Stored(NamedTuple):
+    model: Transformer
+    tokenizer: Tokenizer
+    target_tokenizer: Tokenizer
+    options: DecodingOptions
+    origin: Origin | None = None
+    languages: tuple[str | None, str | None] = (None, None)
+    tags: tuple[str, ...] = ()
+    aids: SpeedUps = {}  # noqa: RUF012
+
+
+def save(folder: Path, stored: Stored, *, signer: str | None = None, with_weights: bool = True) -> None:
+    """`signer` names the run that writes, so that `signed_by` can tell its translator from a user's."""
+    model = stored.model
+    if type(model) is not Transformer or model.has_own_layers:
+        model = plain_copy(model)
+    weights, arguments = merged_weights(model), plain_arguments(model)
+    manifest = {"format_version": FORMAT_VERSION, "model": arguments.pop("config")}
+    if type(model) is not Transformer:
+        arguments["class"] = keras.saving.get_registered_name(type(model))
+    manifest.update(classes=arguments, decoding=vars(stored.options), origin=stored.origin and vars(stored.origin))
+    manifest.update(languages=stored.languages, tags=stored.tags)
+
+    folder.mkdir(parents=True, exist_ok=True)
+    with locked_folder(folder):
+        _refuse_foreign_manifest(folder)
+        files = manifest["files"] = _write_tokenizers(folder, stored)
+        files.update({name: _write_speed_up(folder, name, arrays) for name, arrays in stored.aids.items()})
+        if with_weights:
+            name, checksum = weight_files.write(folder, weights, _description(manifest))
+            files["weights"] = {"name": name, "sha256": checksum}
+        if signer:
+            manifest["run_signature"] = _signature(manifest, signer)
+        _publish(folder, manifest)
+
+
+def check_finished(folder: Path) -> None:
+    if not (folder / MANIFEST).is_file():
+        raise InputError(f"{folder / MANIFEST} is missing. Give a translator's folder, or let its run finish first.")
+
+
+def add_speed_up(folder: Path, name: str, arrays: Mapping[str, np.ndarray]) -> None:
+    """Add an aid to a saved translator, or replace it. The weights' file stays as it is."""
+    check_finished(folder)
+    if json.loads((folder / MANIFEST).read_bytes())["format_version"] < FORMAT_VERSION:
+        save(folder, load(folder))
+    with locked_folder(folder):
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        manifest["files"][name] = _write_speed_up(folder, name, arrays)
+        _publish(folder, manifest)
+
+
+def load(folder: Path) -> Stored:
+    folder = _with_manifest(folder)
+    with _opened(folder) as (manifest, files):
+        with _reading(folder / MANIFEST):
+            config, options = TransformerConfig(**manifest["model"]), DecodingOptions(**manifest["decoding"])
+            origin = Origin(**manifest["origin"]) if manifest.get("origin") else None
+            imported_as = (origin.source_language, origin.target_language) if origin else (None, None)
+            (source_language, target_language), tags = manifest.get("languages", imported_as), manifest.get("tags", ())
+            if origin and manifest["format_version"] == 2:
+                options = options.with_changes(**ALL_HANDLING)
+            classes = dict(manifest.get("classes", {}))
+        description = {**dataclasses.asdict(config), "classes": classes}
+
+        def build() -> Transformer:
+            arguments = {**classes, "config": dataclasses.asdict(config), "dtype": "float32"}
+            return find_subclass(Transformer, arguments.pop("class", None)).from_config(arguments)
+
+        try:
+            if "weights" in files:
+                model = weight_files.read(files["weights"], description, build)
+            else:
+                model = weight_files.read_checkpoint(Checkpoints(folder), description, build)
+        except MismatchError as error:
+            raise InputError(f"{folder / MANIFEST} does not fit its weights: {error}. Undo any edit to it.") from None
+        except UnknownClassError as error:
+            raise InputError(f"{folder}: {error}") from None
+        aids = {name: dict(np.load(io.BytesIO(files[name].read_bytes()))) for name in SPEED_UPS if name in files}
+        languages = source_language, target_language
+        return Stored(model, *_read_tokenizers(files), options, origin, languages, tuple(tags), aids)
+
+
+def load_tokenizers(folder: Path) -> tuple[Tokenizer, Tokenizer]:
+    with _opened(_with_manifest(folder)) as (_, files):
+        return _read_tokenizers(files)
+
+
+def signed_by(folder: Path, signer: str) -> bool | None:
+    """Whether that run wrote the folder's translator as it now is. None for format 1, which does not say."""
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        if manifest["format_version"] == 1:
+            return None
+        return manifest.pop("run_signature", None) == _signature(manifest, signer)
+    except (ValueError, KeyError, TypeError):
+        return False
+
+
+def has_weights(folder: Path) -> bool:
+    return any(_OUR_FILE.fullmatch(path.name) for path in folder.glob("weights-*"))
+
+
+def move(folder: Path, destination: Path) -> None:
+    """Move a translator, and leave what else the folder holds."""
+    destination.mkdir()
+    with locked_folder(folder):
+        for path in folder.iterdir():
+            if path.name == MANIFEST or _OUR_FILE.fullmatch(path.name):
+                path.rename(destination / path.name)
+
+
+def _with_manifest(folder: Path) -> Path:
+    unfinished = not (folder / MANIFEST).is_file() and (folder / CHECKPOINTS / MANIFEST).is_file()
+    return folder / CHECKPOINTS if unfinished else folder
+
+
+@contextmanager
+def _opened(folder: Path) -> Iterator[tuple[dict[str, Any], dict[str, Path]]]:
+    """The manifest and its checked files by role, which no save removes meanwhile."""
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise InputError(f"{path} is missing. Give a folder that `train`, `import` or `Translator.save` wrote.")
+    with locked_folder(folder, shared=True):
+        with _reading(path):
+            manifest = json.loads(path.read_bytes())
+            version = operator.index(manifest["format_version"])
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format version {version}, but this release reads up to {FORMAT_VERSION}. "
+                "Upgrade keras-transformer-nmt."
+            )
+        with _reading(path):
+            roles = {"tokenizer", *manifest["files"], *([] if folder.resolve().name == CHECKPOINTS else ["weights"])}
+            listed = {
+                role: (Path(manifest["files"][role]["name"]).name, manifest["files"][role]["sha256"]) for role in roles
+            }
+        yield manifest, {role: _checked(folder / name, checksum) for role, (name, checksum) in listed.items()}
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise InputError(f"{path} is damaged ({type(error).__name__}: {error}). Copy or save it again.") from None
+
+
+def _refuse_foreign_manifest(folder: Path) -> None:
+    try:
+        content = json.loads((folder / MANIFEST).read_bytes())
+    except (FileNotFoundError, ValueError):  # saving again is the remedy for a damaged one
+        return
+    if not (isinstance(content, dict) and "format_version" in content):
+        raise InputError(f"{folder / MANIFEST} belongs to something else. Move it, or save to another folder.")
+
+
+def _write_tokenizers(folder: Path, stored: Stored) -> dict[str, dict[str, str]]:
+    sides = {"": stored.tokenizer}
+    if stored.target_tokenizer.identity != stored.tokenizer.identity:
+        sides["target_"] = stored.target_tokenizer
+    contents = {(f"{side}tokenizer", "model"): each.model for side, each in sides.items()}
+    contents |= {
+        (f"{side}vocabulary", "json"): each.vocabulary.to_json() for side, each in sides.items() if each.vocabulary
+    }
+    return {role: _write_file(folder, role, suffix, content) for (role, suffix), content in contents.items()}
+
+
+def _write_speed_up(folder: Path, name: str, arrays: Mapping[str, Any]) -> dict[str, str]:
+    check_names([name], SPEED_UPS, "the aids")
+    np.savez_compressed(content := io.BytesIO(), **arrays)
+    return _write_file(folder, name, "npz", content.getvalue())
+
+
+def _write_file(folder: Path, role: str, suffix: str, content: bytes) -> dict[str, str]:
+    checksum = hashlib.sha256(content).hexdigest()
+    write_bytes(folder / (name := f"{role}-{checksum[:12]}.{suffix}"), content)
+    return {"name": name, "sha256": checksum}
+
+
+def _publish(folder: Path, manifest: Mapping[str, Any]) -> None:
+    write_bytes(folder / MANIFEST, json.dumps(manifest, indent=2).encode() + b"\n")
+    for path in folder.iterdir():
+        if _OUR_FILE.fullmatch(path.name) and path.name not in {file["name"] for file in manifest["files"].values()}:
+            path.unlink()
+
+
+def _read_tokenizers(files: Mapping[str, Path]) -> tuple[Tokenizer, Tokenizer]:
+    def read(side: str) -> Tokenizer:
+        path = files.get(f"{side}vocabulary")
+        vocabulary = Vocabulary.from_json(path.read_bytes()) if path else None
+        return Tokenizer(files[f"{side}tokenizer"].read_bytes(), vocabulary=vocabulary)
+
+    source = read("")
+    return source, read("target_") if "target_tokenizer" in files else source
+
+
+def _description(manifest: Mapping[str, Any]) -> dict[str, Any]:
+    return {**manifest["model"], "classes": manifest["classes"]}
+
+
+def _signature(manifest: Mapping[str, Any], signer: str) -> str:
+    return hashlib.sha256((signer + json.dumps(manifest, sort_keys=True)).encode()).hexdigest()
+
+
+def _checked(path: Path, checksum: Any) -> Path:
+    if not path.is_file():
+        raise InputError(f"{path} is missing. Copy the whole folder.")
+    with path.open("rb") as file:
+        if hashlib.file_digest(file, "sha256").hexdigest() != checksum:
+            raise InputError(f"{path} is truncated or changed: its checksum is not the listed one. Copy it again.")
+    return path

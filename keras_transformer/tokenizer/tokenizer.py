@@ -1,0 +1,143 @@
+"""Text to ids and back: a segmenter cuts text into pieces, and a vocabulary numbers them."""
+
+import random
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import tensorflow as tf
+
+from keras_transformer.errors import InputError
+from keras_transformer.options import check_names
+from keras_transformer.special_ids import END, PAD, START, UNKNOWN
+from keras_transformer.tokenizer.segmenter import Segmenter, learn_pieces
+from keras_transformer.tokenizer.vocabulary import Lookup, Vocabulary
+
+LINE_BREAK_BYTES = b"\n\v\f\r\x1c\x1d\x1e"
+MAX_TRAINING_BYTES = 4096  # longer lines are no sentences
+_SIDES = {"both": slice(0, 2), "source": slice(0, 1), "target": slice(1, 2)}
+
+
+class Tokenizer:
+    """Text to ids and back. With one that `train` made, any text round-trips, but for NFC and breaking spaces.
+
+    Args:
+        model: The bytes of a SentencePiece `.model` file, which are kept as `tokenizer.model`.
+        vocabulary: An imported model's ids and prefixes. By default the ids are those of `model`.
+    """
+
+    def __init__(self, model: bytes, *, vocabulary: Vocabulary | None = None) -> None:
+        self.model, self.vocabulary = model, vocabulary
+        self._segmenter = Segmenter(model, tf.string if vocabulary else tf.int32)
+        self._lookup = Lookup(vocabulary) if vocabulary else None
+        if not (vocabulary or self._segmenter.has_our_special_ids()):
+            raise InputError("A SentencePiece model must be trained with pad_id=0, unk_id=1, bos_id=2 and eos_id=3.")
+        self._pieces = vocabulary.pieces if vocabulary else self._segmenter.pieces()
+        self.vocab_size = len(self._pieces)
+        self.source_prefix = [self._pieces.index(piece) for piece in vocabulary.source_prefix] if vocabulary else []
+        self.target_prefix = [self._pieces.index(piece) for piece in vocabulary.target_prefix] if vocabulary else []
+
+    @classmethod
+    def train(
+        cls,
+        corpus: Iterable[tuple[str, str]],
+        *,
+        vocab_size: int = 8000,
+        side: str = "both",
+        sample_size: int = 200_000,
+        seed: int = 1,
+        no_break_spaces: bool = True,
+    ) -> Self:
+        """Learn byte-pair pieces from a random sample of the corpus.
+
+        Args:
+            vocab_size: The most pieces, 260 special and byte pieces included. A small corpus may give fewer.
+            side: "both" for a shared vocabulary, or "source" or "target".
+            sample_size: The most sentences to learn from.
+            no_break_spaces: Keep them, as French needs. Otherwise they become plain ones.
+        """
+        check_names([side], _SIDES, "the sides")
+
+        def texts() -> Iterable[str]:
+            return (text for pair in corpus for text in pair[_SIDES[side]] if text)
+
+        short = (text for text in texts() if len(text.encode()) <= MAX_TRAINING_BYTES)
+        if sample := _reservoir(short, sample_size, random.Random(seed)):
+            return cls(learn_pieces(sample, vocab_size, no_break_spaces))
+        name = getattr(corpus, "name", "the corpus")
+        if any(texts()):
+            raise InputError(f"Every line of {name} is over {MAX_TRAINING_BYTES:,} bytes. Put one sentence on each.")
+        raise InputError(f"There are no sentences in {name}. Check the files.")
+
+    def tokenize(self, texts: tf.Tensor | Sequence[str]) -> tf.RaggedTensor:
+        """Ids `[batch, (pieces)]`, with no start or end token. It runs in a graph too."""
+        pieces = self._segmenter.in_graph.tokenize(tf.convert_to_tensor(texts, tf.string))
+        return pieces if self._lookup is None else self._lookup.ids(pieces)
+
+    def tokenize_with_offsets(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor, tf.RaggedTensor]:
+        """The ids, and the bytes of its text at which each piece starts and ends."""
+        pieces, starts, ends = self._segmenter.in_graph.tokenize_with_offsets(texts)
+        return pieces if self._lookup is None else self._lookup.ids(pieces), starts, ends
+
+    def detokenize(self, ids: tf.Tensor | tf.RaggedTensor | Sequence[Sequence[int]]) -> tf.Tensor:
+        """One line of text for each row of ids, up to its first end token. It runs in a graph too."""
+        if not isinstance(ids, tf.Tensor | tf.RaggedTensor):
+            ids = tf.ragged.constant(ids, tf.int32, ragged_rank=1)
+        ids = ids.to_tensor(PAD) if isinstance(ids, tf.RaggedTensor) else ids
+        before_end = tf.cumsum(tf.cast(ids == END, tf.int32), axis=1) == 0
+        kept = tf.ragged.boolean_mask(ids, before_end & (ids != PAD))
+        texts = self._segmenter.in_graph.detokenize(kept) if self._lookup is None else self._lookup.text(kept)
+        # Several byte pieces together can still spell a line break.
+        return tf.strings.regex_replace(texts, r"[\n\v\f\r\x1c-\x1e\x{85}\x{2028}\x{2029}]", " ")
+
+    def unspelt(self, texts: tf.Tensor | Sequence[str | bytes]) -> tf.Tensor:
+        """For each text, the characters that the vocabulary has no piece for. Only an imported one can lack any."""
+        texts = tf.convert_to_tensor(texts, tf.string)
+        if self._lookup is None:
+            return tf.fill(tf.shape(texts), "")
+        pieces = self._segmenter.in_graph.tokenize(texts)
+        unknown = tf.where(self._lookup.ids(pieces).values == UNKNOWN, pieces.values, "")
+        return tf.strings.regex_replace(tf.strings.reduce_join(pieces.with_values(unknown), axis=1), "▁", "")
+
+    def ids(self, text: str) -> list[int]:
+        """The ids of one text, also while a graph is being built."""
+        with tf.init_scope():
+            return self.tokenize([text]).values.numpy().tolist() if text else []
+
+    def count_pieces(self, text: str) -> int:
+        """The length of a text, in pieces."""
+        return len(self._segmenter.processor.encode(text))
+
+    def pieces(self, ids: Iterable[int]) -> list[str]:
+        """The piece that each id stands for."""
+        return [self._pieces[index] for index in ids]
+
+    def original_ids(self, ids: Iterable[int]) -> list[int]:
+        """The ids that an imported model's makers use for these. Ours differ, as 0 to 3 always mean the same."""
+        return [self.vocabulary.original_ids[index] if self.vocabulary else int(index) for index in ids]
+
+    @property
+    def unwritable_ids(self) -> list[int]:
+        """What a translation never holds. An imported model keeps its unknown token, to show that text is missing."""
+        line_breaks = {f"<0x{byte:02X}>" for byte in LINE_BREAK_BYTES}
+        special = [PAD, START] if self.vocabulary else [PAD, UNKNOWN, START]
+        return special + [index for index, piece in enumerate(self._pieces) if piece in line_breaks]
+
+    @property
+    def identity(self) -> bytes:
+        """Equal for tokenizers that give the same ids."""
+        return self.model + (self.vocabulary.to_json() if self.vocabulary else b"")
+
+    @property
+    def trackables(self) -> list[Any]:
+        """What a SavedModel must hold on to."""
+        return [self._segmenter.in_graph, *([] if self._lookup is None else [self._lookup])]
+
+
+def _reservoir(texts: Iterable[str], size: int, generator: random.Random) -> list[str]:
+    sample: list[str] = []
+    for earlier, text in enumerate(texts):
+        if earlier < size:
+            sample.append(text)
+        elif (slot := int(generator.random() * (earlier + 1))) < size:
+            sample[slot] = text
+    return sample

@@ -1,0 +1,58 @@
+"""Pieces to ids, for a model whose ids are not those of its SentencePiece file."""
+
+import dataclasses
+import json
+import re
+from dataclasses import dataclass
+from typing import Self
+
+import tensorflow as tf
+
+from keras_transformer.special_ids import END, UNKNOWN
+
+SPECIAL_PIECES = ("<pad>", "<unk>", "<s>", "</s>")  # in the order of their ids
+UNKNOWN_SIGN = "⁇"
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    pieces: tuple[str, ...]  # by id, from `SPECIAL_PIECES` on
+    original_ids: tuple[int, ...]  # by id, the one that it has in the published model
+    controls: tuple[str, ...] = ()  # those that spell no text, such as language tokens
+    source_prefix: tuple[str, ...] = ()  # the encoder reads these before each text
+    target_prefix: tuple[str, ...] = ()  # the decoder is given these after the start token
+
+    def to_json(self) -> bytes:
+        return json.dumps(vars(self), ensure_ascii=False).encode()
+
+    @classmethod
+    def from_json(cls, content: bytes) -> Self:
+        fields = json.loads(content)
+        return cls(*(tuple(fields[field.name]) for field in dataclasses.fields(cls)))
+
+
+class Lookup(tf.Module):
+    """A vocabulary as graph ops."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        super().__init__()
+        controls = set(vocabulary.controls)
+        ids = {piece: at for at, piece in enumerate(vocabulary.pieces) if at > END and piece not in controls}
+        spellings = [_spelling(piece) if piece in ids else b"" for piece in vocabulary.pieces]
+        spellings[UNKNOWN] = UNKNOWN_SIGN.encode()
+        with tf.init_scope():
+            entries = tf.lookup.KeyValueTensorInitializer(list(ids), list(ids.values()), tf.string, tf.int32)
+            self.table = tf.lookup.StaticHashTable(entries, UNKNOWN)
+            self.spellings = tf.constant(spellings)
+
+    def ids(self, pieces: tf.RaggedTensor) -> tf.RaggedTensor:
+        return pieces.with_values(self.table.lookup(pieces.values))
+
+    def text(self, ids: tf.RaggedTensor) -> tf.Tensor:
+        joined = tf.strings.reduce_join(tf.gather(self.spellings, ids), axis=1)
+        return tf.strings.strip(tf.strings.unicode_transcode(joined, "UTF-8", "UTF-8", errors="replace"))
+
+
+def _spelling(piece: str) -> bytes:
+    byte = re.fullmatch(r"<0x([0-9A-F]{2})>", piece)
+    return bytes.fromhex(byte[1]) if byte else piece.replace("▁", " ").encode()

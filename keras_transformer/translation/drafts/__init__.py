@@ -1,0 +1,1 @@
+"""Speculative decoding: a small drafter guesses tokens, and the model checks them."""

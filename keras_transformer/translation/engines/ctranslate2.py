@@ -1,0 +1,230 @@
+"""CTranslate2's search in place of ours, with the same text handling around it.
+
+It has one length limit for a batch, another length penalty, and other scores. This file makes up for each.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from keras_transformer.decoding import Decoded
+from keras_transformer.decoding.step import NO_SCORE
+from keras_transformer.decoding_options import EXTRA_LENGTH
+from keras_transformer.errors import InputError
+from keras_transformer.export.ctranslate2 import MOST_POSITIONS, import_ctranslate2, prefixes_of, refuse_inexpressible
+from keras_transformer.handling import spans
+from keras_transformer.model import Transformer
+from keras_transformer.options import check_names
+from keras_transformer.special_ids import END
+from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.translation.engines import ENGINES, OWN_ENGINE
+from keras_transformer.translation.engines.cache import open_converted
+from keras_transformer.translation.graph import SLICE_TOKENS, TextGraph, Translations
+from keras_transformer.translation.pipeline import TEXTS, Pipeline, Request
+
+REFUSED = {
+    "sample": "its draws cannot follow a seed for each line",
+    "shortlist": "it scores every piece",
+    "drafts": "it writes one piece at a time",
+}
+POSITIONS_STEP = 4096  # the table of positions grows by this much, so that most options share one conversion
+SCORED_TOKENS = 512  # at a time, as each has a row of logits
+
+
+def check_engine(engine: str, models: Sequence[Transformer]) -> None:
+    check_names([engine], ENGINES, "the engines")
+    if engine != OWN_ENGINE:
+        import_ctranslate2()
+        refuse_inexpressible(models)
+
+
+def refuse_options(engine: str, asked: Mapping[str, Any]) -> None:
+    for name, reason in REFUSED.items():
+        if engine != OWN_ENGINE and asked.get(name):
+            raise InputError(
+                f"CTranslate2 cannot honour {name}: {reason}. Pass {name}=False (--no-{name}), "
+                f"or use the engine {OWN_ENGINE}."
+            )
+
+
+class Sentence(NamedTuple):
+    row: int
+    source: list[str]
+    start: list[str]  # the model's prompt, and the user's prefix
+    limit: int  # the most pieces after the prompt
+
+
+class Output(NamedTuple):
+    pieces: list[str]  # after the prompt, with the end token
+    score: float
+    log_probs: Sequence[float] = ()
+
+
+class EnginePipeline(Pipeline):
+    def __init__(self, graph: TextGraph, engine: str) -> None:
+        check_engine(engine, graph.models)
+        super().__init__(graph)
+        target, self.quantization = graph.target_tokenizer, engine.partition("-")[2] or "float32"
+        self.before_source, self.prompt = prefixes_of(graph).values()
+        self.ids = {piece: index for index, piece in enumerate(target.pieces(range(target.vocab_size)))}
+        self.end, *self.unwritable = target.pieces([END, *target.unwritable_ids])
+        self.read_sources, self.read_prefixes = (
+            tf.function(partial(self._read, tokenizer), input_signature=[TEXTS], autograph=False)
+            for tokenizer in (graph.tokenizer, target)
+        )
+        ids = tf.TensorSpec([None, None], tf.int32)
+        self.write = tf.function(partial(self._write), input_signature=[ids], autograph=False)
+        self._converted: Any = None
+        weights = graph.models[0].trainable_weights or graph.models[0].weights
+        self._watched = min(weights, key=lambda weight: math.prod(weight.shape))
+        self._seen = b""
+
+    def search(self, texts: tf.Tensor, request: Request, wanted: tf.Tensor | None = None) -> Translations:
+        if wanted is not None:  # the engine cannot force a phrase, so this rare second search is ours
+            return super().search(texts, request, wanted)
+        refuse_options("ctranslate2", {"sample": self.options.sample})
+        self._follow_the_weights()
+        sources, status = _pieces(self.graph.tokenizer, *self.read_sources(texts))
+        prefixes = [list[str]()] * len(sources)
+        if request.prefixes is not None:
+            prefixes = _pieces(self.graph.target_tokenizer, *self.read_prefixes(request.prefixes))[0]
+        sentences = [
+            Sentence(row, self.before_source + source, self.prompt + prefix, self._limit(len(source), len(prefix)))
+            for row, (source, prefix) in enumerate(zip(sources, prefixes, strict=True))
+            if source
+        ]
+        found = [[Output([], 0.0)] if each == b"ok" else [] for each in status.numpy()]
+        for batch in _batches(sentences, self.options.batch_size):
+            for sentence, outputs in zip(batch, self._best(batch, request), strict=True):
+                found[sentence.row] = outputs
+        decoded = self._decoded(found, request.hypotheses)
+        written = self.write(decoded.ids.reshape(-1, decoded.ids.shape[2]))
+        return Translations(tf.reshape(written, decoded.scores.shape), Decoded(*map(tf.constant, decoded)), status)
+
+    def _follow_the_weights(self) -> None:
+        """The engine has a copy of them. Training or `set_weights` shows in the smallest that can be trained."""
+        if (content := self._watched.numpy().tobytes()) == self._seen:
+            return
+        most = self.graph.max_pieces
+        needed = max(most + len(self.before_source), self._limit(most, most) + len(self.prompt)) + 1
+        if needed > MOST_POSITIONS:
+            raise InputError(f"CTranslate2 cannot honour max_source_pieces={most}. Lower it.")
+        positions = -(-needed // POSITIONS_STEP) * POSITIONS_STEP
+        self._converted, self._seen = open_converted(self.graph, self.quantization, positions), content
+
+    def _limit(self, source: int, prefix: int) -> int:
+        own = max(source + EXTRA_LENGTH, self.options.min_length + 1) + prefix
+        return min(self.options.max_length or own, self.graph.max_positions)
+
+    def _best(self, batch: list[Sentence], request: Request) -> list[list[Output]]:
+        """The engine finishes a beam's worth of hypotheses, and our length penalty ranks them."""
+
+        def rank(output: Output) -> float:
+            return output.score * ((5 + len(output.pieces)) / 6) ** -self.options.length_penalty
+
+        found = self._searched(batch, max(self.options.beam_size, request.hypotheses))
+        # Its scores leave a prefix out, and share the probability of a blocked piece among the others.
+        if skewed := request.prefixes is not None or self.options.no_repeat_ngram:
+            found = self._rescored(batch, found)
+        best = [sorted(outputs, key=rank, reverse=True)[: request.hypotheses] for outputs in found]
+        return self._rescored(batch, best) if request.log_probs and not skewed else best
+
+    def _searched(self, batch: list[Sentence], width: int) -> list[list[Output]]:
+        """Under the batch's lowest limit, and again under its own for a sentence that this cut.
+
+        A score only falls. So where no cut hypothesis is among the best, a higher limit would change nothing.
+        """
+        limit, skipped = min(sentence.limit for sentence in batch), len(self.prompt)
+        results = self._converted.translate_batch(
+            [sentence.source for sentence in batch],
+            [sentence.start for sentence in batch],
+            max_batch_size=-(-len(batch) // self._converted.num_translators),
+            beam_size=width,
+            num_hypotheses=width,
+            length_penalty=0,
+            min_decoding_length=skipped + min(self.options.min_length, limit),
+            max_decoding_length=skipped + limit,
+            max_input_length=0,  # or it cuts a long source in silence
+            no_repeat_ngram_size=self.options.no_repeat_ngram or 0,
+            suppress_sequences=[[piece] for piece in self.unwritable],
+            return_end_token=True,
+            return_scores=True,
+        )
+        found = {
+            sentence.row: [
+                Output(pieces[skipped:], score)
+                for pieces, score in zip(result.hypotheses, result.scores, strict=True)
+                if score > NO_SCORE
+            ]
+            for sentence, result in zip(batch, results, strict=True)
+        }
+        cut = [each for each in batch if each.limit > limit and not all(map(self._ends, found[each.row]))]
+        for _, group in groupby(cut, lambda sentence: sentence.limit):
+            alike = list(group)
+            found.update(zip((sentence.row for sentence in alike), self._searched(alike, width), strict=True))
+        return list(found.values())
+
+    def _rescored(self, batch: list[Sentence], found: list[list[Output]]) -> list[list[Output]]:
+        """With the model's own log-probability of each piece, which costs one more pass."""
+        pairs = [(sentence, output) for sentence, outputs in zip(batch, found, strict=True) for output in outputs]
+        results = iter(
+            self._converted.score_batch(
+                [sentence.source for sentence, _ in pairs],
+                [self.prompt + [piece for piece in output.pieces if piece != self.end] for _, output in pairs],
+                max_batch_size=SCORED_TOKENS,
+                batch_type="tokens",
+                max_input_length=0,
+            )
+        )
+
+        def rescored(output: Output) -> Output:
+            log_probs = next(results).log_probs[len(self.prompt) :][: len(output.pieces)]
+            return Output(output.pieces, sum(log_probs), log_probs)
+
+        return [[rescored(output) for output in outputs] for outputs in found]
+
+    def _ends(self, output: Output) -> bool:
+        return not output.pieces or output.pieces[-1] == self.end
+
+    def _decoded(self, found: list[list[Output]], count: int) -> Decoded:
+        """As NumPy arrays."""
+        slots = len(found), count
+        pieces = *slots, max([1, *(len(output.pieces) for outputs in found for output in outputs)])
+        ids, log_probs = np.zeros(pieces, np.int32), np.zeros(pieces, np.float32)
+        scores, lengths = np.full(slots, NO_SCORE, np.float32), np.zeros(slots, np.int32)
+        finished = np.zeros(slots, bool)
+        for row, outputs in enumerate(found):
+            for slot, output in enumerate(outputs):
+                at = row, slot
+                ids[at][: len(output.pieces)] = [self.ids[piece] for piece in output.pieces]
+                log_probs[at][: len(output.log_probs)] = output.log_probs
+                scores[at], lengths[at], finished[at] = output.score, len(output.pieces), self._ends(output)
+        return Decoded(ids, log_probs, scores, lengths, finished)
+
+    def _read(self, tokenizer: Tokenizer, texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        ids, status = self.graph.read(texts, tokenizer)
+        return ids.values, ids.row_splits, status
+
+    def _write(self, ids: tf.Tensor) -> tf.Tensor:
+        texts = self.graph.target_tokenizer.detokenize(ids)
+        return spans.without_invented(texts) if self.options.protect else texts
+
+
+def _pieces(
+    tokenizer: Tokenizer, ids: tf.Tensor, splits: tf.Tensor, status: tf.Tensor
+) -> tuple[list[list[str]], tf.Tensor]:
+    return [tokenizer.pieces(each) for each in np.split(ids.numpy(), splits.numpy()[1:])[:-1]], status
+
+
+def _batches(sentences: list[Sentence], most: int) -> Iterator[list[Sentence]]:
+    """Of similar lengths, and of a bounded number of pieces."""
+    waiting = sorted(sentences, key=lambda sentence: len(sentence.source), reverse=True)
+    while waiting:
+        size = max(1, min(most, SLICE_TOKENS // len(waiting[0].source)))
+        yield waiting[:size]
+        del waiting[:size]

@@ -1,0 +1,1 @@
+"""A vocabulary shortlist: learning one, and scoring only its pieces."""

@@ -1,0 +1,64 @@
+"""The signatures of a translator's SavedModel: text in and text out, with the batch as every tensor's first axis."""
+
+from functools import partial
+from typing import Any
+
+import tensorflow as tf
+
+from keras_transformer.export.probes import PROBES, servable_copy
+from keras_transformer.export.saved_model import Servable
+from keras_transformer.handling.glossary import Terms
+from keras_transformer.translation.fused_step import prepare
+from keras_transformer.translation.graph import TextGraph
+from keras_transformer.translation.pipeline import Pipeline
+
+WARMUP_REQUESTS = {
+    "serving_default": {"text": PROBES},
+    "n_best": {"text": PROBES},
+    "score": {"source": PROBES, "target": PROBES},
+}
+
+
+def servable(live: TextGraph) -> Servable:
+    graph = served_graph(live)
+    # The server's loader cannot find the variables of a Keras model held by a module, so hold them directly.
+    module = tf.Module()
+    module.weights = [weight.value for model in graph.models for weight in model.weights]
+    module.prepared = tf.nest.flatten(graph.prepared)
+    module.tokenizers = graph.tokenizer.trackables + graph.target_tokenizer.trackables
+    return Servable(module, _signatures(graph), WARMUP_REQUESTS)
+
+
+def served_graph(live: TextGraph) -> TextGraph:
+    models = [servable_copy(model) for model in live.models]
+    prepared = tf.nest.map_structure(partial(tf.Variable, trainable=False), [prepare(model) for model in models])
+    return TextGraph(models, live.tokenizer, live.target_tokenizer, live.options, live.aids, prepared)
+
+
+def _signatures(graph: TextGraph) -> dict[str, Any]:
+    pipeline, options = Pipeline(graph), graph.options
+    terms = Terms.of(options.glossary, options.keep, graph.target_tokenizer)
+
+    def if_imported(unspelt: tf.Tensor) -> dict[str, tf.Tensor]:
+        """A server has no log to warn in, so an imported model's export has one more output."""
+        return {} if graph.tokenizer.vocabulary is None else {"unspelt": unspelt}
+
+    def n_best(text: tf.Tensor, count: int = options.list_length) -> dict[str, tf.Tensor]:
+        (texts, scores, finished), status, unspelt = pipeline.serve(text, count, terms)
+        return {"translation": texts, "score": scores, "finished": finished, "status": status, **if_imported(unspelt)}
+
+    def best(text: tf.Tensor) -> dict[str, tf.Tensor]:
+        return {name: value[:, 0] if value.shape.rank == 2 else value for name, value in n_best(text, 1).items()}
+
+    def score(source: tf.Tensor, target: tf.Tensor) -> dict[str, tf.Tensor]:
+        scores, status = graph.score(source, target)
+        source, target = (tf.where(status == "ok", side, "") for side in (source, target))
+        unspelt = graph.tokenizer.unspelt(source) + graph.target_tokenizer.unspelt(target)
+        return {"score": scores, "status": status, **if_imported(unspelt)}
+
+    return {
+        name: tf.function(function, autograph=False).get_concrete_function(
+            *(tf.TensorSpec([None], tf.string, name=key) for key in WARMUP_REQUESTS[name])
+        )
+        for name, function in (("serving_default", best), ("n_best", n_best), ("score", score))
+    }

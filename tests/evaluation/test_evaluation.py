@@ -1,0 +1,67 @@
+"""Scores of outputs, with no model."""
+
+import pytest
+import sacrebleu
+
+import keras_transformer as kt
+from keras_transformer.evaluation.scores import evaluate_outputs, tokenizer_for
+
+OUTPUTS = ["the dog runs over the hill", "a cat sleeps on the warm roof", "we see two birds in a tree"]
+FIRST = ["the dog runs across the hill", "a cat sleeps on the warm roof", "two birds sit in a tree"]
+SECOND = ["the dog runs over the hill", "the cat is asleep on the roof", "we see two birds in the tree"]
+
+
+@pytest.mark.parametrize(
+    ("text", "tokenizer"),
+    [
+        ("Der Hund läuft über den Hügel.", "13a"),
+        ("Собака бежит по холму.", "13a"),
+        ("कुत्ता पहाड़ी पर दौड़ता है।", "13a"),
+        ("The sign over the door of the old shop by the river said 茶, which means tea.", "13a"),
+        ("小狗在山上跑。", "zh"),
+        ("用 keras-transformer evaluate 命令来打分。", "zh"),
+        ("犬が丘を走っている。", "char"),
+        ("개가 언덕을 달린다.", "char"),
+        ("สุนัขวิ่งบนเนินเขา", "char"),
+        ("1 2 3 4", "13a"),
+    ],
+)
+def test_a_perfect_output_scores_100_in_any_script(text, tokenizer):
+    found = evaluate_outputs([text], [text], resamples=1)
+    assert tokenizer_for([text]) == tokenizer_for([[text, text]]) == tokenizer
+    assert (found.bleu, found.chrf, found.exact_match) == pytest.approx((100, 100, 100))
+    assert f"tok:{tokenizer}" in found.signature
+
+
+def test_several_references_give_sacrebleus_scores():
+    found = evaluate_outputs(OUTPUTS, zip(FIRST, SECOND, strict=True), resamples=1)
+    assert found.bleu == sacrebleu.corpus_bleu(OUTPUTS, [FIRST, SECOND]).score
+    assert found.chrf == sacrebleu.corpus_chrf(OUTPUTS, [FIRST, SECOND]).score
+    assert (found.exact_match, "nrefs:2" in found.signature) == (pytest.approx(200 / 3), True)
+    uneven = evaluate_outputs(OUTPUTS, [FIRST[0], FIRST[1], (FIRST[2], SECOND[2])], resamples=1)
+    assert uneven.bleu == sacrebleu.corpus_bleu(OUTPUTS, [FIRST, [None, None, SECOND[2]]]).score
+
+
+def test_one_word_outputs_get_a_warning_and_an_exact_match(caplog):
+    evaluate_outputs(OUTPUTS, FIRST, resamples=1)
+    evaluate_outputs(["word"], ["word"], resamples=1, warn=False)
+    assert not caplog.text
+    found = evaluate_outputs(["cafe\u0301 ", "Word", "a\xa0!", "x"], ["café", "word", "a !", "y"], resamples=1)
+    assert (found.bleu, found.exact_match) == (0, 50)
+    assert "BLEU means little" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("outputs", "references", "words"),
+    [
+        (OUTPUTS, [FIRST, SECOND], "2 references for 3"),
+        ("abc", FIRST, "outputs must be a list"),
+        (OUTPUTS, "abc", "one string"),
+        (OUTPUTS, ["a", None, "c"], "got None"),
+        (OUTPUTS, ["a", [], "c"], "Sentence 2 has no reference"),
+        ([], [], "no sentences"),
+    ],
+)
+def test_lists_that_cannot_be_scored_are_refused(outputs, references, words):
+    with pytest.raises((kt.InputError, TypeError), match=words):
+        evaluate_outputs(outputs, references)

@@ -1,0 +1,307 @@
+"""Imported models against transformers. `make test-oracle` runs these."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from functools import partial
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import sentencepiece
+from cpp_loader import Server
+from helpers import COMMAND, without, write_pairs
+
+import keras_transformer as kt
+from keras_transformer import plots
+from keras_transformer.decoding_options import NO_HANDLING
+
+pytestmark = pytest.mark.oracle
+
+ENGLISH_TO_GERMAN = {"source_language": "en", "target_language": "de"}
+TEXTS = [
+    *kt.number_words(6, seed=5),
+    ("A dog, 10² {x} ß!", "Weiß ein Hund € läuft?"),
+    ("six" + " six" * 29, "sechs" + " sechs" * 24),
+]
+BUILDERS = {
+    "t5": ("t5", {}),
+    "flan_t5": ("t5", {"variant": "flan"}),
+    "mt5": ("t5", {"variant": "mt5"}),
+    "marian": ("marian", {}),
+    "marian_tags": ("marian", {"tags": [">>nld<<", ">>deu<<", ">>fra<<"]}),
+    "marian_two_vocabularies": ("marian", {"separate": True}),
+    "m2m100": ("m2m100", {}),
+    "nllb": ("m2m100", {"nllb": True}),
+}
+every_family = pytest.mark.parametrize("name", BUILDERS)
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    import published
+
+    made = {}
+
+    def get(name):
+        if name not in made:
+            folder, (builder, options) = tmp_path_factory.mktemp(name), BUILDERS[name]
+            model, tokenizer, use = getattr(published, builder)(folder, **options)
+            ours = kt.Translator.from_pretrained(folder, **ENGLISH_TO_GERMAN)
+            made[name] = SimpleNamespace(
+                folder=folder, model=model, tokenizer=tokenizer, ours=ours, **{"prefix": "", "forced": 0, **use}
+            )
+        return made[name]
+
+    return get
+
+
+@pytest.fixture
+def copy_of(original, tmp_path):
+    return lambda name: shutil.copytree(original(name).folder, tmp_path / name)
+
+
+def their_score(each, source, target):
+    import torch
+
+    batch = each.tokenizer(each.prefix + source, text_target=target, return_tensors="pt")
+    with torch.no_grad():
+        log_probs = each.model(**batch).logits.log_softmax(-1)[0]
+    return float(log_probs[range(len(log_probs)), batch["labels"][0]][each.forced :].sum())
+
+
+def their_greedy(each, source, length):
+    """Never the padding token, as OPUS-MT's own settings say. In T5 it is the start token too."""
+    batch, labels = (
+        each.tokenizer(each.prefix + source, return_tensors="pt"),
+        each.tokenizer(text_target="")["input_ids"],
+    )
+    options = {"forced_bos_token_id": labels[0]} if each.forced else {}
+    never = [each.tokenizer.pad_token_id if each.forced else each.model.config.decoder_start_token_id]
+    options.update(suppress_tokens=never, forced_eos_token_id=None, max_new_tokens=length + each.forced)
+    return each.model.generate(**batch, num_beams=1, do_sample=False, **options)[0, 1 + each.forced :].tolist()
+
+
+def assert_equals_transformers(each, ours, pairs, length=12):
+    sources, targets = zip(*pairs, strict=True)
+    for source, ids in zip(sources, kt.make_batch(sources, targets, ours.tokenizer)[0][0].numpy(), strict=True):
+        expected = each.tokenizer(each.prefix + source)["input_ids"]
+        assert ours.tokenizer.original_ids(ids[ids != 0]) == expected
+    assert ours.score(sources, targets) == pytest.approx([their_score(each, *pair) for pair in pairs], abs=1e-3)
+    pieces = ours.target_tokenizer.pieces(range(ours.target_tokenizer.vocab_size))
+    for source, (found,) in zip(
+        sources, ours.candidates(sources, beam_size=1, min_length=0, max_length=length, **NO_HANDLING), strict=True
+    ):
+        assert ours.target_tokenizer.original_ids(map(pieces.index, found.pieces)) == their_greedy(each, source, length)
+
+
+@every_family
+def test_ids_scores_and_greedy_output_equal_those_of_transformers(original, name, tmp_path):
+    original(name).ours.save(tmp_path)
+    assert_equals_transformers(original(name), kt.Translator.load(tmp_path), TEXTS)
+
+
+@pytest.mark.parametrize("name", ["t5", "marian_tags", "m2m100", "nllb"])
+def test_a_tokenizer_as_transformers_saves_it_today_gives_the_same_ids(original, name, tmp_path):
+    each = original(name)
+    each.model.save_pretrained(tmp_path)
+    each.tokenizer.save_pretrained(tmp_path)
+    batches = [
+        kt.make_batch(*zip(*TEXTS, strict=True), ours.tokenizer, target_tokenizer=ours.target_tokenizer)[0]
+        for ours in (each.ours, kt.Translator.from_pretrained(tmp_path, **ENGLISH_TO_GERMAN))
+    ]
+    for side in (0, 1):
+        np.testing.assert_array_equal(batches[0][side], batches[1][side])
+
+
+@every_family
+def test_ctranslate2_gives_our_scores_from_plain_pieces(original, name, tmp_path):
+    import ctranslate2
+
+    ours = original(name).ours
+    folder = ours.export(tmp_path / "out", format="ctranslate2")
+    prefixes, sides = json.loads((folder / "prefixes.json").read_text()), []
+    for side, texts in zip(("source", "target"), zip(*TEXTS, strict=True), strict=True):
+        path = folder / f"{side}_tokenizer.model"
+        pieces = sentencepiece.SentencePieceProcessor(str(path if path.exists() else folder / "tokenizer.model"))
+        sides.append([prefixes[f"{side}_prefix"] + each for each in pieces.encode(list(texts), out_type=str)])
+    results = ctranslate2.Translator(str(folder)).score_batch(*sides)
+    scores = [sum(each.log_probs[len(prefixes["target_prefix"]) :]) for each in results]
+    assert scores == pytest.approx(ours.score(*zip(*TEXTS, strict=True)), abs=0.01)
+
+
+@pytest.mark.parametrize("name", ["marian_tags", "nllb"])
+def test_the_served_graph_applies_the_prefixes_and_names_what_it_cannot_spell(original, name, tmp_path, caplog):
+    ours, texts = original(name).ours, ["two hundred", "six } €", ""]
+    server = Server(ours.export(tmp_path, max_length=6))
+    answer = server.predict(text=[text.encode() for text in texts])
+    assert answer["translation"] == ours.translate(texts, max_length=6)
+    assert (answer["unspelt"], answer["status"]) == (["", "}€", ""], ["ok"] * 3)
+    assert "cannot spell '}', '€', in line 2" in caplog.text
+    scored = server.predict("score", source=[b"six"], target=["sechs €".encode()])
+    assert scored["score"] == pytest.approx([their_score(original(name), "six", "sechs €")], abs=1e-3)
+    assert scored["unspelt"] == ["€"]
+
+
+@pytest.mark.parametrize("name", ["t5", "marian_tags", "nllb"])
+def test_training_batches_hold_the_prefixes_and_give_the_originals_loss(original, name, caplog):
+    each, corpus = original(name), kt.Corpus.from_pairs(TEXTS)
+    ours = each.ours
+    dataset = kt.make_dataset(corpus, ours.tokenizer, target_tokenizer=ours.target_tokenizer, batch_tokens=200)
+    assert "1 pairs hold characters that the vocabulary cannot spell" in caplog.text
+    assert all(max(x[0].size, y.size) <= 200 for x, y in dataset.as_numpy_iterator())
+    ours.model.compile(loss=kt.MaskedCrossentropy())
+    tokens = sum(ours.target_tokenizer.count_pieces(target) + 1 for _, target in corpus)
+    expected = -sum(their_score(each, *pair) for pair in corpus) / tokens
+    assert ours.model.evaluate(dataset, verbose=0) == pytest.approx(expected, rel=1e-4)
+
+
+def test_attention_pictures_show_the_language_tokens(original):
+    found = original("nllb").ours.attention("six", "sechs")
+    assert (found.source[0], found.target[0]) == ("eng_Latn", "deu_Latn")
+    assert found.cross.shape == (2, 2, len(found.target), len(found.source))
+    assert len(plots.attention(found).axes) == 5
+
+
+def test_the_command_imports_and_fine_tuning_keeps_the_origin_and_the_prefix(cli, copy_of, pairs, tmp_path):
+    folder = copy_of("nllb")
+    (folder / "README.md").write_text("---\nlicense: cc-by-nc-4.0\n---\n")
+    status, output, errors = cli(
+        "import", folder, tmp_path / "ours", "--source-language", "en", "--target-language", "de"
+    )
+    assert (status, output) == (0, f"{tmp_path / 'ours'}\n")
+    assert "cc-by-nc-4.0, which forbids commercial use" in errors
+    assert "not empty" in cli("import", folder, tmp_path / "ours")[2]
+    source, target = write_pairs(tmp_path, pairs[:60])
+    tuned = kt.train(init_from=tmp_path / "ours", source=source, target=target, steps=30, out=tmp_path / "tuned")
+    before, after = kt.Translator.load(tmp_path / "ours"), kt.Translator.load(tmp_path / "tuned")
+    assert after.origin == tuned.origin == kt.Origin("nllb", None, "cc-by-nc-4.0", "eng_Latn", "deu_Latn")
+    assert after.tokenizer.identity == before.tokenizer.identity
+    assert sum(after.score(*zip(*pairs[:9], strict=True))) > sum(before.score(*zip(*pairs[:9], strict=True))) + 9
+
+
+@pytest.mark.parametrize(
+    ("name", "languages", "message"),
+    [
+        ("t5", ("en", "ja"), "no target language 'ja'.*one of: de, fr"),
+        ("t5", (None, None), "several target languages"),
+        ("marian", ("de", "en"), "no source language 'de'.*one of: en"),
+        ("marian_tags", ("en", None), "one of: deu, fra, nld"),
+        ("nllb", ("en", "xx"), "no target language 'xx'.*deu_Latn"),
+    ],
+)
+def test_an_unknown_language_lists_those_that_the_model_has(original, name, languages, message):
+    with pytest.raises(kt.InputError, match=message):
+        kt.Translator.from_pretrained(original(name).folder, source_language=languages[0], target_language=languages[1])
+
+
+def change_weights(change, folder):
+    from safetensors.numpy import load_file, save_file
+
+    tensors = load_file(folder / "model.safetensors")
+    change(tensors)
+    save_file(tensors, folder / "model.safetensors")
+
+
+def change_config(changes, folder):
+    (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | changes))
+
+
+FC1 = "model.decoder.layers.1.fc1.weight"
+FAULTS = {
+    "architecture 'bart'": partial(change_config, {"model_type": "bart"}),
+    "activation 'mish'": partial(change_config, {"activation_function": "mish"}),
+    "fc1.weight has the shape (24, 16), where (500000000, 16)": partial(
+        change_config, {"encoder_ffn_dim": 5 * 10**8, "decoder_ffn_dim": 5 * 10**8}
+    ),
+    f"{FC1} is missing": partial(change_weights, lambda tensors: tensors.pop(FC1)),
+    f"{FC1} has the shape (3, 16)": partial(change_weights, lambda tensors: tensors.update({FC1: tensors[FC1][:3]})),
+    "extra.weight is left over": partial(change_weights, lambda tensors: tensors.update({"extra.weight": np.ones(1)})),
+    "model.safetensors is damaged": lambda folder: (folder / "model.safetensors").write_text("version https://git-lfs"),
+    "has neither model.safetensors": lambda folder: (folder / "model.safetensors").unlink(),
+    "has no source.spm": lambda folder: (folder / "source.spm").unlink(),
+    "target.spm of": lambda folder: (folder / "target.spm").write_text("nonsense"),
+    "config.json of": lambda folder: (folder / "config.json").write_text("{"),
+}
+
+
+@pytest.mark.parametrize("message", FAULTS)
+def test_a_fault_is_one_line_that_names_it_and_leaves_nothing(cli, copy_of, tmp_path, message):
+    FAULTS[message](folder := copy_of("marian"))
+    status, _, errors = cli("import", folder, tmp_path / "out")
+    assert (status, len(errors.splitlines()), list(tmp_path.iterdir())) == (1, 1, [folder])
+    assert message in errors
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = str(path)
+
+    def __reduce__(self):
+        return os.mkdir, (self.path,)
+
+
+def test_a_pickled_checkpoint_is_read_as_weights_only(original, copy_of, tmp_path, monkeypatch):
+    import torch
+
+    folder, each = copy_of("marian"), original("marian")
+    (folder / "model.safetensors").unlink()
+    torch.save(each.model.state_dict(), folder / "pytorch_model.bin", _use_new_zipfile_serialization=False)
+    ours = kt.Translator.from_pretrained(folder)
+    assert all(map(np.array_equal, ours.model.get_weights(), each.ours.model.get_weights()))
+    torch.save({"weight": Trap(tmp_path / "ran")}, folder / "pytorch_model.bin")
+    with pytest.raises(kt.InputError, match="more than weights"):
+        kt.Translator.from_pretrained(folder)
+    assert not (tmp_path / "ran").exists()
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(kt.InputError, match="pip install torch"):
+        kt.Translator.from_pretrained(folder)
+
+
+def test_bfloat16_weights_import_with_neither_torch_nor_transformers(original, copy_of, tmp_path):
+    import torch
+    from safetensors.torch import load_file, save_file
+
+    path = copy_of("marian") / "model.safetensors"
+    save_file({name: each.to(torch.bfloat16) for name, each in load_file(path).items()}, path)
+    environment = without(tmp_path / "absent", "torch", "transformers")
+    subprocess.run([*COMMAND, "import", path.parent, tmp_path / "out"], env=environment, check=True)
+    found, exact = (
+        each.model.source_embedding.table.numpy()
+        for each in (kt.Translator.load(tmp_path / "out"), original("marian").ours)
+    )
+    np.testing.assert_allclose(found, exact, rtol=2**-8)
+
+
+def test_a_start_token_of_0_is_kept_where_padding_is_another(original, copy_of):
+    spare = original("t5").model.config.vocab_size - 1
+    change_config({"pad_token_id": spare, "decoder_start_token_id": 0}, folder := copy_of("t5"))
+    assert kt.Translator.from_pretrained(folder, **ENGLISH_TO_GERMAN).tokenizer.original_ids([0, 2]) == [spare, 0]
+
+
+def test_no_network_is_one_line(tmp_path):
+    environment = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "cache")}
+    result = subprocess.run(
+        [*COMMAND, "import", "google-t5/t5-small", tmp_path / "out"], env=environment, capture_output=True, text=True
+    )
+    assert (result.returncode, len(result.stderr.splitlines()), (tmp_path / "out").exists()) == (1, 1, False)
+    assert "cannot be downloaded" in result.stderr
+
+
+def test_the_published_t5_small_equals_transformers():
+    import transformers
+
+    name = "google-t5/t5-small"
+    model, tokenizer = (
+        kind.from_pretrained(name) for kind in (transformers.AutoModelForSeq2SeqLM, transformers.AutoTokenizer)
+    )
+    each = SimpleNamespace(model=model.eval(), tokenizer=tokenizer, prefix="translate English to German: ", forced=0)
+    ours = kt.Translator.from_pretrained(name, **ENGLISH_TO_GERMAN)
+    long = "The committee met again on Tuesday, and agreed on nothing. " * 14, "Der Ausschuss tagte am Dienstag. " * 20
+    assert_equals_transformers(
+        each, ours, [("The house is wonderful.", "Das Haus ist wunderbar."), ("Use {x} <b>", "Änderung"), long]
+    )
+    assert ours.translate(["The house is wonderful."]) == ["Das Haus ist wunderbar."]
+    assert (ours.origin.licence, len(ours.origin.revision)) == ("apache-2.0", 40)

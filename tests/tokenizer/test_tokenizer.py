@@ -1,0 +1,76 @@
+import random
+import re
+import unicodedata
+
+import keras
+import pytest
+import sentencepiece
+
+import keras_transformer as kt
+from keras_transformer.tokenizer.vocabulary import SPECIAL_PIECES, Vocabulary
+
+
+def round_trip(tokenizer, texts):
+    return [text.decode() for text in tokenizer.detokenize(tokenizer.tokenize(texts)).numpy()]
+
+
+def test_text_round_trips_but_for_nfc_and_breaking_spaces(tokenizer):
+    generator = random.Random(0)
+    alphabet = [
+        *"ab ²½™ﬁ①Ａ😀日本한\t\u00a0\u2028\u212b\u200d",
+        "e\u0301",
+        "e\u0302\u0323",
+        "ê\u0323",
+        "\u1112\u1161\u11ab",
+        "</s>",
+    ]
+    texts = ["".join(generator.choices(alphabet, k=generator.randrange(12))) for _ in range(500)]
+    assert round_trip(tokenizer, texts) == [
+        re.sub(r"[^\S\u00a0]+", " ", unicodedata.normalize("NFC", text)).strip(" ") for text in texts
+    ]
+    library = sentencepiece.SentencePieceProcessor(model_proto=tokenizer.model)
+    assert tokenizer.tokenize(texts).to_list() == library.encode(texts)
+
+
+def test_detokenizing_stops_at_the_end_token_and_writes_one_line(tokenizer):
+    one, two = tokenizer.tokenize(["one", "two"]).to_list()
+    pieces = tokenizer.pieces(range(tokenizer.vocab_size))
+    separator = [pieces.index(f"<0x{byte:02X}>") for byte in "\u2028".encode()]
+    first, second = tokenizer.detokenize([[*one, 3, *two], [*one, *separator, *two]]).numpy()
+    assert first == b"one"
+    assert second.decode().splitlines() == ["one  two"]
+    assert pieces.index("<0x0A>") in tokenizer.unwritable_ids
+
+
+def test_training_is_repeatable_and_samples_the_whole_corpus():
+    corpus = kt.Corpus.from_pairs([("early", "early")] * 2000 + [("zzzz", "zzzz")] * 2000)
+    first, second = (kt.Tokenizer.train(corpus, sample_size=100) for _ in range(2))
+    assert first.model == second.model
+    assert first.tokenize(["early zzzz"]).row_lengths() == 2
+
+
+def test_a_vocabulary_that_is_too_small_names_the_least_size(pairs):
+    with pytest.raises(kt.InputError, match=r"needs at least 2\d\d"):
+        kt.Tokenizer.train(kt.Corpus.from_pairs(pairs), vocab_size=100)
+
+
+def test_a_tokenizer_outlives_a_new_seed(tokenizer):
+    before = tokenizer.tokenize(["one"]).to_list()
+    keras.utils.set_random_seed(1)
+    assert tokenizer.tokenize(["one"]).to_list() == before
+
+
+def test_lines_that_are_all_too_long_to_learn_from_are_called_so():
+    with pytest.raises(kt.InputError, match="over 4,096 bytes"):
+        kt.Tokenizer.train(kt.Corpus.from_pairs([("a " * 3000, "b " * 3000)]))
+
+
+def test_a_foreign_vocabulary_has_its_own_ids_and_shows_what_it_lacks(tokenizer):
+    one, two = (tokenizer.pieces(ids) for ids in tokenizer.tokenize(["one", "two"]).to_list())
+    pieces = (*SPECIAL_PIECES, "<de>", *one)
+    foreign = kt.Tokenizer(tokenizer.model, vocabulary=Vocabulary(pieces, (9, 8, 7, 6, 5, 4), ("<de>",), ("<de>",)))
+    assert foreign.tokenize(["one two"]).to_list() == [[5, *[1] * len(two)]]
+    assert foreign.detokenize([[4, 5, 1, 3, 5]]).numpy()[0].decode() == "one⁇"
+    assert foreign.unspelt(["one two", "one"]).numpy().tolist() == [b"two", b""]
+    assert kt.make_batch(["one"], ["one"], foreign)[0][0].numpy().tolist() == [[4, 5, 3]]
+    assert foreign.original_ids([5, 0]) == [4, 9]

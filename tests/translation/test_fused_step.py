@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+from helpers import randomize, small_model
+
+from keras_transformer.decoding.step import take
+from keras_transformer.translation.fused_step import cached_decoder, prepare
+
+SOURCE = tf.constant([[5, 6, 7, 3], [8, 3, 0, 0]])
+TARGET = tf.constant([[2, 9, 4, 11, 5], [2, 7, 7, 6, 10], [2, 5, 8, 4, 4], [2, 12, 6, 9, 1]])
+VARIANTS = [
+    {},
+    {"norm_first": True, "positions": "rotary", "gated": True, "activation": "silu", "output_bias": True},
+    {"norm": "rms", "norm_first": True, "use_bias": False, "positions": "bucketed", "scale_embeddings": False},
+    {"positions": "learned", "tie_output": False, "key_dim": 6},
+    {"positions": "relative"},
+]
+
+
+def model_with(**options):
+    return randomize(small_model(13, decoder_layers=2, **{"norm_first": False, **options}))
+
+
+@pytest.mark.parametrize("options", VARIANTS, ids=str)
+def test_lean_passes_of_one_or_several_positions_give_the_models_logits(options):
+    model = model_with(**options)
+    prepared = prepare(model)
+    assert prepared.joined_kernels
+    passes = cached_decoder(model, prepared, model.target_embedding.output_projection(), SOURCE)
+    state, found = take(passes.first_state, tf.constant([0, 0, 1, 1]), tf.range(2)), []  # two beams for each
+    for start, end in ((0, 1), (1, 4), (4, 5)):
+        hidden, state = passes.hidden(TARGET[:, start:end], tf.constant(start), state)
+        found.append(tf.reshape(passes.logits(hidden), [4, end - start, -1]))
+    np.testing.assert_allclose(tf.concat(found, 1), model((tf.repeat(SOURCE, 2, axis=0), TARGET)), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "options", [{"num_key_value_heads": 1}, {"value_dim": 3}, {"dtype": "mixed_bfloat16"}], ids=str
+)
+def test_other_models_are_decoded_by_their_layers(options):
+    assert not prepare(model_with(**options)).joined_kernels
