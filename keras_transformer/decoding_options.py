@@ -63,7 +63,7 @@ class DecodingOptions:
         True, "In greedy decoding, use the translator's drafts, if it has any. The output is the same."
     )
     tag: str | None = option(None, "The language or domain that is wanted, of those that the model was trained with.")
-    split_sentences: bool | None = option(None, "Translate a text sentence by sentence, and keep what lies between.")
+    split_sentences: bool = option(False, "Translate a text sentence by sentence, and keep what lies between.")
     protect: bool = option(False, "Bring placeholders, links, code, tags, entities and emoji through untouched.")
     copy_letterless: bool = option(False, "Give back a sentence with no letters as it is.")
     match_capitals: bool = option(False, "Read a sentence in capitals as ordinary text, and answer in capitals.")
@@ -91,7 +91,7 @@ class DecodingOptions:
             changes["mbr"] = None
         values = {**vars(self), **(SAMPLING_DEFAULTS if changes.get("sample") is False else {}), **changes}
         unchosen = "max_source_bytes" not in changes and self.max_source_bytes in (SENTENCE_BYTES, PARAGRAPH_BYTES)
-        if unchosen and bool(values["split_sentences"]) != bool(self.split_sentences):
+        if unchosen and values["split_sentences"] != self.split_sentences:
             values["max_source_bytes"] = PARAGRAPH_BYTES if values["split_sentences"] else SENTENCE_BYTES
         most = values["mbr"] or (None if values["sample"] else values["beam_size"])
         if "n_best" not in changes and self.n_best and isinstance(most, Integral):

@@ -28,6 +28,11 @@ CHUNK = 128  # texts for each move of the progress bar
 _CONTROLS = re.compile("[\0-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")  # XML forbids them, and CR ends a line
 
 
+class Translated(NamedTuple):
+    text: str
+    flags: tuple[str, ...] = ()  # the checks that object to it
+
+
 class Format(NamedTuple):
     endings: tuple[str, ...]
     rewrite: Callable[[str, Job], str]
@@ -47,15 +52,18 @@ FORMATS = (
 
 
 def translate_file(
-    translate: Callable[[list[str]], list[str]],
+    translate: Callable[[list[str]], list[Translated]],
     source: Path,
     destination: Path,
     *,
     target_language: str | None,
+    own_language: str | None = None,
+    tag: str | None = None,
     encoding: str = "utf-8",
+    overwrite: bool = False,
 ) -> None:
     """Rewrites the file twice: to learn its texts, which finds any fault early, and then with their translations."""
-    form = check_paths(source, destination)
+    form, target_language = check_paths(source, destination), target_language or own_language
     language = language_of(target_language, surely=True) if target_language else None
     if target_language and not language:
         logger.warning(f"{target_language!r} is not a language code such as de or pt-BR, so the file will not name it.")
@@ -102,7 +110,7 @@ def check_paths(source: Path, destination: Path) -> Format:
     return form
 
 
-def _translations(translate: Callable[[list[str]], list[str]], texts: list[str], job: Job) -> dict[str, str]:
+def _translations(translate: Callable[[list[str]], list[Translated]], texts: list[str], job: Job) -> dict[str, str]:
     texts.sort(key=len)  # so that a batch needs little padding
     found = {}
     with counting_lines(len(texts)) as count:
@@ -112,7 +120,7 @@ def _translations(translate: Callable[[list[str]], list[str]], texts: list[str],
                 outputs = translate(chunk)
             except TextError as error:
                 raise InputError(f"In {job.name}, the text {chunk[error.line - 1]!r:.60} {error.problem}") from None
-            for text, output in zip(chunk, outputs, strict=True):
+            for text, (output, _) in zip(chunk, outputs, strict=True):
                 if strays := set(_CONTROLS.findall(output)) - set(text):
                     job.notes["texts with a space in place of the model's control characters"] += 1
                     output = output.translate(dict.fromkeys(map(ord, strays), " "))

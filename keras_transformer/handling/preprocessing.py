@@ -78,7 +78,7 @@ class Preprocessor:
             lambda: (parts, is_span, is_term, targets),
         )
         sources, places = tf.boolean_mask(parts.values, is_span), tf.where(is_span)
-        marks = spans.marks(sources, with_blocks=bool(self.options.split_sentences))
+        marks = spans.marks(sources, with_blocks=self.options.split_sentences)
         marked = tf.where(is_term, spans.WORD, tf.tensor_scatter_nd_update(parts.values, places, marks))
         return parts.join(marked), sources, tf.boolean_mask(targets, is_span)
 

@@ -101,6 +101,7 @@ def load(folder: Path) -> Stored:
     folder = _with_manifest(folder)
     with _opened(folder) as (manifest, files):
         with _reading(folder / MANIFEST):
+            manifest["decoding"]["split_sentences"] = bool(manifest["decoding"].get("split_sentences"))
             config, options = TransformerConfig(**manifest["model"]), DecodingOptions(**manifest["decoding"])
             origin = Origin(**manifest["origin"]) if manifest.get("origin") else None
             imported_as = (origin.source_language, origin.target_language) if origin else (None, None)

@@ -1,8 +1,7 @@
 """Checking texts before any is translated, so that no work is lost to a late bad one."""
 
 import logging
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import tensorflow as tf
 
@@ -13,8 +12,6 @@ from keras_transformer.tokenizer.tokenizer import Tokenizer
 from keras_transformer.tokenizer.vocabulary import UNKNOWN_SIGN
 
 logger = logging.getLogger(__name__)
-
-_INNER_STOP = re.compile(r"(?:[.!?…।؟]\W{0,4}\s|[。！？\n])\W{0,8}\w")
 
 
 def checked_texts(
@@ -61,15 +58,3 @@ def warn_of_unspelt(unspelt: list[str], name: str, first_line: int = 0) -> None:
             f"The model's vocabulary cannot spell {listed(map(repr, characters))}, in line {listed(lines)} of the "
             f"{name}. It reads them as unknown, and leaves them out or writes {UNKNOWN_SIGN}."
         )
-
-
-def warn_of_paragraphs(texts: list[bytes], count_sentences: Callable[[tf.Tensor], tf.Tensor], first_line: int) -> bool:
-    """Whether it did. The splitter sees only the texts that have a stop or a line break inside."""
-    suspects = [row for row, text in enumerate(texts) if _INNER_STOP.search(text.decode())]
-    counts = count_sentences(tf.constant([texts[row] for row in suspects])).numpy() if suspects else []
-    if lines := [first_line + row + 1 for row, count in zip(suspects, counts, strict=True) if count > 1]:
-        logger.warning(
-            f"Line {lines[0]} holds several sentences, and a model often leaves some out. To translate them one by "
-            "one, pass split_sentences=True (--split-sentences)."
-        )
-    return bool(lines)

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from keras_transformer.decoding import Decoded
 from keras_transformer.decoding.step import NO_SCORE, pad_last
-from keras_transformer.handling import glossary, postprocessing, sentences, spans
+from keras_transformer.handling import glossary, postprocessing, spans
 from keras_transformer.handling.glossary import Terms
 from keras_transformer.handling.postprocessing import Joined
 from keras_transformer.handling.preprocessing import ModelInput, Preprocessor
@@ -55,7 +55,6 @@ class Pipeline:
         parts = Sentences(TEXTS, TEXTS, tf.TensorSpec([None], tf.int32))
         self.join = _traced(postprocessing.join, parts, Joined(OUTPUTS, tf.TensorSpec([None, None]), OUTPUT_FLAGS))
         self.unspelt = _traced(graph.tokenizer.unspelt, TEXTS)
-        self.count_sentences = _traced(sentences.count, TEXTS)
 
     def serve(self, texts: tf.Tensor, count: int, known: Terms) -> tuple[Joined, tf.Tensor, tf.Tensor]:
         """Every stage at once. Also each text's status, and the characters of it that the model could not read."""

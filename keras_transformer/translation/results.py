@@ -28,6 +28,7 @@ class Hypothesis:
         pieces: Its pieces as the model wrote them, with each sentence's end token.
         log_probs: The log-probability of each piece.
         alignment: With `alignment=True`, a `Link` for each of its words.
+        flags: The names of the [checks](text.md#flags) that object to it. Empty if none does.
     """
 
     text: str
@@ -36,6 +37,7 @@ class Hypothesis:
     pieces: tuple[str, ...]
     log_probs: tuple[float, ...]
     alignment: tuple[Link, ...] = ()
+    flags: tuple[str, ...] = ()
 
 
 class Attention(NamedTuple):

@@ -12,8 +12,8 @@ import tensorflow as tf
 
 from keras_transformer.batching.framing import frame_target
 from keras_transformer.corpus.glossaries import read_terms
-from keras_transformer.decoding_options import ALL_HANDLING, NO_HANDLING, WINDOW, DecodingOptions
-from keras_transformer.documents.translate_file import translate_file
+from keras_transformer.decoding_options import ALL_HANDLING, HANDLING, NO_HANDLING, WINDOW, DecodingOptions
+from keras_transformer.documents.translate_file import Translated, translate_file
 from keras_transformer.errors import InputError, as_strings, listed
 from keras_transformer.evaluation.scores import Evaluation, References, checked_references, evaluate_outputs
 from keras_transformer.export.formats import export_model
@@ -34,7 +34,6 @@ from keras_transformer.translation.inputs import (
     check_count,
     check_prefixes,
     checked_texts,
-    warn_of_paragraphs,
     warn_of_unspelt,
 )
 from keras_transformer.translation.pipeline import Pipeline
@@ -74,7 +73,7 @@ class Translator:
         self.aids: dict[str, Mapping[str, Any]] = {}
         self._others: list[Transformer] = []
         self._pipelines, self._pipelines_hold = lru_cache(maxsize=16)(self._new_pipeline), list[object]()
-        self._terms, self._warned_of_paragraphs = lru_cache(maxsize=4)(Terms.of), False
+        self._terms = lru_cache(maxsize=4)(Terms.of)
         self._check_sizes()
 
     @classmethod
@@ -177,27 +176,28 @@ class Translator:
         *,
         target_language: str | None = None,
         encoding: str = "utf-8",
+        overwrite: bool = False,
         **options: Any,
     ) -> None:
         """Translate a [document](files.md), and change nothing but its text. The endings give the format.
 
-        Text handling that the translator has not chosen is on, and `protect` always is.
+        `protect` is always on. A translator that has no text handling gets all of it.
 
         Args:
             target_language: A code such as "de", for plural forms and language marks. By default the translator's.
             encoding: Of a file that states none.
+            overwrite: Replace `destination`. Otherwise an existing PO, XLIFF or JSON file is only filled in.
         """
-        unchosen = ALL_HANDLING if self.options.split_sentences is None else {}
-        chosen, cut = self.options_with(**{**unchosen, **options, "protect": True, "n_best": 1}), list[Hypothesis]()
+        unchosen = {} if any(getattr(self.options, name) for name in HANDLING) else ALL_HANDLING
+        chosen = self.options_with(**{**unchosen, **options, "protect": True, "n_best": 1})
 
-        def translate(texts: list[str]) -> list[str]:
-            best = [found[0] for found in self._search("document's texts", texts, None, chosen).candidates()]
-            cut.extend(each for each in best if not each.finished)
-            return [each.text for each in best]
+        def translate(texts: list[str]) -> list[Translated]:
+            found = self._search("document's texts", texts, None, chosen).candidates()
+            return [Translated(best.text, best.flags) for best, *_ in found]
 
         paths = local_path(source), local_path(destination)
-        translate_file(translate, *paths, target_language=target_language or self.languages[1], encoding=encoding)
-        _warn_of_cuts(len(cut))
+        languages = {"target_language": target_language, "own_language": self.languages[1], "tag": chosen.tag}
+        translate_file(translate, *paths, **languages, encoding=encoding, overwrite=overwrite)
 
     def score(
         self, sources: Iterable[str], targets: Iterable[str], *, first_line: int = 0, **options: Any
@@ -357,8 +357,6 @@ class Translator:
             check_count("prefixes", len(starts), len(sources))
             if options.protect:
                 check_prefixes(starts)
-        if options.split_sentences is None and not self._warned_of_paragraphs:
-            self._warned_of_paragraphs = warn_of_paragraphs(sources, pipeline.count_sentences, first_line)
         terms = self._terms(options.glossary, options.keep, self.target_tokenizer)
         return Search(pipeline, options, terms, name, sources, starts, first_line, log_probs)
 

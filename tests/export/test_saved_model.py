@@ -18,7 +18,7 @@ from helpers import VARIANTS, randomize, small_model
 
 import keras_transformer as kt
 from keras_transformer.cli import main
-from keras_transformer.export import saved_model
+from keras_transformer.translation import signatures
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the C++ loader is reached through a Linux library")
 EXAMPLES = Path(__file__).parents[2] / "savedmodels"
@@ -131,7 +131,7 @@ def test_every_variant_exports_with_two_vocabularies(pairs, sources, tmp_path):
 
 
 def test_a_model_that_cannot_be_served_is_not_published(translator, tmp_path, monkeypatch):
-    monkeypatch.setattr(saved_model, "_signatures", lambda graph: {})
+    monkeypatch.setattr(signatures, "_signatures", lambda graph: {})
     with pytest.raises(kt.InputError, match="not published"):
         translator.export(tmp_path)
     assert not list(tmp_path.iterdir())
