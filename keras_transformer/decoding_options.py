@@ -12,7 +12,6 @@ from keras_transformer.options import check_fields, check_names, field_names, op
 logger = logging.getLogger(__name__)
 
 SpeedUps: TypeAlias = Mapping[str, Mapping[str, Any]]  # the NumPy arrays of a "shortlist" and of "drafts"
-EXTRA_LENGTH = 50  # an output may be this much longer than its source (section 6.1)
 WINDOW = 1024  # texts that are decoded in one call of the graph
 SAMPLING_DEFAULTS = {"temperature": 1.0, "top_k": None, "top_p": None}
 UNSERVABLE = {"sample": False, "mbr": None, "truncate": False, "alignment": False}  # with the value that turns each off
@@ -117,10 +116,6 @@ class DecodingOptions:
     @property
     def handles_text(self) -> bool:
         return any(getattr(self, name) for name in NO_HANDLING)
-
-    def max_pieces(self, models: Iterable[Any]) -> int:
-        """The longest text for all these models. Learned positions must have room for the end token too."""
-        return min(self.max_source_pieces, *((model.max_positions or 2**30) - 1 for model in models))
 
     @property
     def list_length(self) -> int:

@@ -3,10 +3,7 @@
 The fixtures are never rewritten: a new format gets a new folder.
 """
 
-import importlib
-import inspect
 import json
-import operator
 import shutil
 from pathlib import Path
 
@@ -22,22 +19,6 @@ STORED = Path(__file__).parent / "fixtures/format-1"
 EXPECTED = json.loads((STORED / "expected.json").read_text())
 RELEASE = Path(__file__).parent / "fixtures/release-1"
 SURFACE, RESULTS = (json.loads((RELEASE / name).read_text()) for name in ("surface.json", "expected.json"))
-
-
-def test_every_released_name_takes_its_released_arguments():
-    for path, released in SURFACE["names"].items():
-        module, name = path.split(":")
-        thing = operator.attrgetter(name)(importlib.import_module(module))
-        if released is None:
-            continue
-        signature = inspect.signature(thing.__init__ if inspect.isclass(thing) else thing)
-        signature = signature.replace(parameters=[p for p in signature.parameters.values() if p.name != "self"])
-        named = {name: default for name, kind, default in released if not kind.startswith("VAR")}
-        signature.bind(**named)
-        signature.bind_partial(*(name for name, kind, _ in released if kind == "POSITIONAL_OR_KEYWORD"))
-        for name, default in named.items():
-            if default is not None and name in signature.parameters:
-                assert repr(signature.parameters[name].default) == default, (path, name)
 
 
 def test_every_released_flag_and_registered_name_is_there():

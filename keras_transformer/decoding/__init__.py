@@ -5,7 +5,7 @@ nest of tensors with the rows as their first axis, which the search reorders. Th
 """
 
 from keras_transformer.decoding.beam import beam_search
-from keras_transformer.decoding.constraints import block_ngrams, ensemble, forbid, force_prefix, require_length
+from keras_transformer.decoding.constraints import block_ngrams, ensemble, forbid, force_prefix
 from keras_transformer.decoding.mbr import expected_chrf
 from keras_transformer.decoding.sampling import greedy, sample
 from keras_transformer.decoding.step import Decoded, Shared
@@ -20,6 +20,5 @@ __all__ = [
     "forbid",
     "force_prefix",
     "greedy",
-    "require_length",
     "sample",
 ]

@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from keras_transformer.decoding.lengths import length_discount
 from keras_transformer.decoding.phrases import Phrases
-from keras_transformer.decoding.step import IMPOSSIBLE, Decoded, Step, loop, pad_last, run_step, take
+from keras_transformer.decoding.step import IMPOSSIBLE, TINY, Decoded, Step, loop, pad_last, run_step, take
 from keras_transformer.decoding.top_k import top_k
 from keras_transformer.special_ids import END, START
 
@@ -70,7 +71,8 @@ def beam_search(
     batch, longest = tf.size(limits), tf.maximum(tf.reduce_max(limits), 0)
 
     def rank(scores: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
-        return scores / tf.minimum(((5 + tf.cast(length, tf.float32)) / 6) ** length_penalty, tf.float32.max)
+        discount = length_discount(tf.cast(length, tf.float32), length_penalty)
+        return scores * tf.maximum(discount, TINY)  # never 0, as -inf * 0 is NaN
 
     def advance(search: Search) -> Search:
         active, live, progress = search.active, search.live, search.phrases

@@ -24,11 +24,6 @@ def forbid(step: Step, ids: Sequence[int], *, min_length: int = 0, end: int = EN
     return wrapped
 
 
-def require_length(step: Step, min_length: int, *, end: int = END) -> Step:
-    """Write at least `min_length` tokens before the end token."""
-    return forbid(step, [], min_length=min_length, end=end)
-
-
 def force_prefix(step: Step, state: Any, prefixes: tf.Tensor) -> tuple[Step, Any]:
     """Begin each sentence with its row of `prefixes`, `[batch, length]` padded with 0."""
 

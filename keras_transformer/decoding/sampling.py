@@ -5,11 +5,9 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from keras_transformer.decoding.step import IMPOSSIBLE, Decoded, Step, loop, run_step, take
+from keras_transformer.decoding.step import IMPOSSIBLE, TINY, Decoded, Step, loop, run_step, take
 from keras_transformer.decoding.top_k import top_k as highest
 from keras_transformer.special_ids import END, START
-
-TINY = 1e-30  # float32 takes much less for 0
 
 
 class Path(NamedTuple):

@@ -9,6 +9,7 @@ import tensorflow as tf
 Step: TypeAlias = Callable[[tf.Tensor, tf.Tensor, Any], tuple[Any, Any]]
 IMPOSSIBLE = float("-inf")
 NO_SCORE = -1e9  # JSON has no infinity
+TINY = 1e-30  # float32 takes much less for 0
 
 
 class Shared(NamedTuple):

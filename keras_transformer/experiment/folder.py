@@ -16,7 +16,7 @@ from keras_transformer.experiment import presets
 from keras_transformer.experiment.settings import Recipe, Settings
 from keras_transformer.experiment.texts import ValidationSet
 from keras_transformer.files import local_path, write_bytes
-from keras_transformer.storage import translator_folder
+from keras_transformer.storage import migrations, translator_folder
 from keras_transformer.storage.translator_folder import CHECKPOINTS, MANIFEST, Stored
 from keras_transformer.tokenizer.tokenizer import Tokenizer
 from keras_transformer.training.checkpoints import Checkpoints
@@ -43,7 +43,7 @@ class Author(Enum):
 
     THIS_RUN = auto()  # or the place is empty
     OTHER = auto()
-    UNKNOWN = auto()  # format 1 does not say
+    UNKNOWN = auto()  # it is too old to tell
 
 
 class RunFolder:
@@ -74,7 +74,7 @@ class RunFolder:
         if not self.has_begun:
             return recipe
         saved = Recipe.read(self.path / SETTINGS, {})
-        begun = _as_its_release_had_it(saved.settings)
+        begun = Settings(**migrations.current_settings(vars(saved.settings)))
         kept = [*KEPT, *([] if recipe.settings.epochs or recipe.settings.steps else ["epochs", "steps"])]
         settings = presets.fill(recipe.settings, preset=begun.preset, **{name: getattr(begun, name) for name in kept})
         refuse_changes({name: getattr(begun, name) for name in FIXED}, vars(settings), self.path)
@@ -133,9 +133,9 @@ class RunFolder:
             )
         if state is not None and "Monitor" not in state["callbacks"]:
             raise InputError(f"The checkpoints in {self.path} are from model.fit, and not from train. Use a new --out.")
-        # A run that was killed before its first checkpoint has left its tokenizer, or in format 1 only these two.
-        began = all(path.exists() for path in (self.checkpoints.folder / ".lock", self.path / "tensorboard"))
-        if state is None and not (began or (self.checkpoints.folder / MANIFEST).exists()):
+        # A run that was killed before its first checkpoint has left its tokenizer.
+        began = (self.checkpoints.folder / MANIFEST).exists() or migrations.began_without_manifest(self.path)
+        if state is None and not began:
             for path in (self.path / name for name in self._own_names):
                 if path.exists():
                     raise InputError(f"A run writes {path}, but that file is not a run's. Move it, or use a new --out.")
@@ -154,9 +154,3 @@ class RunFolder:
             f"The run in {self.path} has a linear schedule that ends at --{unit} {old}, so its length cannot change. "
             f"After it, fine-tune with: {shlex.join(map(str, command))}"
         )
-
-
-def _as_its_release_had_it(saved: Settings) -> Settings:
-    """A file with no optimizer had Adam. One with no best_by scored BLEU by 13a, and its best score must compare."""
-    earlier = {} if saved.best_by else {"best_by": "bleu", "valid_tokenize": "13a"}
-    return presets.fill(saved, optimizer="adam", **earlier)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from keras_transformer.decoding_options import EXTRA_LENGTH
 from keras_transformer.errors import InputError
 from keras_transformer.export.probes import PROBES, Live, check_scores, servable_copy
 from keras_transformer.files import draft_folder, require_empty
@@ -44,7 +43,8 @@ def write_ctranslate2(graph: Live, folder: Path, quantization: str, positions: i
     model = servable_copy(graph.models[0])
     refuse_inexpressible([model, *graph.models[1:]])
 
-    longest = max(graph.max_pieces + EXTRA_LENGTH, graph.options.max_length or 0) + sum(map(len, prefixes.values()))
+    most = min(graph.max_pieces, MOST_POSITIONS)
+    longest = max(most, int(graph.limits(most))) + sum(map(len, prefixes.values()))
     spec = _spec(ctranslate2.specs, model, positions or min(longest + 1, MOST_POSITIONS))
     spec.register_source_vocabulary(graph.tokenizer.pieces(range(graph.tokenizer.vocab_size)))
     spec.register_target_vocabulary(graph.target_tokenizer.pieces(range(graph.target_tokenizer.vocab_size)))

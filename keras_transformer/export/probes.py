@@ -26,6 +26,8 @@ class Live(Protocol):
     tag_ids: list[int]
     max_pieces: int
 
+    def limits(self, source_lengths: int) -> tf.Tensor: ...
+
     def score(self, source_texts: tf.Tensor, target_texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]: ...
 
 

@@ -19,13 +19,14 @@ import keras
 import numpy as np
 
 from keras_transformer.config import TransformerConfig
-from keras_transformer.decoding_options import ALL_HANDLING, DecodingOptions, SpeedUps
+from keras_transformer.decoding_options import DecodingOptions, SpeedUps
 from keras_transformer.errors import InputError
 from keras_transformer.files import locked_folder, write_bytes
 from keras_transformer.layers.subclasses import UnknownClassError, find_subclass
 from keras_transformer.model import Transformer
 from keras_transformer.options import check_names
-from keras_transformer.storage import weight_files
+from keras_transformer.storage import migrations, weight_files
+from keras_transformer.storage.migrations import FORMAT_VERSION
 from keras_transformer.storage.model_copy import plain_arguments, plain_copy
 from keras_transformer.storage.origin import Origin
 from keras_transformer.tokenizer.tokenizer import Tokenizer
@@ -33,9 +34,6 @@ from keras_transformer.tokenizer.vocabulary import Vocabulary
 from keras_transformer.training.checkpoints import Checkpoints
 from keras_transformer.training.weights import MismatchError, merged_weights
 
-# 3 had no aids. 2 had no languages, tags or text handling.
-# 1 also had no classes, origin, vocabularies or config among the weights.
-FORMAT_VERSION = 4
 MANIFEST = "translator.json"
 SPEED_UPS = ("shortlist", "drafts")  # sets of arrays that speed decoding up
 CHECKPOINTS = "checkpoints"  # a run keeps a translator there too, whose weights are those of the last checkpoint
@@ -101,14 +99,10 @@ def load(folder: Path) -> Stored:
     folder = _with_manifest(folder)
     with _opened(folder) as (manifest, files):
         with _reading(folder / MANIFEST):
-            manifest["decoding"]["split_sentences"] = bool(manifest["decoding"].get("split_sentences"))
             config, options = TransformerConfig(**manifest["model"]), DecodingOptions(**manifest["decoding"])
-            origin = Origin(**manifest["origin"]) if manifest.get("origin") else None
-            imported_as = (origin.source_language, origin.target_language) if origin else (None, None)
-            (source_language, target_language), tags = manifest.get("languages", imported_as), manifest.get("tags", ())
-            if origin and manifest["format_version"] == 2:
-                options = options.with_changes(**ALL_HANDLING)
-            classes = dict(manifest.get("classes", {}))
+            origin = Origin(**manifest["origin"]) if manifest["origin"] else None
+            (source_language, target_language), tags = manifest["languages"], tuple(manifest["tags"])
+            classes = dict(manifest["classes"])
         description = {**dataclasses.asdict(config), "classes": classes}
 
         def build() -> Transformer:
@@ -126,7 +120,7 @@ def load(folder: Path) -> Stored:
             raise InputError(f"{folder}: {error}") from None
         aids = {name: dict(np.load(io.BytesIO(files[name].read_bytes()))) for name in SPEED_UPS if name in files}
         languages = source_language, target_language
-        return Stored(model, *_read_tokenizers(files), options, origin, languages, tuple(tags), aids)
+        return Stored(model, *_read_tokenizers(files), options, origin, languages, tags, aids)
 
 
 def load_tokenizers(folder: Path) -> tuple[Tokenizer, Tokenizer]:
@@ -135,10 +129,10 @@ def load_tokenizers(folder: Path) -> tuple[Tokenizer, Tokenizer]:
 
 
 def signed_by(folder: Path, signer: str) -> bool | None:
-    """Whether that run wrote the folder's translator as it now is. None for format 1, which does not say."""
+    """Whether that run wrote the folder's translator as it now is. None if it is too old to tell."""
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
-        if manifest["format_version"] == 1:
+        if not migrations.tells_its_writer(manifest):
             return None
         return manifest.pop("run_signature", None) == _signature(manifest, signer)
     except (ValueError, KeyError, TypeError):
@@ -165,7 +159,7 @@ def _with_manifest(folder: Path) -> Path:
 
 @contextmanager
 def _opened(folder: Path) -> Iterator[tuple[dict[str, Any], dict[str, Path]]]:
-    """The manifest and its checked files by role, which no save removes meanwhile."""
+    """The manifest in today's format, and its checked files by role, which no save removes meanwhile."""
     path = folder / MANIFEST
     if not path.is_file():
         raise InputError(f"{path} is missing. Give a folder that `train`, `import` or `Translator.save` wrote.")
@@ -179,6 +173,7 @@ def _opened(folder: Path) -> Iterator[tuple[dict[str, Any], dict[str, Path]]]:
                 "Upgrade keras-transformer-nmt."
             )
         with _reading(path):
+            manifest = migrations.current_manifest(manifest)
             roles = {"tokenizer", *manifest["files"], *([] if folder.resolve().name == CHECKPOINTS else ["weights"])}
             listed = {
                 role: (Path(manifest["files"][role]["name"]).name, manifest["files"][role]["sha256"]) for role in roles

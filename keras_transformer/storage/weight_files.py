@@ -7,7 +7,6 @@ same weights another model is seen, and seen before anything is allocated.
 import hashlib
 import json
 import logging
-import re
 import zipfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -19,6 +18,7 @@ from keras_transformer.errors import InputError
 from keras_transformer.files import atomic_write
 from keras_transformer.layers.names import named_weights
 from keras_transformer.model import Transformer
+from keras_transformer.storage.migrations import description_from_shapes
 from keras_transformer.training.adapters import add_adapters
 from keras_transformer.training.checkpoints import Checkpoints
 from keras_transformer.training.weights import MismatchError, NamedArrays, assign_by_name
@@ -46,7 +46,7 @@ def read(path: Path, description: Mapping[str, Any], build: Callable[[], Transfo
     try:
         with np.load(path, allow_pickle=False) as arrays:
             comment = arrays.zip.comment
-            _refuse_edits(description, json.loads(comment) if comment else _sizes_of_format_1(arrays, description))
+            _refuse_edits(description, json.loads(comment) if comment else description_from_shapes(arrays, description))
             model = build()
             assign_by_name(named_weights(model), arrays.items())
     except (zipfile.BadZipFile, KeyError) as error:
@@ -74,24 +74,3 @@ def _refuse_edits(described: Mapping[str, Any], saved: Mapping[str, Any]) -> Non
     for name, value in described.items():
         if name not in FREE_TO_EDIT and saved.get(name, value) != value:
             raise MismatchError(f"{name} is {value!r}, but was saved as {saved[name]!r}")
-
-
-def _sizes_of_format_1(arrays: Any, config: Mapping[str, Any]) -> dict[str, Any]:
-    """What the arrays' names and shapes tell. They do not tell the activation, say, or every change of heads."""
-    heads, attention = config["num_heads"], "encoder/layer_0/self_attention"
-    sizes: dict[str, Any] = dict(zip(("vocab_size", "d_model"), arrays["embedding/table"].shape, strict=True))
-    sizes["target_vocab_size"] = len(arrays["target_embedding/table"]) if "target_embedding/table" in arrays else None
-    sizes["d_ff"] = len(arrays["encoder/layer_0/feed_forward/expand/bias"])
-    for stack in ("encoder", "decoder"):
-        sizes[f"{stack}_layers"] = len(
-            {match[0] for name in arrays if (match := re.match(rf"{stack}/layer_\d+", name))}
-        )
-    if "embedding/positions/table" in arrays:
-        sizes["max_positions"] = len(arrays["embedding/positions/table"])
-    elif config["positions"] == "learned":
-        sizes["positions"] = "not learned"
-    if config["key_dim"]:
-        sizes["key_dim"] = len(arrays[f"{attention}/query/bias"]) / heads
-    if config["value_dim"]:
-        sizes["value_dim"] = len(arrays[f"{attention}/output/kernel"]) / heads
-    return sizes

@@ -10,8 +10,9 @@ import tensorflow as tf
 from keras_transformer import decoding
 from keras_transformer.batching.framing import frame_source, frame_target
 from keras_transformer.decoding import Decoded
+from keras_transformer.decoding.lengths import EXTRA_LENGTH
 from keras_transformer.decoding.step import NO_SCORE, Step, pad_last
-from keras_transformer.decoding_options import EXTRA_LENGTH, DecodingOptions, SpeedUps
+from keras_transformer.decoding_options import DecodingOptions, SpeedUps
 from keras_transformer.lanes import decoding_lanes, rows_in_lanes
 from keras_transformer.model import Transformer
 from keras_transformer.special_ids import PAD, START
@@ -57,12 +58,20 @@ class TextGraph:
         self.max_pieces = min(options.max_source_pieces, self.max_positions - len(self.tag_ids) - 1)  # 1 for the end
         self.traced_score = tf.function(self.score, input_signature=[_TEXTS, _TEXTS], autograph=False)
 
-    @property
+    @cached_property
     def most_rows(self) -> int:
         """How many texts one call may take, as each hypothesis gets room for the longest output."""
         options = self.options
-        longest = options.max_length or max(min(self.max_pieces, 1024) + EXTRA_LENGTH, options.min_length)
+        with tf.init_scope():
+            longest = int(self.limits(min(self.max_pieces, 1024)))
         return max(1, MOST_SLOTS // (longest * max(options.mbr or options.list_length, options.beam_size)))
+
+    def limits(self, source_lengths: Any, given: Any = 0) -> tf.Tensor:
+        """The most pieces in each output, with its end token. `given` counts those of its prefix and phrases."""
+        options = self.options
+        if options.max_length:
+            return tf.fill(tf.shape(source_lengths), min(options.max_length, self.max_positions))
+        return tf.minimum(tf.maximum(source_lengths + EXTRA_LENGTH, options.min_length + 1) + given, self.max_positions)
 
     @cached_property
     def _cached(self) -> list[bool]:
@@ -104,14 +113,10 @@ class TextGraph:
         sources, status = self.read(texts, self.tokenizer)
         lengths = tf.cast(sources.row_lengths(), tf.int32)
         forced = None if prefixes is None else self.read(prefixes, self.target_tokenizer)[0]
-        limits = tf.maximum(lengths + EXTRA_LENGTH, self.options.min_length + 1)
-        if forced is not None:
-            limits += tf.cast(forced.row_lengths(), tf.int32)
+        given = 0 if forced is None else tf.cast(forced.row_lengths(), tf.int32)
         if phrases is not None:
-            limits += tf.cast(phrases.merge_dims(1, 2).row_lengths(), tf.int32)
-        if self.options.max_length is not None:
-            limits = tf.fill(tf.shape(lengths), self.options.max_length)
-        limits = tf.minimum(limits, self.max_positions)
+            given += tf.cast(phrases.merge_dims(1, 2).row_lengths(), tf.int32)
+        limits = self.limits(lengths, given)
         longest = tf.maximum(tf.reduce_max(limits), 0)
 
         prepared = tf.nest.map_structure(tf.convert_to_tensor, self.prepared) or [prepare(each) for each in self.models]

@@ -216,7 +216,8 @@ class Translator:
 
     def scored_pieces(self, targets: Iterable[str]) -> list[int]:
         """For each target, how many log-probabilities its `score` is the sum of."""
-        most = self.options.max_pieces([self.model])
+        any_tag = self.options.tag or max(self.tags, default=None)
+        most = self._pipeline(self.options.with_changes(tag=any_tag)).graph.max_pieces
         return [min(self.target_tokenizer.count_pieces(text), most) + 1 for text in targets]
 
     def evaluate(

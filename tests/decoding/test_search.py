@@ -129,7 +129,7 @@ def test_greedy_takes_the_likeliest_token_each_time():
 
 def test_forbidden_tokens_and_a_minimum_length_leave_the_models_scores():
     table = Table()
-    step = decoding.require_length(decoding.forbid(table, [1]), 2)
+    step = decoding.forbid(table, [1], min_length=2)
     assert_exhaustive(step, table.state, table.each, lambda _, ids: 1 not in ids and END not in ids[:2])
 
 

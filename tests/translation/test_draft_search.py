@@ -33,7 +33,7 @@ def searches(**constraints):
             return fed[: position + kept]
 
         check, step = decoding.forbid(check, [0, START]), decoding.forbid(step, [0, START])
-        step = decoding.require_length(step, constraints.get("min_length", 0))
+        step = decoding.forbid(step, [], min_length=constraints.get("min_length", 0))
         drafted = greedy_with_drafts(check, propose, rewind, tf.zeros([0], tf.int32), limit, **constraints)
         return decoding.greedy(step, tf.zeros([1], tf.int32), limit[None]), *drafted
 

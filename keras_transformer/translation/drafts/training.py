@@ -10,7 +10,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_transformer.decoding_options import EXTRA_LENGTH, DecodingOptions
+from keras_transformer.decoding_options import DecodingOptions
 from keras_transformer.errors import InputError
 from keras_transformer.progress import counting_lines, progress_bar
 from keras_transformer.special_ids import PAD, START
@@ -75,7 +75,7 @@ def tokens_per_pass(graph: TextGraph, arrays: dict[str, np.ndarray], texts: Sequ
 
     def count(text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         pieces, projection = graph.read(text, graph.tokenizer)[0], model.target_embedding.output_projection()
-        source, limit = graph.frame(pieces), tf.minimum(tf.size(pieces) + EXTRA_LENGTH, graph.max_positions)
+        source, limit = graph.frame(pieces), graph.limits(tf.size(pieces))
         passes = layered_decoder(model, projection, source)
         state = after_prompt(passes.step, passes.first_state, [START, *graph.target_tokenizer.target_prefix][:-1], 1)[1]
         decoded, taken = drafter.decode(passes._replace(first_state=state), projection, source, limit, 1)

@@ -13,11 +13,10 @@ import numpy as np
 import tensorflow as tf
 
 from keras_transformer.decoding import Decoded
+from keras_transformer.decoding.lengths import length_discount
 from keras_transformer.decoding.step import NO_SCORE
-from keras_transformer.decoding_options import EXTRA_LENGTH
 from keras_transformer.errors import InputError
 from keras_transformer.export.ctranslate2 import MOST_POSITIONS, import_ctranslate2, prefixes_of, refuse_inexpressible
-from keras_transformer.handling import spans
 from keras_transformer.model import Transformer
 from keras_transformer.options import check_names
 from keras_transformer.special_ids import END
@@ -78,7 +77,7 @@ class EnginePipeline(Pipeline):
             for tokenizer in (graph.tokenizer, target)
         )
         ids = tf.TensorSpec([None, None], tf.int32)
-        self.write = tf.function(partial(self._write), input_signature=[ids], autograph=False)
+        self.write = tf.function(partial(target.detokenize), input_signature=[ids], autograph=False)
         self._converted: Any = None
         weights = graph.models[0].trainable_weights or graph.models[0].weights
         self._watched = min(weights, key=lambda weight: math.prod(weight.shape))
@@ -93,8 +92,9 @@ class EnginePipeline(Pipeline):
         prefixes = [list[str]()] * len(sources)
         if request.prefixes is not None:
             prefixes = _pieces(self.graph.target_tokenizer, *self.read_prefixes(request.prefixes))[0]
+        limits = self.graph.limits(*(np.array(list(map(len, side)), np.int32) for side in (sources, prefixes))).numpy()
         sentences = [
-            Sentence(row, self.before_source + source, self.prompt + prefix, self._limit(len(source), len(prefix)))
+            Sentence(row, self.before_source + source, self.prompt + prefix, int(limits[row]))
             for row, (source, prefix) in enumerate(zip(sources, prefixes, strict=True))
             if source
         ]
@@ -111,21 +111,17 @@ class EnginePipeline(Pipeline):
         if (content := self._watched.numpy().tobytes()) == self._seen:
             return
         most = self.graph.max_pieces
-        needed = max(most + len(self.before_source), self._limit(most, most) + len(self.prompt)) + 1
+        needed = max(most + len(self.before_source), int(self.graph.limits(most, most)) + len(self.prompt)) + 1
         if needed > MOST_POSITIONS:
             raise InputError(f"CTranslate2 cannot honour max_source_pieces={most}. Lower it.")
         positions = -(-needed // POSITIONS_STEP) * POSITIONS_STEP
         self._converted, self._seen = open_converted(self.graph, self.quantization, positions), content
 
-    def _limit(self, source: int, prefix: int) -> int:
-        own = max(source + EXTRA_LENGTH, self.options.min_length + 1) + prefix
-        return min(self.options.max_length or own, self.graph.max_positions)
-
     def _best(self, batch: list[Sentence], request: Request) -> list[list[Output]]:
         """The engine finishes a beam's worth of hypotheses, and our length penalty ranks them."""
 
         def rank(output: Output) -> float:
-            return output.score * ((5 + len(output.pieces)) / 6) ** -self.options.length_penalty
+            return output.score * length_discount(len(output.pieces), self.options.length_penalty)
 
         found = self._searched(batch, max(self.options.beam_size, request.hypotheses))
         # Its scores leave a prefix out, and share the probability of a blocked piece among the others.
@@ -209,10 +205,6 @@ class EnginePipeline(Pipeline):
     def _read(self, tokenizer: Tokenizer, texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         ids, status = self.graph.read(texts, tokenizer)
         return ids.values, ids.row_splits, status
-
-    def _write(self, ids: tf.Tensor) -> tf.Tensor:
-        texts = self.graph.target_tokenizer.detokenize(ids)
-        return spans.without_invented(texts) if self.options.protect else texts
 
 
 def _pieces(
