@@ -13,7 +13,7 @@ from keras_transformer.files import atomic_write
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # raise it also when the same files come to be read as other pairs
 LENGTH_BYTES, CHECKSUM_BYTES = 8, 32
 
 

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from keras_transformer.corpus.direction import Direction
 from keras_transformer.errors import InputError
-from keras_transformer.languages import Languages, language_of, related
+from keras_transformer.languages import Languages, closest, language_of, standard
 from keras_transformer.notes import Notes, told
 
 logger = logging.getLogger(__name__)
@@ -46,11 +46,10 @@ def two_sided(
 
     def side_of(choice: Choice) -> int | None:
         label = str(choice).lower()
-        code = language_of(label)
         named = [side for side in (0, 1) if label in (sides[side], ("source", "target")[side], str(side + 1))]
-        exact = [side for side in (0, 1) if code and languages[side] == code]
-        near = [side for side, own in enumerate(languages) if code and own and related(code, own)]
-        return found[0] if len(found := named or exact or near) == 1 else None
+        nearest = closest(standard(label) or "", list(filter(None, languages)))
+        near = [side for side in (0, 1) if languages[side] in nearest]
+        return found[0] if len(found := named or near) == 1 else None
 
     source, target = found = [None if choice is None else side_of(choice) for choice in choices]
     order = [1, 0] if source == 1 or target == 0 else [0, 1]

@@ -1,4 +1,4 @@
-"""Which two of a table's columns are the source and the target. `docs/data.md` states the rules."""
+"""Which two of a table's columns are the source and the target, by their labels or by the user's choice."""
 
 import re
 from collections.abc import Sequence
@@ -7,24 +7,24 @@ from typing import NamedTuple, TypeAlias
 
 from keras_transformer.corpus.direction import Direction
 from keras_transformer.errors import InputError
-from keras_transformer.languages import LANGUAGE_NAMES, Languages, language_of, same_language
+from keras_transformer.languages import Languages, closest, language_of
 from keras_transformer.lines import clean
 
 Column: TypeAlias = str | int
 
-ROLES = (("source", "target"), ("src", "tgt"), ("src", "trg"), ("input", "output"), ("text", "translation"))
-LOOSE_ROLES = (*ROLES, *((role, "translation") for role in ("source", "original", "term", "word")), ("from", "to"))
+# Words for a source and for its target. Two languages say less than the plain roles, and more than the weak ones.
+PLAIN_ROLES = (("source|src", "target|tgt|trg"), ("input", "output"), ("text", "translation"))
+WEAK_ROLES = (("original|term|word", "translation"), ("source|src", "translation|reference"), ("from", "to"))
+_ROLES = "|".join(role for roles in PLAIN_ROLES + WEAK_ROLES for role in roles)
+_KNOWN_WORDS = re.compile(rf"(?<![^\W_])(?:{_ROLES}|sentence|phrase|segment|string|language)+s?(?![^\W_])")
+_KEY = re.compile(r"(.*[ _])?(id|no\.?|language)")  # "id" and "no" are also the codes of languages
 # Only these make a row a header, since most other codes are also short words.
 COMMON_CODES = (
     "ar bg bn ca cs da de el en es et fa fi fr he hi hr hu id it ja ko lt lv nl no pl pt ro ru sk sl sr sv sw th tr uk "
     "vi zh ara deu eng fra ita jpn kor nld pol por rus spa zho"
 ).split()
-_NOUN = "(text|sentence|sentences|phrase|translation)"
-_LANGUAGE = re.compile(rf"({'|'.join(LANGUAGE_NAMES)})([ _-]{_NOUN})?|({'|'.join(COMMON_CODES)})([-_][a-z]{{2,4}})?")
-_KEY = re.compile(r"|#|no\.|(.*[ _])?(id|key|index|number|name|file|context|notes?|comments?|description)")
-_AROUND_LANGUAGE = re.compile(
-    rf"^((source|target|src|tgt|trg|term|{_NOUN})[ _:.(-]+)+|([ _-]({_NOUN}|term))?( ?\(.*\)|\))?$"
-)
+
+GIVEN, LABELS, ORDER, FIRST_TWO = "as given", "as labelled", "by their order", "as the first two that hold text"
 
 
 @dataclass(frozen=True)
@@ -50,12 +50,17 @@ class Choice:
 class Sides(NamedTuple):
     indexes: list[int]  # the source's and the target's, from 0
     reason: str
-    loose: bool = False  # the labels only resemble those that settle the columns
 
 
-GIVEN, LABELS, ORDER = "as given", "as labelled", "by their order"
-FIRST_TWO, DESPITE_LABELS = "as the first two of several", "by their order, and against their labels"
-PAST_KEYS, PAST_BLANKS = "passing over keys or notes", "passing over empty columns"
+class Label(NamedTuple):
+    """What a label such as "source text (en)" says: its known words, and its language."""
+
+    words: str = ""
+    language: str | None = None
+    is_telling: bool = False  # it is more than a rare code
+
+    def has(self, role: str) -> bool:
+        return bool(re.search(rf"\b({role})", self.words))
 
 
 def fold(label: str) -> str:
@@ -70,28 +75,18 @@ def _parse_column(column: Column) -> Column:
     return int(column)
 
 
-def language_in(label: str, *, surely: bool = False) -> str | None:
-    """The code for a label such as "en_text", "english (us)" or "source: en"."""
-    return language_of(_bare(label), surely=surely)
-
-
-def _bare(label: str) -> str:
-    return (
-        _AROUND_LANGUAGE.sub("", label) if len(label) < 100 else label
-    )  # a long cell is a sentence, and slow to search
-
-
-def matching(wanted: str, labels: Sequence[str]) -> list[int]:
-    """The columns with that label, or else with that language in that variety, or else in any."""
-    if wanted in labels or not (code := language_of(wanted)):
-        return [index for index, label in enumerate(labels) if label == wanted]
-    codes = list(map(language_in, labels))
-    return [index for index, each in enumerate(codes) if (each == code if code in codes else same_language(each, code))]
+def read_label(label: str, *, is_code: bool = False) -> Label:
+    """A label says nothing if it has other words, except in a closing remark such as that of "english (us)"."""
+    for text in (label, label.partition("(")[0]):
+        words, rest = " ".join(_KNOWN_WORDS.findall(text)), _KNOWN_WORDS.sub("", text).strip(" _:.-()[]")
+        if (language := language_of(rest, surely=is_code)) or not rest:
+            return Label(words, language, bool(words) or len(rest) > 3 or rest in COMMON_CODES)
+    return Label()
 
 
 def named_sides(labels: Sequence[str], columns: Sequence[Column], name: str) -> Sides | None:
     """None if a name is not among the labels."""
-    found = [[column - 1] if isinstance(column, int) else matching(column, labels) for column in columns]
+    found = [[column - 1] if isinstance(column, int) else _matching(column, labels) for column in columns]
     if not all(found) or (found[0] == found[1] and columns[0] != columns[1] and int not in map(type, columns)):
         return None
     for column, indexes in zip(columns, found, strict=True):
@@ -100,71 +95,64 @@ def named_sides(labels: Sequence[str], columns: Sequence[Column], name: str) -> 
     return Sides([indexes[0] for indexes in found], GIVEN)
 
 
+def _matching(wanted: str, labels: Sequence[str]) -> list[int]:
+    """The columns with that label, or else those that are closest to it in language."""
+    if wanted in labels or not (code := language_of(wanted)):
+        return [index for index, label in enumerate(labels) if label == wanted]
+    codes = [read_label(label).language or "" for label in labels]
+    nearest = closest(code, codes)
+    return [index for index, each in enumerate(codes) if each in nearest]
+
+
+def translators_sides(labels: Sequence[str], choice: Choice) -> Sides | None:
+    """If the labels name both languages of a glossary's translator."""
+    return _one_each([_matching(fold(code or "?"), labels) for code in choice.glossary_for or ()], GIVEN)
+
+
 def labelled_sides(labels: Sequence[str], choice: Choice) -> Sides | None:
-    """If the labels give the columns' roles, or name exactly two languages, or those of a glossary's translator."""
-    found = [matching(fold(code), labels) for code in choice.glossary_for or () if code]
-    if [len(indexes) for indexes in found] == [1, 1] and found[0] != found[1]:
-        return Sides([found[0][0], found[1][0]], "as the translator does")
-    if roles := _with_roles(labels, ROLES, f"([ _-]{_NOUN})?"):
-        return Sides(roles, LABELS)
-    languages = _language_columns(labels)
-    is_entry = choice.glossary_for and not different_languages(labels)
-    if len(languages) == 2 and labels[languages[0]] != labels[languages[1]] and not is_entry:
-        return Sides(languages, ORDER)
-    sides = _loosely_labelled_sides(labels, choice)
-    return sides and sides._replace(loose=True)
+    """The columns that the labels single out. A key, such as "id", is one of them only if nothing else can be."""
+    without_keys = ["" if _KEY.fullmatch(label) else label for label in labels]
+    return translators_sides(labels, choice) or _singled_out(without_keys) or _singled_out(labels)
 
 
-def sides_in_a_row(labels: Sequence[str], sides: Sides, by_default: Sides) -> Sides:
-    """Of "source, reference, translation" the first two may be meant. Loose labels choose others only after a key."""
-    if not sides.loose or sides.indexes == [0, 1]:
-        return sides
-    if not _KEY.fullmatch(labels[by_default.indexes[0]]):
-        return by_default
-    return sides._replace(reason=PAST_KEYS) if sides.reason in (LABELS, ORDER) else sides
+def _singled_out(texts: Sequence[str]) -> Sides | None:
+    labels = list(map(read_label, texts))
+    languages = [index for index, label in enumerate(labels) if label.language]
+    by_language = in_order(texts, languages) if len(languages) == 2 else None
+    return _with_roles(labels, PLAIN_ROLES) or by_language or _with_roles(labels, WEAK_ROLES)
 
 
-def _loosely_labelled_sides(labels: Sequence[str], choice: Choice) -> Sides | None:
-    """Labels such as "source (en)", "term" or "text_de". Programs rely on such a corpus being read left to right."""
-    roles_only = [re.sub("[ _:-].*", "", label) if language_in(label) else label for label in labels]
-    if roles := _with_roles(roles_only, LOOSE_ROLES, rf"([ _-]({_NOUN}|term|segment|string|language))?( ?\(.*\))?"):
-        turned = roles[0] > roles[1] and choice.glossary_for is None
-        return Sides(sorted(roles), DESPITE_LABELS) if turned else Sides(roles, LABELS)
-    if len(languages := different_languages(labels)) != 2:
-        return None
-    # A column before them may be in a language that is not known here.
-    first_two = [index for index, label in enumerate(labels) if index in languages or not _KEY.fullmatch(label)][:2]
-    return Sides(first_two, ORDER if first_two == languages else FIRST_TWO)
-
-
-def _with_roles(labels: Sequence[str], choices: Sequence[tuple[str, str]], suffix: str) -> list[int] | None:
+def _with_roles(labels: Sequence[Label], choices: Sequence[tuple[str, str]]) -> Sides | None:
     for roles in choices:
-        found = [[i for i, label in enumerate(labels) if re.fullmatch(role + suffix, label)] for role in roles]
-        if all(len(indexes) == 1 for indexes in found):
-            return [indexes[0] for indexes in found]
+        if sides := _one_each([[i for i, label in enumerate(labels) if label.has(role)] for role in roles], LABELS):
+            return sides
     return None
 
 
-def _language_columns(labels: Sequence[str]) -> list[int]:
-    found = [index for index, label in enumerate(labels) if _LANGUAGE.fullmatch(label)]
-    return [index for index in found if len(found) == 2 or labels[index] != "id"]  # a key, and not Indonesian
+def _one_each(found: list[list[int]], reason: str) -> Sides | None:
+    is_settled = [len(indexes) for indexes in found] == [1, 1] and found[0] != found[1]
+    return Sides([found[0][0], found[1][0]], reason) if is_settled else None
 
 
-def different_languages(labels: Sequence[str]) -> list[int]:
-    """The columns whose labels hold a common language. None if one comes twice, as in the pair "English, Englisch"."""
-    names = list(map(_bare, labels))
-    found = _language_columns(names)
-    return found if len({LANGUAGE_NAMES.get(names[index], names[index]) for index in found}) == len(found) else []
+def in_order(labels: Sequence[str], indexes: list[int]) -> Sides:
+    """Two columns from left to right, unless one has a role that says otherwise, as in "translation, english"."""
+    chosen = [read_label(label_at(labels, index)) for index in indexes]
+    left, right = (each.has("target|tgt|trg|translation|output") - each.has("source|src|original") for each in chosen)
+    return Sides(indexes[::-1] if left > right else indexes, ORDER if left == right else LABELS)
+
+
+def label_at(labels: Sequence[str], index: int) -> str:
+    return labels[index] if index < len(labels) else ""
 
 
 def direction_of(labels: Sequence[str], sides: Sides, *, are_keys: bool = False, are_codes: bool = False) -> Direction:
     """`labels` is empty without a header. Programs sort keys, and often languages, so their order says little."""
-    chosen = [labels[index] if index < len(labels) else "" for index in sides.indexes]
+    chosen = [label_at(labels, index) for index in sides.indexes]
     noun = "key" if are_keys else "column"
     source, target = (f"{noun} {label or index + 1!r}" for label, index in zip(chosen, sides.indexes, strict=True))
-    codes = language_in(chosen[0], surely=are_codes), language_in(chosen[1], surely=are_codes)
-    # One label alone, such as the "to" of "from" and "to", may only look like a code.
-    languages = codes if all(codes) else (None, None)
-    unchosen = are_keys or (all(codes) and chosen[0] < chosen[1])
-    guessed = unchosen if sides.reason == ORDER else sides.reason in (FIRST_TWO, DESPITE_LABELS, PAST_KEYS, PAST_BLANKS)
+    first, second = (read_label(label, is_code=are_codes).language for label in chosen)
+    # One label alone may only look like a code.
+    languages = (first, second) if first and second else (None, None)
+    may_be_sorted = are_keys or (all(languages) and chosen[0] < chosen[1])
+    guessed = sides.reason == FIRST_TWO or (sides.reason == ORDER and may_be_sorted)
     return Direction(source, target, sides.reason, languages, guessed)

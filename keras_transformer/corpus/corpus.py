@@ -119,7 +119,7 @@ class Corpus:
             source_column: For rows with named columns, as in `from_table`.
             target_column: The same, for the target.
         """
-        direction, read = open_rows(pairs, Choice(source_column, target_column))
+        direction, read = open_rows(pairs, Choice(source_column, target_column, header=False))
         _warn_of_guess(direction, GIVEN, "source_column= and target_column=")
         return cls(read, GIVEN, direction)
 

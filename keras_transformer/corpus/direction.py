@@ -31,7 +31,7 @@ Opened: TypeAlias = tuple[Direction, Callable[[], Iterable[tuple[str, str]]]]
 AS_GIVEN = Direction("each pair's first text", "its second", "as given")
 
 
-def languages_of(source: str, target: str) -> Languages:
+def _both_languages(source: str, target: str) -> Languages:
     """Both or neither, because one label alone, such as the "to" of "from" and "to", may only look like a code."""
     languages = language_of(source), language_of(target)
     return languages if all(languages) else (None, None)
@@ -49,9 +49,9 @@ def _languages_of_files(source: PathLike, target: PathLike) -> Languages:
     for left, right in zip(*map(reversed, names), strict=False):
         if left != right:
             left_words, right_words = re.split("[-_ ]", left), re.split("[-_ ]", right)
-            whole = languages_of(left, right)
+            whole = _both_languages(left, right)
             differing = [words for words in zip(left_words, right_words, strict=False) if words[0] != words[1]]
-            return languages_of(*differing[0]) if len(differing) == 1 and not all(whole) else whole
+            return _both_languages(*differing[0]) if len(differing) == 1 and not all(whole) else whole
     return None, None
 
 

@@ -34,23 +34,12 @@ def read_terms(path: PathLike, languages: Languages, encoding: str = "utf-8") ->
 def _entries(path: PathLike, languages: Languages, encoding: str) -> list[tuple[str, str]]:
     direction, read = open_table(path, Choice(glossary_for=languages), encoding)
     named = direction.languages
-    comparable = any(named) and any(languages)
-    if comparable and not any(same_language(one, other) for one in named for other in languages):
-        # To an English-German translator, "it,es" is an entry.
-        direction, read = open_table(path, Choice(header=False, glossary_for=languages), encoding)
-        if not any(direction.languages):
-            logger.warning(
-                f"The first row of {path} is read as an entry. As a header it would name {_both(named)}, "
-                f"but the translator has {_both(languages)}."
-            )
     entries = [(clean(term), clean(translation)) for term, translation in read()]
-    if _fit(direction.languages, languages):
-        if direction.guessed and not comparable:
+    if _fit(named, languages):
+        if direction.guessed and not (any(named) and any(languages)):
             logger.warning(f"Reading {path} {direction}. If that is not what you mean, label two source and target.")
-        elif any(named) and not comparable:  # nothing can tell whether a first row such as "it,es" is an entry
-            logger.info(f"Reading {path} {direction}.")
         return entries
-    if _fit(direction.languages[::-1], languages):
+    if _fit(named[::-1], languages):
         return [(term, translation) for translation, term in entries]
     raise InputError(
         f"{path} has terms in {_both(named)}, but the translator has {_both(languages)}. "

@@ -1,15 +1,14 @@
-"""The records of a JSON file: one after another, in an array, or in one object as pandas writes them."""
+"""The records of a JSON file: one after another, in an array, or in an array under one key."""
 
 import json
 import re
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 from keras_transformer.corpus.columns import Choice, fold, labelled_sides
-from keras_transformer.corpus.direction import Direction
-from keras_transformer.corpus.headers import Warn
-from keras_transformer.corpus.records import Numbered, headed_pairs
+from keras_transformer.corpus.direction import Opened
+from keras_transformer.corpus.records import Numbered, open_records
 from keras_transformer.errors import InputError
 from keras_transformer.files import PathLike
 from keras_transformer.lines import MAX_LINE_CHARACTERS, plain_name, read_text
@@ -18,19 +17,27 @@ _ARRAY_OF_RECORDS = re.compile(r"\s*\[(?=\s*[\[\]{])")
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
 
 
-def json_pairs(
-    path: PathLike, choice: Choice, encoding: str, warn: Warn
-) -> tuple[Direction, Iterator[tuple[str, str]]]:
+def open_json(path: PathLike, choice: Choice, encoding: str) -> Opened:
+    name = str(path)
     decoder = json.JSONDecoder(strict=False, object_pairs_hook=_without_conflicts if choice.glossary_for else None)
-    texts, head = read_text(path, encoding), ""
+
+    def values() -> Iterator[Numbered]:
+        texts = read_text(path, encoding)
+        return _values(_head(texts), texts, decoder, name)
+
+    is_object = plain_name(path).suffix == ".json" and _head(read_text(path, encoding)).lstrip().startswith("{")
+    if is_object and len(opening := list(islice(values(), 2))) == 1:
+        records = _records_in(opening[0][1], name, choice)
+        return open_records(lambda: enumerate(records, start=1), name, "record", choice)
+    return open_records(values, name, "line", choice)
+
+
+def _head(texts: Iterator[str]) -> str:
+    """Enough to hold the first line, and the start of the second."""
+    head = ""
     while len(head) <= MAX_LINE_CHARACTERS and "\n" not in head.strip() and (more := next(texts, None)) is not None:
         head += more
-    values = _values(head, texts, decoder, str(path))
-    opening = list(islice(values, 2))
-    is_document = len(opening) == 1 and head.lstrip().startswith("{") and plain_name(path).suffix == ".json"
-    if is_document and (records := _records_in(opening[0][1], choice)) is not None:
-        return headed_pairs(enumerate(records, start=1), str(path), "record", choice, warn)
-    return headed_pairs(chain(opening, values), str(path), "line", choice, warn)
+    return head
 
 
 def _without_conflicts(items: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -77,27 +84,18 @@ def _is_json_lines(head: str, decoder: json.JSONDecoder) -> bool:
         return False
 
 
-def _records_in(document: dict[str, Any], choice: Choice) -> list[Any] | None:
-    """The records of a file that is one object, or None if that is itself a record."""
-    values = list(document.values())
-    if isinstance(document.get("columns"), list) and _holds_records(document.get("data")):
-        return [dict(zip(document["columns"], row, strict=False)) for row in document["data"]]
-    if len(tables := list(filter(_holds_records, values))) == 1:  # such as {"version": 1, "data": [...]}
-        return tables[0]
-    if len(values) > 1 and all(isinstance(value, list) and len(value) == len(values[0]) for value in values):
-        return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
-    is_labelled = labelled_sides(list(map(fold, document)), choice)
-    if len(values) > 1 and all(isinstance(value, dict) for value in values):
-        # Either {row: {column: text}} or {column: {row: text}}. Rows have numbers, or else columns have known labels.
-        if not (is_labelled or all(map(str.isdecimal, values[0]))):
-            return values
-        rows = dict.fromkeys(chain.from_iterable(values))
-        return [{column: cells.get(row) for column, cells in document.items()} for row in rows]
-    is_one_entry = is_labelled and len(values) == 2  # among more terms, "input" and "output" are terms too
-    if choice.glossary_for and not is_one_entry and all(isinstance(value, str | None) for value in values):
-        return list(document.items())
-    return None
-
-
-def _holds_records(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and all(isinstance(item, dict | list) for item in value)
+def _records_in(document: dict[str, Any], name: str, choice: Choice) -> list[Any]:
+    """The records of a file that is one object."""
+    lists = [value for value in document.values() if isinstance(value, list)]
+    if len(lists) == 1:  # such as {"version": 1, "data": [...]}
+        return lists[0]
+    if lists or sum(isinstance(value, dict) for value in document.values()) > 1:
+        raise InputError(
+            f"{name} is one object with the keys {list(document)!r:.100}, and not a list of records. Save one record "
+            "for each pair, as pandas does with to_json(orient='records')."
+        )
+    # Among more terms, "input" and "output" are terms too.
+    is_record = len(document) == 2 and labelled_sides(list(map(fold, document)), choice)
+    if choice.glossary_for and not is_record:
+        return [{"source": term, "target": translation} for term, translation in document.items()]
+    return [document]

@@ -1,25 +1,15 @@
 """Pairs from records: the objects or lists of JSON, and the rows of Parquet, a frame or a data set."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
-from itertools import chain, islice
+from itertools import islice
 from operator import getitem
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
-from keras_transformer.corpus.columns import (
-    FIRST_TWO,
-    ORDER,
-    Choice,
-    Sides,
-    direction_of,
-    fold,
-    labelled_sides,
-    named_sides,
-    sides_in_a_row,
-)
-from keras_transformer.corpus.direction import AS_GIVEN, Direction
-from keras_transformer.corpus.headers import OPENING_ROWS, Warn, is_like_the_rest
+from keras_transformer.corpus.columns import Choice, direction_of, fold, in_order, labelled_sides, named_sides
+from keras_transformer.corpus.direction import AS_GIVEN, Direction, Opened
+from keras_transformer.corpus.headers import OPENING_ROWS, find_layout
 from keras_transformer.errors import InputError
 
 Path: TypeAlias = tuple[Any, ...]  # the keys and indexes that lead to a value
@@ -29,90 +19,47 @@ _CHOOSE = "Choose two with --source-column and --target-column (source_column= i
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-class Keys(NamedTuple):
-    direction: Direction
-    paths: list[Path]  # to the source and to the target
-
-
-def record_pairs(
-    records: Iterable[Numbered], name: str, unit: str, choice: Choice, *, are_columns: bool = False
-) -> tuple[Direction, Iterator[tuple[str, str]]]:
-    """The first record fixes the keys, because later ones may order theirs differently."""
-    rest = iter(records)
-    if (first := next(rest, None)) is None:
-        return AS_GIVEN, iter(())
-    keys = find_keys(first[1], name, choice, are_columns=are_columns)
-    return keys.direction, texts_at(keys.paths, chain([first], rest), f"{name}, {unit}")
-
-
-def headed_pairs(
-    records: Iterable[Numbered], name: str, unit: str, choice: Choice, warn: Warn
-) -> tuple[Direction, Iterator[tuple[str, str]]]:
-    """As `record_pairs`, but lists may start with their labels, as the rows of a sheet do."""
-    rest = iter(records)
-    opening = list(islice(rest, OPENING_ROWS))
-    if (keys := _keys_in_header(opening, f"{name}, {unit}", choice, warn)) is None:
-        return record_pairs(chain(opening, rest), name, unit, choice)
-    return keys.direction, texts_at(keys.paths, chain(opening[1:], rest), f"{name}, {unit}")
-
-
-def _keys_in_header(opening: list[Numbered], place: str, choice: Choice, warn: Warn) -> Keys | None:
-    number, first = opening[0] if opening else (0, None)
-    if choice.header is False or not (isinstance(first, list) and all(isinstance(cell, str) for cell in first)):
-        return None
-    labels, *rest = ([fold(str(value)) for _, value in _leaves(record)] for _, record in opening)
-    labelled, by_default = labelled_sides(labels, choice), _first_two(labels)
-    if choice.columns:
-        sides = named_sides(labels, choice.columns, f"{place} {number},")
+def open_records(
+    read: Callable[[], Iterable[Numbered]], name: str, unit: str, choice: Choice, *, are_columns: bool = False
+) -> Opened:
+    """The first record fixes the keys, because later ones may order theirs differently. Lists are rows of cells."""
+    skipped, first = 0, next(iter(read()), None)
+    if first is None:
+        return AS_GIVEN, tuple
+    if isinstance(first[1], list | tuple) and all(len(path) == 1 for path, _ in _leaves(first[1])):
+        opening = [(n, [str(value) for _, value in _leaves(row)]) for n, row in islice(read(), OPENING_ROWS)]
+        skipped, labels, sides = find_layout(opening, name, choice)
+        direction = direction_of(labels, sides)
+        paths: list[Path] = [(index,) for index in sides.indexes]
     else:
-        sides = labelled if choice.glossary_for else sides_in_a_row(labels, labelled or by_default, by_default)
-    if sides is None or max(sides.indexes) >= len(labels):
-        return None
-    if not (choice.glossary_for or str in map(type, choice.columns or ())):
-        # `header` alone is not enough: it is for every table of a command, and lists seldom have labels.
-        is_header = labelled and (choice.header or not is_like_the_rest(labels, rest, sides.indexes))
-        if labelled or choice.header:
-            warn(
-                f"{place} {number}, is read as a {'header' if is_header else 'pair'}: {first!r:.100}. To settle it, "
-                "pass --no-header, or give two of its labels as --source-column and --target-column."
-            )
-        if not is_header:
-            return None
-    return Keys(direction_of(labels, sides), [(index,) for index in sides.indexes])
+        direction, paths = find_keys(first[1], name, choice, are_columns=are_columns)
+    return direction, lambda: texts_at(paths, islice(read(), skipped, None), f"{name}, {unit}")
 
 
-def _first_two(labels: list[str]) -> Sides:
-    return Sides([0, 1], ORDER if len(labels) == 2 else FIRST_TWO)
-
-
-def find_keys(record: Any, name: str, choice: Choice, *, are_columns: bool) -> Keys:
-    """`are_columns` says that somebody chose the order of the outermost keys."""
+def find_keys(record: Any, name: str, choice: Choice, *, are_columns: bool) -> tuple[Direction, list[Path]]:
+    """The paths to the source and the target. `are_columns` says that somebody chose the outermost keys' order."""
     found = {_dotted(path): path for path, _ in _leaves(record)}
     if not choice.columns:
         found.pop("__index_level_0__", None)  # pandas's own column
     keys, paths = list(found), list(found.values())
     labels = [key.rpartition(".")[2] for key in keys]
+    # Hugging Face's data sets keep their languages under "translation".
+    short = [key.removeprefix("translation.") for key in keys]
     if choice.columns:
-        # "en" also finds "translation.en".
-        whole = {*choice.columns, *(f"translation.{key}" for key in keys)}
-        sides = named_sides([k if k in whole else k.removeprefix("translation.") for k in keys], choice.columns, name)
-    else:
-        by_default = _first_two(keys)
-        sides = labelled_sides(labels, choice) or by_default
-        sides = sides if isinstance(record, Mapping) else sides_in_a_row(labels, sides, by_default)
-    # An object's first two keys of several are too likely to be an id and one side.
-    if sides is None or max(sides.indexes) >= len(keys) or (sides.reason == FIRST_TWO and isinstance(record, Mapping)):
+        names = [key if key in choice.columns or each in keys else each for key, each in zip(keys, short, strict=True)]
+        sides = named_sides(names, choice.columns, name)
+    else:  # the first two keys of several are too likely to be an id and one side
+        only_two = in_order(short, [0, 1]) if len(keys) == 2 else None
+        sides = labelled_sides(labels, choice) or labelled_sides(short, choice) or only_two
+    if sides is None or max(sides.indexes) >= len(keys):
         remedy = "Call two of them source and target" if choice.glossary_for else _CHOOSE
         raise InputError(f"{name} has the keys {keys!r:.200}. {remedy}.")
     chosen = [paths[index] for index in sides.indexes]
-    if not isinstance(record, Mapping):
-        return Keys(direction_of([], sides), chosen)
-    are_codes = all(keys[index].startswith("translation.") for index in sides.indexes)  # as Hugging Face has them
-    are_keys = not are_columns or len(chosen[0]) > 1
-    return Keys(direction_of(labels, sides, are_keys=are_keys, are_codes=are_codes), chosen)
+    are_codes = all(keys[index] != short[index] for index in sides.indexes)
+    return direction_of(labels, sides, are_keys=not are_columns or len(chosen[0]) > 1, are_codes=are_codes), chosen
 
 
-def texts_at(paths: list[Path], records: Iterable[Numbered], place: str) -> Iterator[tuple[str, str]]:
+def texts_at(paths: Sequence[Path], records: Iterable[Numbered], place: str) -> Iterator[tuple[str, str]]:
     """A missing value is an empty text, which training drops and counts. A missing key is an error."""
 
     def text_at(path: Path, record: Any, number: int) -> str:

@@ -1,11 +1,11 @@
 """Pairs from Python objects. Frames and data sets are known by their methods, so that neither library is needed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from keras_transformer.corpus.columns import Choice
-from keras_transformer.corpus.direction import AS_GIVEN, Direction, Opened, languages_of
-from keras_transformer.corpus.records import record_pairs
+from keras_transformer.corpus.direction import AS_GIVEN, Opened
+from keras_transformer.corpus.records import open_records
 from keras_transformer.errors import InputError
 
 GIVEN = "the given pairs"
@@ -18,13 +18,16 @@ def open_rows(rows: Any, choice: Choice) -> Opened:
             "items(), or zip(sources, targets)."
         )
     if hasattr(rows, "features"):  # a Hugging Face data set, which may be far larger than memory
-        return _named(rows, choice)[0], lambda: _named(rows, choice)[1]
+        return _named(rows, choice)
     kept = list(_rows_of(rows))
-    if not choice.columns and not (kept and _is_named(kept[0])):
-        return _plain(kept), lambda: kept
-    direction, found = _named(kept, choice)
-    pairs = list(found)
-    return direction, lambda: pairs
+    if choice.columns or (kept and isinstance(_record(kept[0]), Mapping)):
+        direction, read = _named(kept, choice)
+        pairs = list(read())
+        return direction, lambda: pairs
+    for number, pair in enumerate(kept, start=1):
+        if not _is_pair(pair):
+            raise InputError(f"Pair {number} is {pair!r:.80}. Each pair must be two strings: (source, target).")
+    return AS_GIVEN, lambda: kept
 
 
 def _rows_of(table: Any) -> Any:
@@ -33,11 +36,6 @@ def _rows_of(table: Any) -> Any:
     if hasattr(table, "to_dicts"):  # Polars
         return table.to_dicts()
     return table.to_pylist() if hasattr(table, "to_pylist") else table  # Arrow
-
-
-def _is_named(row: Any) -> bool:
-    """Two strings in a named tuple are a pair as they stand."""
-    return isinstance(_record(row), Mapping) and not (isinstance(row, tuple) and _is_pair(row))
 
 
 def _record(row: Any) -> Any:
@@ -50,17 +48,8 @@ def _record(row: Any) -> Any:
     return row.tolist() if hasattr(row, "tolist") else row  # NumPy
 
 
-def _named(rows: Any, choice: Choice) -> tuple[Direction, Iterator[tuple[str, str]]]:
-    records = enumerate(map(_record, rows), start=1)
-    return record_pairs(records, "The given table", "row", choice, are_columns=True)
-
-
-def _plain(pairs: list[Any]) -> Direction:
-    for number, pair in enumerate(pairs, start=1):
-        if not _is_pair(pair):
-            raise InputError(f"Pair {number} is {pair!r:.80}. Each pair must be two strings: (source, target).")
-    fields = getattr(pairs[0], "_fields", None) if pairs else None
-    return AS_GIVEN._replace(languages=languages_of(*fields)) if fields else AS_GIVEN
+def _named(rows: Iterable[Any], choice: Choice) -> Opened:
+    return open_records(lambda: enumerate(map(_record, rows), 1), "The given table", "row", choice, are_columns=True)
 
 
 def _is_pair(pair: Any) -> bool:

@@ -1,24 +1,16 @@
 """Two columns of a sheet of an Excel or OpenDocument workbook."""
 
-import io
 import logging
-import re
-import zipfile
 from typing import Any
 
 from keras_transformer.corpus.columns import Choice, Column, fold
 from keras_transformer.corpus.direction import Opened
-from keras_transformer.corpus.headers import cell_pairs
+from keras_transformer.corpus.headers import open_cells
 from keras_transformer.errors import InputError, listed
 from keras_transformer.files import PathLike
 from keras_transformer.lines import open_bytes
 
 logger = logging.getLogger(__name__)
-
-# A writer that follows the standard escapes only control characters, and the underscore that starts such a text.
-_NEEDLESS_ESCAPE = re.compile(rb"(?<!_x005[Ff])_x00(?!5[Ff]|7[Ff])[2-7A-Fa-f][0-9A-Fa-f]_")
-# An error, or a formula that was never calculated. For one of those, XlsxWriter stores 0.
-_WITHOUT_RESULT = re.compile(rb' t="e"(?=[^<>]*><)|</f>(?:<v ?/>|<v>0?</v>)?</c>')
 
 
 class _StoredValue(str):
@@ -29,43 +21,14 @@ def open_sheet(path: PathLike, choice: Choice) -> Opened:
     """A sheet has about a million rows at most, so its pairs are kept in memory."""
     title, rows = _chosen_sheet(path, choice)
     name = f"{path}, sheet {title!r}"
-    direction, found = cell_pairs(
-        enumerate((list(map(_text, row)) for row in rows), start=1), name, choice, logger.warning
-    )
-    pairs = list(found)
+    direction, read = open_cells(lambda: enumerate((list(map(_text, row)) for row in rows), start=1), name, choice)
+    pairs = list(read())
     if stored := [text for pair in pairs for text in pair if isinstance(text, _StoredValue)]:
         logger.warning(
             f"{name}, has {len(stored):,} date(s), fraction(s) or truth value(s), which are read as stored and not as "
             f"shown: {listed(stored, 3)}. To keep what is shown, save the sheet as CSV."
         )
-    _warn_of_altered_text(path)
     return direction, lambda: pairs
-
-
-def _warn_of_altered_text(path: PathLike) -> None:
-    """openpyxl and XlsxWriter, and so pandas, save some texts as other things. Only the workbook's XML shows it."""
-    with open_bytes(path) as file:
-        content = io.BytesIO(file.read())
-    if not zipfile.is_zipfile(content):
-        return
-    escapes, formulas = [], 0
-    with zipfile.ZipFile(content) as archive:
-        for member in filter(re.compile(r"xl/(sharedStrings|worksheets/\w+)\.xml").fullmatch, archive.namelist()):
-            xml = archive.read(member)
-            escapes += _NEEDLESS_ESCAPE.findall(xml) if b"_x00" in xml else []
-            formulas += len(_WITHOUT_RESULT.findall(xml))
-    remedy = "If so, save the table as CSV from the program that made it."
-    if escapes:
-        escape = escapes[0].decode()
-        logger.warning(
-            f"{path} has {escape}, which is read as {chr(int(escape[2:6], 16))!r}, as in Excel. It may be text that "
-            f"openpyxl did not escape. {remedy}"
-        )
-    if formulas:
-        logger.warning(
-            f"{path} has {formulas:,} error(s) or formula(s) with no result, which are read as empty or as 0. They may "
-            f"be texts such as '#N/A' or '== Title =='. {remedy}"
-        )
 
 
 def _chosen_sheet(path: PathLike, choice: Choice) -> tuple[str, list[list[Any]]]:

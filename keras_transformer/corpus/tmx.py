@@ -2,14 +2,14 @@
 
 from collections.abc import Collection, Iterator
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, pairwise
 
 from keras_transformer.corpus.bitext import Bitext, Choice, Pair
 from keras_transformer.corpus.direction import Direction
 from keras_transformer.documents.xml_units import Element, read_units, segment_text
 from keras_transformer.errors import InputError, listed
 from keras_transformer.files import PathLike
-from keras_transformer.languages import covers, related, standard
+from keras_transformer.languages import covers, related, same_script, standard
 from keras_transformer.notes import Notes
 
 OPENING_UNITS = 1000  # the languages are read off these, unless those wanted come only later
@@ -108,9 +108,7 @@ def _offered(name: str, wanted: str, codes: list[str]) -> str:
 
 
 def _one_script(codes: Collection[str]) -> bool:
-    from langcodes import Language, tag_is_valid  # slow to import
-
-    return len({Language.get(code).maximize().script for code in codes if tag_is_valid(code)}) < 2
+    return all(same_script(one, other) for one, other in pairwise(codes))
 
 
 @lru_cache(maxsize=256)

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from keras_transformer.languages import language_of
 from keras_transformer.pretrained.family import Architecture, Request, Side, Text, Weight, fairseq_network
 from keras_transformer.pretrained.hub import Repository
-from keras_transformer.pretrained.languages import choose_language, is_single_language
+from keras_transformer.pretrained.languages import choose_language
 from keras_transformer.pretrained.segmenters import read_segmenter
 
 ENCODER, DECODER = "model.encoder.embed_tokens.weight", "model.decoder.embed_tokens.weight"
@@ -55,7 +56,7 @@ def _shares_embeddings(config: Mapping[str, Any]) -> bool:
 
 def _language(repository: Repository, wanted: str | None, stated: str | None, side: str) -> str | None:
     """The model is not told this language, so it is only checked. Of a group, only the model card has the members."""
-    if stated and is_single_language(stated):
+    if stated and language_of(stated):  # not a group such as ROMANCE or mul, nor a rare code that may be one
         return choose_language(wanted, [stated], side)
     members = repository.card().get("language")
     if wanted and isinstance(members, list):

@@ -1,4 +1,4 @@
-"""Tables that can be read in two ways. Programs rely on the way that is chosen, and a warning tells of the other."""
+"""Tables that could be read in two ways."""
 
 import json
 
@@ -29,76 +29,95 @@ def pairs(rows, source=0, target=1):
     return [(row[source], row[target]) for row in rows]
 
 
-@pytest.mark.parametrize("name", ["a.tsv", "a.jsonl"])
+both_kinds = pytest.mark.parametrize("name", ["a.tsv", "a.jsonl"])
+SOURCE_AND_TARGET = [
+    "Source (en),Target (de)",
+    "src_en,tgt_de",
+    "SourceText,TargetText",
+    "English (source),German (target)",
+    "Source [EN],Target [DE]",
+    "Source: English,Target: German",
+    "Source language,Target language",
+    "Source (do not edit),Target (to review)",
+    "Source segment,Translation",
+    "Original,Translation",
+    "Term,Translation",
+    "English,Translation",
+    "English,German translation",
+    "Source,German",
+    "From,To",
+]
+
+
+@pytest.mark.parametrize("name", ["a.tsv", "a.jsonl", "objects.jsonl"])
+@pytest.mark.parametrize("header", SOURCE_AND_TARGET)
+def test_roles_give_the_direction_whichever_column_is_first(read, name, header):
+    for order in (1, -1):
+        labels, *rows = (row[::order] for row in [header.split(","), *pairs(SENTENCES)])
+        table = [dict(zip(labels, row, strict=True)) for row in rows] if "objects" in name else [labels, *rows]
+        assert read(name, table) == (pairs(SENTENCES), [])
+
+
+@both_kinds
 @pytest.mark.parametrize(
     ("labels", "columns"),
     [
-        ("term,notes,translation", (0, 1)),
+        ("term,notes,translation", (0, 2)),
+        ("text,translation,source", (0, 1)),
         ("source,reference,translation", (0, 1)),
-        ("Source (en),Pivot (de),Target (fr)", (0, 1)),
-        ("English (US),Comment,French (FR)", (0, 1)),
-        ("String ID,Source (de),Target (fr)", (1, 2)),
-        ("Context,German (DE),French (FR)", (1, 2)),
+        ("Target (en),Pivot (de),Source (fr)", (2, 0)),
+        ("English (US),Comment,French (FR)", (0, 2)),
+        ("ID,German,French", (1, 2)),
+        ("source_id,source,target", (1, 2)),
     ],
 )
-def test_loose_labels_pass_over_the_first_two_columns_only_after_a_key(read, name, labels, columns):
-    found, warnings = read(name, [labels.split(","), *SENTENCES], header=True)
-    assert found == pairs(SENTENCES, *columns)
-    assert any("If that is not what you mean, give --source-column" in warning for warning in warnings)
+def test_labels_choose_among_more_columns(read, name, labels, columns):
+    assert read(name, [labels.split(","), *SENTENCES])[0] == pairs(SENTENCES, *columns)
 
 
+@both_kinds
 @pytest.mark.parametrize(
-    ("name", "opening", "rows", "kept"),
+    ("opening", "rows"),
     [
-        ("a.tsv", [["Source (en)", "Target (de)"]], SENTENCES, 0),
-        ("a.tsv", [["Export", "2024"], ["term", "translation"]], SENTENCES, 0),
-        ("a.tsv", [["en", "de", "fr"]], WORDS, 0),
-        ("a.tsv", [["English", "EN"]], SENTENCES, 0),
-        ("a.tsv", [["English", "Englisch"]], WORDS, 0),
-        ("a.tsv", [["My corpus", "second edition"], ["Input", "Output"]], SENTENCES, 0),
-        ("a.tsv", [["Good morning", "Guten Morgen"], ["From", "To"]], SENTENCES, 2),
-        ("a.tsv", [["from", "to"]], WORDS, 1),
-        ("a.jsonl", [["en", "de"]], SENTENCES, 0),
-        ("a.jsonl", [["it", "es"]], WORDS, 1),
+        ([("Good morning", "Guten Morgen"), ("French", "English")], SENTENCES),
+        ([("dog", "Hund"), ("cat", "Katze"), ("Input", "Output")], WORDS),
+        ([("1984", "1984"), ("en", "de")], SENTENCES),
+        ([("English", "Englisch")], SENTENCES),
+        ([("alpha", "beta")], SENTENCES),
+        ([("it", "es")], WORDS),
     ],
 )
-def test_a_row_that_may_be_labels_or_a_pair_is_one_warning(read, name, opening, rows, kept):
-    table = [*opening, *(row[: len(opening[0])] for row in rows)]
-    found, warnings = read(name, table)
-    assert found == pairs(opening[:kept] + rows)
-    (warning,) = (warning for warning in warnings if "--no-header" in warning)
-    assert f"line {len(opening)}, is read as a {'pair' if kept else 'header'}" in warning
-    found, warnings = read(name, table, header=False)
-    assert found == pairs(table)
-    assert "--no-header" not in str(warnings)
+def test_a_row_that_may_be_a_header_or_a_pair_is_refused_until_a_flag_settles_it(read, name, opening, rows):
+    table = opening + pairs(rows)
+    with pytest.raises(kt.InputError, match=f"line {len(opening)}, could be a header.*--header or --no-header"):
+        read(name, table)
+    assert read(name, table, header=False)[0] == table
+    assert read(name, table, header=True)[0] == pairs(rows)
 
 
+@both_kinds
 @pytest.mark.parametrize(
-    ("table", "options"),
+    ("opening", "kept", "options"),
     [
-        ([["term", "translation"], *pairs(SENTENCES)], {}),
-        ([["from", "to"], *pairs(SENTENCES)], {"header": True}),
-        ([["Source (en)", "Target (de)"], ["en", "de"], *pairs(SENTENCES)], {"header": True}),
-        ([["English", "German"], ["en", "de"], *pairs(SENTENCES)], {"source_column": "en", "target_column": "de"}),
-        ([["No.", "Source (en)", "Notes", "Target (de)"], *(["1", a, "", b] for a, b, _ in SENTENCES)], {}),
+        ([("en", "de"), ("French", "English")], 1, {}),
+        ([("Export", "2024"), ("term", "translation")], 0, {}),
+        ([("English", "German"), ("en", "de")], 0, {"source_column": "en", "target_column": "de"}),
+        ([("alpha", "beta")], 0, {"source_column": "alpha", "target_column": "beta"}),
     ],
 )
-def test_a_header_that_is_in_no_doubt_is_no_warning(read, table, options):
-    assert read("a.tsv", table, **options) == (pairs(SENTENCES), [])
+def test_a_header_that_is_in_no_doubt_is_no_warning(read, name, opening, kept, options):
+    assert read(name, opening + pairs(SENTENCES), **options) == (opening[len(opening) - kept :] + pairs(SENTENCES), [])
 
 
-def test_lists_with_unknown_labels_need_them_named(read):
-    table = [["alpha", "beta"], *pairs(SENTENCES)]
-    found, (warning,) = read("a.jsonl", table, header=True)
-    assert found == pairs(table)
-    assert "line 1, is read as a pair" in warning
-    assert read("a.jsonl", table, source_column="beta", target_column="alpha") == (pairs(SENTENCES, 1, 0), [])
+def test_codes_in_every_row_are_no_header(read):
+    table = [("eng", "deu", *pair) for pair in pairs(SENTENCES)]
+    assert read("a.tsv", table, source_column=3, target_column=4) == (pairs(SENTENCES), [])
 
 
 def test_an_empty_column_is_passed_over_with_a_warning(read):
     found, (warning,) = read("a.tsv", [[a, "", b] for a, b, _ in SENTENCES])
     assert found == pairs(SENTENCES)
-    assert "to column 3, passing over empty columns" in warning
+    assert "from column 1 to column 3" in warning
 
 
 def test_a_list_of_objects_on_each_line_is_one_record(read):
@@ -111,40 +130,19 @@ def test_columns_that_were_pasted_from_files_with_crlf_stay_rows(read):
     assert read("a.tsv", pasted, source_column=1, target_column=3) == (pairs(SENTENCES, 0, 2), [])
 
 
-def test_excels_marks_around_commas_are_removed_with_a_warning(read):
-    found, (warning,) = read("a.txt", '"Yes, now"\tJa jetzt\nNo way\t"Nein, nie"\n')
-    assert found == [("Yes, now", "Ja jetzt"), ("No way", "Nein, nie")]
-    assert "quotation marks around each cell with a comma" in warning
+def test_marks_around_a_comma_are_a_spreadsheets_only_if_every_comma_has_them(read):
+    plain = pairs(SENTENCES) * 10
+    assert read("a.tsv", [*plain, ('"Yes, now"', '"Ja"')])[0] == [*plain, ("Yes, now", '"Ja"')]
+    rows = [('"Yes, now"', '"Ja, jetzt"'), *plain, ("No, never", "Nie")]
+    assert read("a.tsv", rows)[0] == rows
 
 
-def test_marks_around_the_only_commas_stay_with_a_warning(read):
-    rows = [*pairs(SENTENCES), ('"Yes, now"', "Ja jetzt")]
-    found, (warning,) = read("a.tsv", rows)
-    assert found == rows
-    assert "as in line 10, and they are read as text" in warning
-    assert read("a.tsv", [*rows, ("No, never", "Nie")]) == ([*rows, ("No, never", "Nie")], [])
+@pytest.mark.parametrize("cell", ['"eins\nzwei"', "eins\\\nzwei"])
+def test_a_line_break_in_a_cell_that_leaves_two_whole_rows_is_refused(read, cell):
+    with pytest.raises(kt.InputError, match=r"line 3, has 2 cell.*line break"):
+        read("a.tsv", [["en", "de", "note"], SENTENCES[0], ["one two", cell, "a note"]])
 
 
-@pytest.mark.parametrize(("cell", "cause"), [('"eins\nzwei"', "line 3, seems to break"), ("eins\\\nzwei", "in line 3")])
-def test_a_line_break_in_a_cell_that_leaves_two_whole_rows_is_a_warning(read, cell, cause):
-    _, (warning,) = read("a.tsv", [["en", "de", "note"], SENTENCES[0], ["one two", cell, "a note"]])
-    assert cause in warning
-
-
-@pytest.mark.parametrize(
-    ("name", "texts", "example"),
-    [
-        ("a.tsv", [r"one\ntwo", r"C:\\Users"], r"\n in line 61"),
-        ("a.tsv", [r"\N"], r"\N in line 61"),
-        ("a.tsv", [r"say \"no\""], r"\" in line 61"),
-        ("a.csv", [r"one\ntwo", r"\N"], r"\N in line 62"),
-        ("a.csv", [r"a 5\" nail"], r"\" in line 61"),
-        ("a.csv", [r"one\ntwo"], None),
-        ("a.tsv", [r"C:\temp", r"C:\Users"], None),
-    ],
-)
-def test_backslashes_stay_and_are_a_warning_if_all_may_be_escapes(read, name, texts, example):
-    rows = [("a b", "c d")] * 60 + [("e f", text) for text in texts]
-    found, warnings = read(name, "".join(("," if "csv" in name else "\t").join(row) + "\n" for row in rows))
-    assert found == rows
-    assert [f"such as {example}" in each and "COPY ... CSV" in each for each in warnings] == [True] * bool(example)
+def test_backslashes_are_text(read):
+    rows = [(r"one\ntwo three", r"C:\\Users")]
+    assert read("a.tsv", rows) == (rows, [])

@@ -44,9 +44,9 @@ class Stream:
         Frame(),
         pyarrow.Table.from_pylist(RECORDS),
         [Indexed(7, *pair) for pair in PAIRS],
-        [Turned(*pair) for pair in PAIRS],
+        [Turned(*pair[::-1]) for pair in PAIRS],
     ],
-    ids=["pairs", "dicts", "array", "frame", "arrow", "indexed", "two strings stay in their order"],
+    ids=["pairs", "dicts", "array", "frame", "arrow", "indexed", "named tuples"],
 )
 def test_rows_of_any_kind_give_the_same_pairs_on_every_pass(rows, caplog):
     corpus = kt.Corpus.from_pairs(rows)

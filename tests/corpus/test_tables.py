@@ -98,10 +98,6 @@ TABLES = {
     "indented.JSON": (json.dumps(SORTED, indent=2).encode("utf-16"), EN_DE),
     "indented.jsonl": ("\n".join(json.dumps(record, indent=2) for record in RECORDS), {}),
     "wrapped.json": (json.dumps({"version": 1, "data": RECORDS}), {}),
-    "split.json": (json.dumps({"columns": ["en", "de"], "index": [0, 1, 2], "data": PAIRS}), {}),
-    "by_row.json": (json.dumps(NUMBERED), {}),
-    "by_column.json": (json.dumps({"a": dict(enumerate(SOURCES)), "b": dict(enumerate(TARGETS))}), {}),
-    "column_lists.json": (json.dumps({"en": SOURCES, "de": TARGETS}), {}),
     "flat.parquet.gz": (parquet([{"score": 0.5, **record} for record in RECORDS]), {}),
     "nested.parquet": (parquet(SORTED), EN_DE),
     "pandas.parquet.gzip": (parquet([{"a": a, "b": b, "__index_level_0__": 5} for a, b in PAIRS]), {}),
@@ -162,6 +158,10 @@ BROKEN = {
     "number.json": ('[["a", "b"],\n["c", 5]]', {}, "line 2, has no text under '2', but 5"),
     "text.json": ('[["a", "b"], "cd"]', {}, "has no text under '1'"),
     "half_emoji.json": ('[["a \\ud83d", "b"]]', {}, "has no text under '1'"),
+    "split.json": (json.dumps({"columns": ["target", "source"], "data": PAIRS}), {}, "orient='records'"),
+    "by_row.json": (json.dumps(NUMBERED), EN_DE, "orient='records'"),
+    "by_column.json": (json.dumps({"a": {"0": "x"}, "b": {"0": "y"}}), {}, "orient='records'"),
+    "column_lists.json": (json.dumps({"en": SOURCES, "de": TARGETS}), {}, "orient='records'"),
     "cut.parquet": (parquet(RECORDS)[:-9], {}, "not a whole Parquet"),
     "three.parquet": (parquet([{"translation": {"de": "a", "en": "b", "fr": "c"}}]), {}, "translation.fr.*Choose two"),
     "cut.xlsx": (workbook(a=PAIRS)[:-99], {}, "cannot be opened as a workbook"),
@@ -193,9 +193,9 @@ DIRECTIONS = {  # the languages, and whether they are a guess
     "chosen.csv": ("English,DE_at\na,b\n", {}, ("en", "de-AT"), False),
     "three.csv": ("en,de,fr\na,b,c\n", {}, ("en", "de"), True),
     "numbers.csv": ("de,en\na,b\n", {"source_column": 2, "target_column": 1}, ("en", "de"), False),
-    "turned.csv": ("target (en),source (de)\na,b\n", {}, ("en", "de"), True),
+    "turned.csv": ("target (en),source (de)\na,b\n", {}, ("de", "en"), False),
     "bare.tsv": (lines(PAIRS), {}, (None, None), False),
-    "string_ids.csv": ("String ID,English (US),Danish (DK)\nmenu.file,a,b\n", {}, ("en", "da"), True),
+    "string_ids.csv": ("String ID,English (US),Danish (DK)\nmenu.file,a,b\n", {}, ("en", "da"), False),
     "unknown.csv": ("English (US),Basque,German (DE)\na,b,c\n", {}, ("en", "eu"), True),
     "keyed.tsv": (lines(("menu.file", *pair) for pair in PAIRS), {}, (None, None), True),
     "unstated.tmx": (tmx("*all*"), {}, ("de", "en"), True),
@@ -249,21 +249,6 @@ def test_other_sheets_and_values_that_may_be_shown_otherwise_are_named(table, ca
     assert list(table("a.xlsx", workbook(first=rows, more=PAIRS))) == [("1984", "1984"), ("0.5", "2024-03-01")]
     assert "and not 'more'. To read another, give --sheet" in caplog.text
     assert "2 date(s), fraction(s) or truth value(s)" in caplog.text
-
-
-@pytest.mark.parametrize(
-    ("saved", "read", "warning"),
-    [
-        ("a_x0041_b", "aAb", "_x0041_, which is read as 'A'"),
-        ("== History ==", "", "1 error(s) or formula(s)"),
-        ("#N/A", "", "1 error(s) or formula(s)"),
-        ("a_x005F_x0041_b", "a_x0041_b", None),
-        ("a_x000D_b", "a b", None),
-    ],
-)
-def test_text_that_openpyxl_saves_as_something_else_is_a_warning(table, caplog, saved, read, warning):
-    assert list(table("a.xlsx", workbook(a=[*PAIRS, ("a", saved)]))) == [*PAIRS, ("a", read)]
-    assert [warning in message for message in caplog.messages] == [True] * bool(warning)
 
 
 def test_each_ending_that_only_a_table_has_is_known_as_one():
