@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 
 import webencodings
 
+from keras_transformer.compressed import decompressing
 from keras_transformer.errors import InputError
 from keras_transformer.files import PathLike, local_path
 
@@ -43,10 +44,8 @@ def plain_name(path: PathLike) -> Path:
 @contextmanager
 def open_bytes(path: PathLike) -> Iterator[BinaryIO]:
     """A plain or compressed file's content. A failure to open, read or decompress it is an `InputError`."""
-    from xopen import xopen  # slow to import
-
     try:
-        with xopen(local_path(path), "rb", threads=0) as file:
+        with local_path(path).open("rb") as raw, decompressing(raw) as file:
             yield file
     except Exception as error:
         if isinstance(error, OSError) and error.strerror:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_transformer.cleaning import checks
+from keras_transformer.cleaning.cells import as_cell
 from keras_transformer.cleaning.sieve import Sieve
 from keras_transformer.corpus.corpus import Corpus, Pair
 from keras_transformer.corpus.direction import warn_if_reversed
@@ -147,7 +148,7 @@ def _write(sieve: Sieve, folder: Path) -> Counter[str | None]:
         for number, (pair, reason) in enumerate(sieve, start=1):
             counts[reason] += 1
             if reason:
-                table.writerow([number, reason, *map(_as_cell, pair)])
+                table.writerow([number, reason, *map(as_cell, pair)])
             else:
                 sources.write(f"{pair[0]}\n")
                 targets.write(f"{pair[1]}\n")
@@ -155,9 +156,3 @@ def _write(sieve: Sieve, folder: Path) -> Counter[str | None]:
             file.flush()
             os.fsync(file.fileno())
     return counts
-
-
-def _as_cell(text: str) -> str:
-    """An apostrophe goes before what a spreadsheet would take for a formula, a number or a date."""
-    is_value = text[:1].isdigit() and not any(map(str.isalpha, text))
-    return f"'{text}" if is_value or text.startswith(tuple("=+-@＝＋－＠")) else text

@@ -1,6 +1,7 @@
 """Which two of a table's columns are the source and the target, by their labels or by the user's choice."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
@@ -8,7 +9,6 @@ from typing import NamedTuple, TypeAlias
 from keras_transformer.corpus.direction import Direction
 from keras_transformer.errors import InputError
 from keras_transformer.languages import Languages, closest, language_of
-from keras_transformer.lines import clean
 
 Column: TypeAlias = str | int
 
@@ -64,7 +64,7 @@ class Label(NamedTuple):
 
 
 def fold(label: str) -> str:
-    return " ".join(clean(label).split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", label).split()).casefold()
 
 
 def _parse_column(column: Column) -> Column:

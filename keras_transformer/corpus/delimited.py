@@ -1,6 +1,7 @@
 """The rows of a text table: TSV, CSV, or `source ||| target` lines."""
 
 import csv
+import logging
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -13,6 +14,8 @@ from keras_transformer.corpus.headers import OPENING_ROWS, Row, is_identifier, o
 from keras_transformer.errors import InputError
 from keras_transformer.files import PathLike
 from keras_transformer.lines import MAX_LINE_CHARACTERS, plain_name, read_lines
+
+logger = logging.getLogger(__name__)
 
 TSV, BARS = (".tsv", ".tab", ".txt"), "|||"
 _QUOTED_CELL = re.compile(r'"((?:[^"]|"")*+)"')
@@ -41,7 +44,10 @@ def open_delimited(path: PathLike, choice: Choice, encoding: str) -> Opened:
     @cache
     def quotes_all_with(mark: str) -> bool:
         cells = (cell for _, row in _split(lines(), "\t") for cell in row if cell and mark in cell)
-        return all(_QUOTED_CELL.fullmatch(cell) or is_identifier(cell) for cell in cells)
+        is_rule = all(_QUOTED_CELL.fullmatch(cell) or is_identifier(cell) for cell in cells)
+        if is_rule and mark and not quotes_all_with(""):
+            logger.warning(f"Removing the quotation marks that Excel puts around commas in {name}. CSV can keep them.")
+        return is_rule
 
     def unquoted(cell: str) -> str:
         """In TSV, quotation marks are the sentence's, unless a program has put them around every such cell."""

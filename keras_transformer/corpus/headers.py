@@ -66,7 +66,7 @@ def find_layout(opening: list[Row], name: str, choice: Choice) -> Layout:
     rows, columns = [list(map(fold, cells)) for _, cells in opening], choice.columns
     candidates = [index for index, cells in enumerate(rows) if sum(map(bool, cells)) > 1][:HEADER_ROWS]
     if not candidates:
-        raise InputError(f"{name} has only one column. Separate cells by tabs in a .tsv, and by , or ; in a .csv.")
+        raise InputError(f"{name} has only one column. Give two. A .tsv separates them by tabs, and a .csv by , or ;.")
     if columns and str in map(type, columns):
         return _under_names(rows, candidates, columns, name)
 

@@ -1,11 +1,15 @@
 """Two columns of a sheet of an Excel or OpenDocument workbook."""
 
+import io
 import logging
+import zipfile
+import zlib
 from typing import Any
 
 from keras_transformer.corpus.columns import Choice, Column, fold
 from keras_transformer.corpus.direction import Opened
 from keras_transformer.corpus.headers import open_cells
+from keras_transformer.corpus.sheet_size import refuse_far_cells
 from keras_transformer.errors import InputError, listed
 from keras_transformer.files import PathLike
 from keras_transformer.lines import open_bytes
@@ -34,8 +38,11 @@ def open_sheet(path: PathLike, choice: Choice) -> Opened:
 def _chosen_sheet(path: PathLike, choice: Choice) -> tuple[str, list[list[Any]]]:
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
+    with open_bytes(path) as file:
+        content = file.read()
     try:
-        with open_bytes(path) as file, CalamineWorkbook.from_filelike(file) as book:
+        refuse_far_cells(content, str(path))
+        with CalamineWorkbook.from_filelike(io.BytesIO(content)) as book:
             if choice.sheet is not None:
                 sheet = book.get_sheet_by_name(_title(choice.sheet, book.sheet_names, path))
                 return sheet.name, sheet.to_python(skip_empty_area=False)
@@ -49,10 +56,9 @@ def _chosen_sheet(path: PathLike, choice: Choice) -> tuple[str, list[list[Any]]]
                     f"{listed(repr(each.name) for each in others)}. To read another, {remedy}."
                 )
             return sheet.name, sheet.to_python(skip_empty_area=False)
-    except CalamineError as error:
-        raise InputError(
-            f"{path} cannot be opened as a workbook ({error}). Save it again as .xlsx, without a password."
-        ) from None
+    except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+        remedy = "Save it without a password" if "password" in str(error) else "Save it again as .xlsx, or as CSV"
+        raise InputError(f"{path} cannot be opened as a workbook ({error}). {remedy}.") from None
 
 
 def _title(wanted: Column, titles: list[str], path: PathLike) -> str:

@@ -129,7 +129,9 @@ def test_copies_are_kept_where_the_task_is_to_correct_text(tmp_path, caplog):
 
 
 def test_text_stays_text_in_a_spreadsheet(tmp_path, caplog):
-    risky, plain = ["=1+1", "+A1", "-2", "@SUM(A1)", "007", "1/2"], ['"a", b;=c', "3 dogs"]
+    risky = ["=1+1", "+A1", "-2", "@SUM(A1)", "007", "1/2", "1E5", "MAR-1", "SEPT2", "$5", "(5)", ".5", "5 PM", "#N/A"]
+    risky += ["TRUE", "wahr", "Monday, March 4, 2024", "1. März", "2024年3月1日", "12 EUR", "'tis"]
+    plain = ['"a", b;=c', "3 dogs", "May", "In March 2024 it rained."]
     assert clean_corpus([(text, text) for text in risky + plain], tmp_path).kept == 0
     assert [row["target"] for row in rejected(tmp_path)] == [f"'{text}" for text in risky] + plain
     assert "Most pairs were rejected" in caplog.text

@@ -32,6 +32,7 @@ def pairs(rows, source=0, target=1):
 both_kinds = pytest.mark.parametrize("name", ["a.tsv", "a.jsonl"])
 SOURCE_AND_TARGET = [
     "Source (en),Target (de)",
+    "Source （en）,Target （de）",
     "src_en,tgt_de",
     "SourceText,TargetText",
     "English (source),German (target)",
@@ -132,7 +133,9 @@ def test_columns_that_were_pasted_from_files_with_crlf_stay_rows(read):
 
 def test_marks_around_a_comma_are_a_spreadsheets_only_if_every_comma_has_them(read):
     plain = pairs(SENTENCES) * 10
-    assert read("a.tsv", [*plain, ('"Yes, now"', '"Ja"')])[0] == [*plain, ("Yes, now", '"Ja"')]
+    found, (warning,) = read("a.tsv", [*plain, ('"Yes, now"', '"Ja"')])
+    assert found == [*plain, ("Yes, now", '"Ja"')]
+    assert "Removing the quotation marks" in warning
     rows = [('"Yes, now"', '"Ja, jetzt"'), *plain, ("No, never", "Nie")]
     assert read("a.tsv", rows)[0] == rows
 

@@ -144,6 +144,27 @@ def test_a_compressed_file_is_read_whole_or_refused(table, tmp_path, ending):
             table(f"a.tsv.{ending}", broken)
 
 
+@pytest.mark.parametrize("ending", ["gz", "xz", "bz2", "zst"])
+def test_damage_anywhere_in_a_second_stream_never_loses_its_pairs_in_silence(table, tmp_path, ending):
+    with xopen(tmp_path / f"whole.{ending}", "wb", threads=0) as file:
+        file.write(lines(PAIRS).encode())
+    whole = (tmp_path / f"whole.{ending}").read_bytes()
+    flipped = [whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in range(0, len(whole), 3)]
+    refused = 0
+    for second in [*flipped, whole[:1], whole[:3], whole[:-1], b"\0" * 4 + whole]:
+        try:
+            assert len(list(table(f"a.tsv.{ending}", whole + second))) == 2 * len(PAIRS)
+        except kt.InputError:
+            refused += 1
+    assert refused > 3
+
+
+@pytest.mark.parametrize("padding", [4, 2**17])
+def test_padding_between_streams_is_passed_over(table, padding):
+    stream = lzma.compress(lines(PAIRS * 2000).encode()) + b"\0" * padding
+    assert list(table("a.tsv.xz", stream * 2)) == PAIRS * 4000
+
+
 def test_damage_inside_a_gzip_stream_is_named(table):
     whole = gzip.compress(lines(PAIRS).encode())
     with pytest.raises(kt.InputError, match="cut short or damaged"):
@@ -249,6 +270,41 @@ def test_other_sheets_and_values_that_may_be_shown_otherwise_are_named(table, ca
     assert list(table("a.xlsx", workbook(first=rows, more=PAIRS))) == [("1984", "1984"), ("0.5", "2024-03-01")]
     assert "and not 'more'. To read another, give --sheet" in caplog.text
     assert "2 date(s), fraction(s) or truth value(s)" in caplog.text
+
+
+def with_a_far_cell(place, value):
+    book, file = openpyxl.load_workbook(io.BytesIO(workbook(a=PAIRS))), io.BytesIO()
+    book.active[place].value, book.active[place].number_format = value, "0.00"
+    book.save(file)
+    return file.getvalue()
+
+
+def open_document(blank_rows, blank_columns):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'.format
+    rows = "".join(f"<table:table-row>{cell(source)}{cell(target)}</table:table-row>" for source, target in PAIRS)
+    rows += f'<table:table-row table:number-rows-repeated="{blank_rows}"><table:table-cell/></table:table-row>'
+    far = f'<table:table-cell table:number-columns-repeated="{blank_columns}"/>{cell(" ")}'
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        sheet = f'<table:table table:name="a">{rows}<table:table-row>{far}</table:table-row></table:table>'
+        archive.writestr("content.xml", f"<office:document-content>{sheet}</office:document-content>")
+    return file.getvalue()
+
+
+def test_a_stray_cell_far_from_the_table_is_named_before_it_costs_memory(table):
+    for name, content, column in [
+        ("a.xlsx", with_a_far_cell("Z1048576", " "), "26"),
+        ("a.xlsx", with_a_far_cell("XFD1048576", " "), "16,384"),
+        ("a.ods", open_document(1048572, 25), "26"),
+    ]:
+        with pytest.raises(kt.InputError, match=f"stray one .* row 1,048,576 and column {column}. Delete"):
+            table(name, content)
+
+
+def test_a_near_blank_cell_or_a_far_one_with_only_a_style_does_no_harm(table):
+    assert list(table("a.xlsx", with_a_far_cell("XFD1048576", None))) == PAIRS
+    assert list(table("a.xlsx", with_a_far_cell("Z100", " "))) == list(table("a.ods", open_document(99, 25))) == PAIRS
 
 
 def test_each_ending_that_only_a_table_has_is_known_as_one():
