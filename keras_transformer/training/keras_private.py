@@ -34,6 +34,15 @@ class BuildsFromShapes:
         return None
 
 
+def build_loss_and_metrics(model: keras.Model) -> None:
+    """For a functional model's output. Keras would trace the whole model, only to learn that output's shape."""
+    labels = keras.KerasTensor((None, None), "int32")
+    with model.distribute_strategy.scope():
+        for part in (model._compile_loss, model._compile_metrics):
+            if part is not None and not part.built:
+                part.build(labels, model.output)
+
+
 def loss_tracker(model: keras.Model) -> keras.metrics.Mean:
     return model._loss_tracker
 

@@ -10,8 +10,9 @@ import tensorflow as tf
 
 from keras_transformer.lanes import on_cpu
 from keras_transformer.training.cpu import allocator
-from keras_transformer.training.cpu.choice import Choice
+from keras_transformer.training.cpu.choice import Choice, choose_step
 from keras_transformer.training.gradients import Accumulator, apply_weighted, own_dropout_masks
+from keras_transformer.training.keras_private import build_loss_and_metrics
 from keras_transformer.training.recompute import recomputing
 from keras_transformer.training.steps import run_batch, step_logs
 from keras_transformer.training.strategies import on_tpu
@@ -79,6 +80,8 @@ class Updates:
         if self.accumulator is not None and self.accumulator.pending:  # left by a fit that crashed
             model.distribute_strategy.run(self.accumulator.clear)
             self.accumulator.pending = 0
+        if choose_step(model).fast:  # another loss or metric may make its variables when it is first called
+            build_loss_and_metrics(model)
         try:
             with tuned_memory():
                 yield [_FinishUpdate(self)] if self.accumulation_steps > 1 else []

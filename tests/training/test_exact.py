@@ -249,6 +249,14 @@ def test_batches_of_any_shape_share_one_trace(monkeypatch):
     assert traces == [1]
 
 
+def test_a_fit_traces_the_layers_only_for_its_step(monkeypatch):
+    model, calls = small_model(**LEAN), []
+    monkeypatch.setitem(vars(model.encoder.layers[0].feed_forward), "call", lambda x: calls.append(1) or x)
+    model.compile("sgd", kt.MaskedCrossentropy(), metrics=[kt.MaskedAccuracy()])
+    model.fit(*BATCH, verbose=0)
+    assert calls == [1]
+
+
 def test_the_optimizers_own_accumulation_is_refused_with_the_remedy():
     with pytest.raises(ValueError, match=r"compile\(accumulation_steps=4\)"):
         small_model().compile(keras.optimizers.Adam(gradient_accumulation_steps=4), kt.MaskedCrossentropy())

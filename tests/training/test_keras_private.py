@@ -11,7 +11,17 @@ from keras_transformer.experiment.settings import Settings
 from keras_transformer.training.keras_private import has_current_muon
 
 
-@pytest.mark.parametrize("name", ["_maybe_symbolic_build", "_symbolic_build", "_loss_tracker", "_flatten_layers"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "_maybe_symbolic_build",
+        "_symbolic_build",
+        "_loss_tracker",
+        "_flatten_layers",
+        "_compile_loss",
+        "_compile_metrics",
+    ],
+)
 def test_a_compiled_model_has(name):
     model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
     model.compile("sgd", "mse")
