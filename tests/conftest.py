@@ -2,34 +2,36 @@ import contextlib
 import gc
 import io
 import os
+import signal
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")  # a toy model's ops are not worth splitting
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 import keras
+import numpy as np
 import pytest
 import tensorflow as tf
+from cheap_graphs import optimizing_graphs, scores_in_this_process, trace_cheaply
 from helpers import SMALL
 
 import keras_transformer as kt
 from keras_transformer.cli import main
+from keras_transformer.export import saved_model
+from keras_transformer.files import locked_folder
 
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
 )
+trace_cheaply()
 
-
-# `make test-oldest` runs these.
-CORE = ("test_formulas", "test_model", "test_exact", "test_resume", "test_translator", "test_released", "test_folder")
-CORE += (
-    "test_keras_private",
-    "test_recompute",
-    "test_fused_step",
-    "test_shortlist",
-    "test_batching",
-    "test_tokenizer",
-    "test_saved_model",
-)
+# `make test-oldest` runs these files.
+CORE = """
+    test_formulas test_model test_exact test_resume test_translator test_released test_folder test_keras_private
+    test_recompute test_fused_step test_shortlist test_batching test_tokenizer test_saved_model
+""".split()
+# In these, TensorFlow optimizes each graph and an export is checked in a new process, as for a user.
+AS_SHIPPED = "test_exact test_xla test_fused_step test_saved_model test_released".split()
 
 
 def pytest_itemcollected(item):
@@ -51,6 +53,23 @@ def forget_old_graphs():
     gc.freeze()  # or every collection walks all of TensorFlow again
 
 
+@pytest.fixture(autouse=True, scope="module")
+def shortcuts(request):
+    as_shipped = request.path.stem in AS_SHIPPED
+    with optimizing_graphs(as_shipped), pytest.MonkeyPatch.context() as patch:
+        if not as_shipped:
+            patch.setattr(saved_model, "_scores_in_new_process", scores_in_this_process)
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def interruptible():
+    """A process that was started in the background, as under nohup, ignores SIGINT, and so would its children."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
 @pytest.fixture(scope="session")
 def pairs():
     return kt.number_words(1500)
@@ -62,15 +81,23 @@ def tokenizer(pairs):
 
 
 @pytest.fixture(scope="session")
-def translator(pairs, tokenizer):
-    """Trained enough to be mostly right, and to end its sentences."""
+def translator(pairs, tokenizer, tmp_path_factory):
+    """Trained enough to be mostly right, and to end its sentences. Of several workers, only the first trains."""
     keras.utils.set_random_seed(0)
     sizes = {**SMALL, "d_model": 32, "d_ff": 64}
     model = kt.Transformer(kt.TransformerConfig.tiny(vocab_size=tokenizer.vocab_size, **sizes))
     dataset = kt.make_dataset(kt.Corpus.from_pairs(pairs[100:]), tokenizer, batch_tokens=256)
     schedule = kt.LinearSchedule(0.01, warmup_steps=50, total_steps=600)
     model.compile(keras.optimizers.Adam(schedule, 0.9, 0.98), kt.MaskedCrossentropy(0.1))
-    model.fit(dataset.repeat().take(600), verbose=0, shuffle=False)
+    model.optimizer.build(model.trainable_variables)
+    shared = tmp_path_factory.getbasetemp() / (".." if "PYTEST_XDIST_WORKER" in os.environ else ".")
+    with locked_folder(shared):
+        if not (shared / "trained.npz").exists():
+            with optimizing_graphs(True):
+                model.fit(dataset.repeat().take(600), verbose=0, shuffle=False)
+            np.savez(shared / "trained.npz", *model.get_weights())
+    with np.load(shared / "trained.npz") as weights:
+        model.set_weights(list(weights.values()))
     return kt.Translator(model, tokenizer)
 
 

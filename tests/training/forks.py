@@ -5,6 +5,8 @@ import multiprocessing
 import os
 import sys
 
+from cheap_graphs import trace_cheaply
+
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(["keras_transformer.experiment.train", "keras_transformer.cli", "pytest"])
 
@@ -23,6 +25,7 @@ def status(process):
 
 def _run(function, arguments, variables, network_of):
     os.environ.update(variables)
+    trace_cheaply()
     for kind in ("user", "net") if network_of else ():
         with open(f"/proc/{network_of}/ns/{kind}") as namespace:
             assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0

@@ -1,0 +1,42 @@
+"""Most of a test's time goes into building the graph of a toy model, which then runs for a moment.
+
+This file uses one private name of TensorFlow, `_create_c_op`.
+"""
+
+import contextlib
+import functools
+import gc
+import io
+import json
+
+import keras
+import tensorflow as tf
+from tensorflow.python.framework import ops
+
+from keras_transformer.export import replay_warmup
+
+
+def trace_cheaply():
+    """The graphs stay the same. An error shows the whole stack, but not the line that made the failing op."""
+    ops._create_c_op = functools.partial(ops._create_c_op, extract_traceback=False)
+    tf.debugging.disable_traceback_filtering()
+    keras.config.disable_traceback_filtering()
+    gc.set_threshold(50_000)
+
+
+@contextlib.contextmanager
+def optimizing_graphs(wanted):
+    """Whether TensorFlow's optimizer, Grappler, rewrites a graph before its first run."""
+    was_off = tf.config.optimizer.get_experimental_options()["disable_meta_optimizer"]
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": not wanted})
+    try:
+        yield
+    finally:
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": was_off})
+
+
+def scores_in_this_process(export):
+    """The check of an export, without a new process that must import TensorFlow first."""
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        replay_warmup.main(str(export))
+    return json.loads(output.getvalue())["score"]
