@@ -2,7 +2,7 @@
 
 import re
 
-from keras_transformer.documents.translate_file import translate_file
+from keras_transformer.documents.translate_file import Translated, translate_file
 
 KEPT = re.compile(r"(</?[gx]\d+/?>|%(?:\(\w+\))?[sd]|\{\w+\})")
 HOSTILE = """</p><script>x</script> &amp; ]]> <g9> "q" 'a' \\n *b* _c_ `d` [e](f) | --> {\\an8}\n\n# 1\x01"""
@@ -26,7 +26,8 @@ class Files:
     def __call__(self, content, model=shout, language="de", **options):
         def translate(texts):
             self.seen += texts
-            return [model.get(text, text) if isinstance(model, dict) else model(text) for text in texts]
+            outputs = [model.get(text, text) if isinstance(model, dict) else model(text) for text in texts]
+            return [each if isinstance(each, Translated) else Translated(each) for each in outputs]
 
         self.seen = []
         self.source.write_bytes(content if isinstance(content, bytes) else content.encode())

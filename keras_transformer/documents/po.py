@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import TypeAlias
 
+from keras_transformer import printf
 from keras_transformer.documents.icu import translate_message
 from keras_transformer.documents.job import Job
 from keras_transformer.errors import InputError
@@ -20,7 +21,7 @@ Edit: TypeAlias = tuple[tuple[int, int], list[str]]  # a span of lines, and thos
 
 WIDTH = 77  # within the quotation marks, as gettext wraps
 _ESCAPED = str.maketrans({meaning: "\\" + letter for letter, meaning in ESCAPES.items()})
-_PRINTF = re.compile(r"%%|%(?:\d+\$|\([^()]*\))?[-+#0 ']*(?:\d+|\*)?(?:\.(?:\d+|\*))?(?:<\w+>|[hlLqjzt]*[a-zA-Z@])")
+_PRINTF = re.compile(printf.DECLARED_DIRECTIVE)
 _BRACES = re.compile(r"\{[^{}]*\}|[{}]")
 _PRINTF_FLAGS = {f"{name}-format" for name in "awk c javascript java-printf lua objc perl php python ruby tcl".split()}
 _BRACE_FLAGS = {f"{name}-format" for name in "c++ csharp java perl-brace python-brace rust".split()}
