@@ -16,6 +16,18 @@ def hostile(text):
     return f"{text} {HOSTILE}"
 
 
+def before_and_after(text):
+    """A file without what stands between « and », and with it."""
+    parts = re.split("[«»]", text)
+    return "".join(parts[::2]), "".join(parts)
+
+
+def plain_and_shouted(text):
+    """A file as it is, and with capitals between « and »."""
+    parts = re.split("[«»]", text)
+    return "".join(parts), "".join(shout(part) if index % 2 else part for index, part in enumerate(parts))
+
+
 class Files:
     """Translates content as a file with one ending, and keeps the texts that the model was last given."""
 
@@ -23,14 +35,23 @@ class Files:
         self.source, self.destination = folder / f"in{ending}", folder / f"out{ending}"
         self.seen = []
 
-    def __call__(self, content, model=shout, language="de", **options):
+    def __call__(self, content, model=shout, language="de", *, existing=None, **options):
+        """`existing` is what the destination holds before."""
+        self.source.write_bytes(content if isinstance(content, bytes) else content.encode())
+        self.destination.unlink(missing_ok=True)
+        if existing is not None:
+            self.destination.write_bytes(existing if isinstance(existing, bytes) else existing.encode())
+        result = self.again(model, language, **options)
+        return result if isinstance(content, bytes) else result.decode()
+
+    def again(self, model=shout, language="de", **options):
+        """With both files as they are now."""
+
         def translate(texts):
             self.seen += texts
             outputs = [model.get(text, text) if isinstance(model, dict) else model(text) for text in texts]
             return [each if isinstance(each, Translated) else Translated(each) for each in outputs]
 
         self.seen = []
-        self.source.write_bytes(content if isinstance(content, bytes) else content.encode())
         translate_file(translate, self.source, self.destination, target_language=language, **options)
-        result = self.destination.read_bytes()
-        return result if isinstance(content, bytes) else result.decode()
+        return self.destination.read_bytes()

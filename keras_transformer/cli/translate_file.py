@@ -20,7 +20,8 @@ from keras_transformer.corpus.options import CorpusOptions
 @translator_folders
 @click.argument("source", metavar="IN", type=PATH)
 @click.argument("destination", metavar="OUT", type=PATH)
-@click.option("--target-language", help="A code such as de, if the translator does not know its own.")
+@click.option("--target-language", help="A code such as de-CH, if the translator does not know its own, or its region.")
+@click.option("--overwrite", is_flag=True, help="Replace OUT. Otherwise PO, XLIFF and JSON are only filled in.")
 @flags(field for field in dataclasses.fields(CorpusOptions) if field.name == "encoding")
 @engine_flag
 @decoding_flags(without=["n_best", "alignment", "protect"])
@@ -29,6 +30,7 @@ def command(
     source: Path,
     destination: Path,
     target_language: str | None,
+    overwrite: bool,
     encoding: str | None,
     **options: Any,
 ) -> None:
@@ -38,6 +40,8 @@ def command(
     """
     from keras_transformer.documents.translate_file import check_paths  # its parsers would slow --help
 
-    check_paths(source, destination)
+    check_paths(source, destination, overwrite=overwrite)
     translator = load_translator(folders, options)
-    translator.translate_file(source, destination, target_language=target_language, encoding=encoding or "utf-8")
+    translator.translate_file(
+        source, destination, target_language=target_language, encoding=encoding or "utf-8", overwrite=overwrite
+    )

@@ -24,6 +24,6 @@ def with_values(tag: str, change: Callable[[str, str], str]) -> str:
 def with_attributes(tag: str, values: dict[str, str]) -> str:
     """Those that the tag lacks go at its end."""
     missing = dict(values)
-    tag = with_values(tag, missing.pop)
+    tag = with_values(tag, lambda name, value: missing.pop(name if name in missing else name.lower(), value))
     end = len(tag.rstrip("/> \t\n"))
     return tag[:end] + "".join(f' {name}="{html.escape(value)}"' for name, value in missing.items()) + tag[end:]

@@ -3,21 +3,21 @@
 import html
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator
 from html.parser import HTMLParser
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from keras_transformer.documents.attributes import with_values
+from keras_transformer.documents import templates
+from keras_transformer.documents.attributes import with_attributes, with_values
 from keras_transformer.documents.inline import translated, written
 from keras_transformer.documents.job import Job
-from keras_transformer.documents.pieces import Kind, Piece, words
+from keras_transformer.documents.pieces import Kind, Piece, phrases
+from keras_transformer.documents.target_language import is_right_to_left
 from keras_transformer.errors import InputError
 
 DECLARATION = re.compile(r"""(?i)(?:<meta\s[^<>]*charset|\A<\?xml[^>]*encoding)\s*=\s*["']?([\w.:-]+)""")
-TEMPLATE = (
-    r"(?P<statement>\{%[^{}]*%\}|\{\{[<%#/][^{}]*\}\})|(?P<value>\{\{[^{}]*\}\})"  # of Jinja, Liquid and the like
-)
 
 _ENDS_PARAGRAPH = set(
     "address article aside blockquote dd details dialog div dl dt fieldset figcaption figure footer form h1 h2 h3 h4 "
@@ -41,8 +41,10 @@ _ENDS = {
 }
 _SHOWN = {"alt", "aria-description", "aria-label", "label", "placeholder", "title"}
 _DESCRIPTIONS = {"description", "og:description", "og:title", "twitter:description", "twitter:title"}
-_IN_TEXT = re.compile(rf"{TEMPLATE}|(?P<quoted>&lt;/?\w[^&<>\n]*&gt;|</>)|&#?\w+;?")
-MAX_DEPTH = 512  # where browsers stop nesting too
+_SHOWN_SOMEWHERE = _SHOWN | {"value", "content", "lang", "xml:lang"}
+_TEMPLATE_CODE = re.compile(templates.CODE)
+_MASK = re.compile("\ud802(?P<code>\\d+)\ud803")  # hides a template's code from the parser. No decoded file has these
+_IN_TEXT = re.compile(rf"{_MASK.pattern}|(?P<quoted>&lt;/?\w[^&<>\n\ud802]*&gt;|</>)|&#?\w+;?")
 
 
 class _Event(NamedTuple):
@@ -82,6 +84,9 @@ class Page:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.opened: list[tuple[str, bool]] = []  # each element's name, and whether its text is to be left alone
+        self._depths: defaultdict[str, list[int]] = defaultdict(list)  # where each name is in `opened`
+        self._codes: list[str] = []  # what each mask hides
+        self._language: str | None = None  # that the page said it was in
 
     @property
     def is_kept(self) -> bool:
@@ -92,16 +97,33 @@ class Page:
         pieces = translated(self.pieces(fragment), self.job, flowing=True)
         return written(pieces, lambda text: html.escape(text, quote=False).replace("\xa0", no_break))
 
-    def pieces(self, fragment: str) -> Iterator[Piece]:
+    def pieces(self, fragment: str) -> list[Piece]:
+        fragment = _TEMPLATE_CODE.sub(self._mask, fragment)
+        first_line, pieces = self.job.line, []
         events, starts = self._events(fragment)
         for event, (start, end) in zip(events, pairwise([*starts, len(fragment)]), strict=True):
             raw = fragment[start:end]
+            following_line = self.job.line + self._unmasked(raw).count("\n")
             if event.kind == "text":
-                yield from [Piece(Kind.ATOM, raw)] if self.is_kept else _text_pieces(raw)
+                pieces += [Piece(Kind.ATOM, raw)] if self.is_kept else self._text_pieces(raw)
             elif event.kind == "other":
-                yield from [Piece(Kind.MARK, raw)] if raw else []
+                pieces += [Piece(Kind.MARK, raw)] if raw else []
             else:
-                yield self._end(event.name, raw) if event.kind == "end" else self._start(event, raw)
+                pieces.append(self._end(event.name, raw) if event.kind == "end" else self._start(event, raw))
+            self.job.line = following_line
+        self.job.line = first_line
+        return [each._replace(raw=self._unmasked(each.raw)) if "\ud802" in each.raw else each for each in pieces]
+
+    def close_to(self, depth: int) -> None:
+        while len(self.opened) > depth:
+            self._depths[self.opened.pop()[0]].pop()
+
+    def _mask(self, code: re.Match[str]) -> str:
+        self._codes.append(code[0])
+        return f"\ud802{len(self._codes) - 1}\ud803"
+
+    def _unmasked(self, raw: str) -> str:
+        return _MASK.sub(lambda mask: self._codes[int(mask["code"])], raw) if "\ud802" in raw else raw
 
     def _events(self, fragment: str) -> tuple[list[_Event], list[int]]:
         """Each tag and text, and where it starts."""
@@ -116,7 +138,7 @@ class Page:
         except AssertionError:  # how the parser refuses "<![" with no keyword
             raise InputError(f"{self.job.name} has a stray '<!['. Write its '<' as '&lt;'.") from None
         if re.match("<[!?/a-zA-Z]", fragment[offset(*locator.getpos()) :]):  # a browser shows none of the rest
-            self.job.notes["tags or comments that never end, with all after them left untranslated"] += 1
+            self.job.note("tags or comments that never end, with all after them left untranslated")
             locator.handle_comment("")
         else:
             locator.close()
@@ -128,46 +150,78 @@ class Page:
             self._close(*(names.split() for names in _ENDS[name]))
         wish = "no" if "notranslate" in attributes.get("class", "").split() else attributes.get("translate")
         is_kept = wish == "no" or (self.is_kept and wish not in ("yes", ""))
-        raw = with_values(raw, lambda key, value: self._value(event, key.lower(), value, is_kept))
+        if not is_kept and not _SHOWN_SOMEWHERE.isdisjoint(attributes):
+            raw = with_values(raw, lambda key, value: self._value(event, key.lower(), value))
+        if not is_kept and name in ("html", "body"):
+            raw = self._with_direction(event, raw)
         is_kept = is_kept or (name in _CODE and (wish != "yes" or name in ("script", "style")))
         if event.kind == "empty" or name in _EMPTY:
             return Piece(Kind.WALL if name in _BLOCKS else Kind.MARK, raw)
-        del self.opened[MAX_DEPTH:]
+        self._depths[name].append(len(self.opened))
         self.opened.append((name, is_kept))
         return _tag(Kind.OPEN, raw, name, is_kept)
 
     def _end(self, name: str, raw: str) -> Piece:
-        is_kept = next((kept for each, kept in reversed(self.opened) if each == name), self.is_kept)
-        self._close([name], [name])
+        depth = self._nearest([name])
+        is_kept = self.opened[depth][1] if depth >= 0 else self.is_kept
+        self.close_to(depth if depth >= 0 else len(self.opened))
         return _tag(Kind.CLOSE, raw, name, is_kept)
 
     def _close(self, names: list[str], barriers: list[str]) -> None:
-        for depth, (name, _) in reversed(list(enumerate(self.opened))):
-            if name in names:
-                del self.opened[depth:]
-            if name in barriers:
-                break
+        while (depth := self._nearest(names)) >= 0 and depth > self._nearest(barriers):
+            self.close_to(depth)
 
-    def _value(self, event: _Event, key: str, value: str, is_kept: bool) -> str:
+    def _nearest(self, names: list[str]) -> int:
+        return max([depths[-1] for name in names if (depths := self._depths.get(name))], default=-1)
+
+    def _value(self, event: _Event, key: str, value: str) -> str:
         attributes = event.attributes
-        if is_kept:
-            return value
-        if key in ("lang", "xml:lang") and event.name in ("html", "body"):
-            if not self.job.language:
-                self.job.notes["lang attributes left as they were, for want of --target-language"] += 1
-            return self.job.language or value
+        if key in ("lang", "xml:lang") and not _MASK.search(value):
+            self._language = value if event.name in ("html", "body") else self._language
+            if value == self._language and not self.job.language:
+                self.job.note("lang attributes left as they were, for want of --target-language")
+            return (self.job.language or value) if value == self._language else value
         is_shown = (
             key in _SHOWN
             or (key == "value" and attributes.get("type") in ("button", "reset", "submit"))
             or (key == "content" and attributes.get("name", attributes.get("property")) in _DESCRIPTIONS)
         )
-        return self.job.translate(value) if is_shown and "{%" not in value and "<?" not in value else value
+        if not is_shown:
+            return value
+        parts = enumerate(_MASK.split(value))  # text, and the number of a mask, in turn
+        pieces = [piece for index, part in parts for piece in ([self._code(part)] if index % 2 else phrases(part))]
+        return written(translated(pieces, self.job, flowing=False), str)
+
+    def _with_direction(self, event: _Event, raw: str) -> str:
+        """A browser does not take the direction from the language."""
+        old = event.attributes.get("dir", "ltr" if event.name == "html" or not self._depths["html"] else "")
+        new = "rtl" if is_right_to_left(self.job.language or "und") else "ltr"
+        return with_attributes(raw, {"dir": new}) if self.job.language and {old, new} == {"ltr", "rtl"} else raw
+
+    def _code(self, number: str) -> Piece:
+        return Piece(Kind.ATOM if templates.is_value(self._codes[int(number)]) else Kind.WALL, f"\ud802{number}\ud803")
+
+    def _text_pieces(self, raw: str) -> Iterator[Piece]:
+        done = 0
+        for found in _IN_TEXT.finditer(raw):
+            meaning = html.unescape(found[0])
+            if not found.lastgroup and not found[0].endswith(";") and len(meaning) > 1:  # as in "R&D"
+                continue
+            yield from phrases(raw[done : found.start()])
+            done = found.end()
+            if found["code"]:
+                yield self._code(found["code"])
+            else:
+                yield Piece(Kind.ATOM, found[0]) if found["quoted"] else entity_piece(found[0], meaning)
+        yield from phrases(raw[done:])
 
 
 def translate_html(text: str, job: Job) -> str:
+    job.line = 1
     result = Page(job).translate(text)
     if text.isascii() and not result.isascii() and re.search(r"(?i)<head[\s>]", text) and not DECLARATION.search(text):
-        job.notes['page that now needs <meta charset="utf-8">, unless its server names the encoding'] += 1
+        job.line = 0
+        job.note('page that now needs <meta charset="utf-8">, unless its server names the encoding')
     return result
 
 
@@ -181,18 +235,3 @@ def _tag(kind: Kind, raw: str, name: str, is_kept: bool) -> Piece:
     if name in _BLOCKS:
         return Piece(Kind.WALL, raw)
     return Piece(Kind.ATOM if is_kept else kind, raw, name=name)
-
-
-def _text_pieces(raw: str) -> Iterator[Piece]:
-    done = 0
-    for found in _IN_TEXT.finditer(raw):
-        meaning = html.unescape(found[0])
-        if not found.lastgroup and not found[0].endswith(";") and len(meaning) > 1:  # as in "R&D"
-            continue
-        yield from words(raw[done : found.start()])
-        done = found.end()
-        if found.lastgroup:
-            yield Piece(Kind.WALL if found["statement"] else Kind.ATOM, found[0])
-        else:
-            yield entity_piece(found[0], meaning)
-    yield from words(raw[done:])

@@ -5,22 +5,37 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 
 from keras_transformer.documents.job import Job, has_letters
-from keras_transformer.documents.pieces import Kind, Piece, paired, words
+from keras_transformer.documents.pieces import Kind, Piece, paired, phrases
 from keras_transformer.documents.rewrapping import rewrapped
+from keras_transformer.documents.superscripts import with_scripts_attached
 
 _TAG = re.compile(r"(</?[gx]\d+/?>)")
 
 
-def translated(pieces: Iterable[Piece], job: Job, *, flowing: bool) -> list[Piece]:
-    """`pieces`, with `NEW` ones for the text that changed. Where text is `flowing`, a line break is only a space."""
+def translated(
+    pieces: Iterable[Piece], job: Job, *, flowing: bool, translate: Callable[[str], str] | None = None
+) -> list[Piece]:
+    """`pieces`, with `NEW` ones for the text that changed. `translate` takes the place of the job's own.
+
+    Where text is `flowing`, a line break is only a space. It is one of the file's, too, so `job.line` follows it.
+    """
     result: list[Piece] = []
-    for is_wall, group in groupby(pieces, lambda piece: piece.kind is Kind.WALL):
-        run, partners = paired(list(group))
-        done = 0
-        for start, end in [] if is_wall else _passages(run, partners, 0, len(run)):
-            result += run[done:start] + _translated_passage(run[start:end], job, flowing)
-            done = end
-        result += run[done:]
+    line = job.line
+
+    def add(old: list[Piece], new: list[Piece]) -> None:
+        nonlocal line
+        result.extend(new)
+        job.line = line = line + ("".join([piece.raw for piece in old]).count("\n") if flowing else 0)
+
+    for is_wall, group in groupby(with_scripts_attached(list(pieces)), lambda piece: piece.kind is Kind.WALL):
+        run, done = list(group), 0
+        if not is_wall and any(has_letters(piece.text) for piece in run):
+            run, partners = paired(run)
+            for start, end in _passages(run, partners, 0, len(run)):
+                add(run[done:start], run[done:start])
+                add(run[start:end], _translated_passage(run[start:end], job, translate or job.translate, flowing))
+                done = end
+        add(run[done:], run[done:])
     return result
 
 
@@ -40,7 +55,7 @@ def _passages(run: list[Piece], partners: dict[int, int], start: int, end: int) 
     worded, index = [], start
     while index < end:
         last = partners.get(index, index)
-        if any(has_letters(piece.text) for piece in run[index : last + 1]):
+        if any(has_letters(run[inner].text) for inner in range(index, last + 1)):
             worded.append(index)
         index = last + 1
     are_links = all(run[index].name == "a" for index in worded)  # as a menu's, which make no sentence
@@ -51,20 +66,20 @@ def _passages(run: list[Piece], partners: dict[int, int], start: int, end: int) 
         yield start, end
 
 
-def _translated_passage(passage: list[Piece], job: Job, flowing: bool) -> list[Piece]:
+def _translated_passage(passage: list[Piece], job: Job, translate: Callable[[str], str], flowing: bool) -> list[Piece]:
     source, markup = _tagged(passage)
     source = _on_one_line(source) if flowing else source
-    target = job.translate(source)
+    target = translate(source)
     if target == source:
         return passage
     if (pieces := _restored(_on_one_line(target) if flowing else target, markup)) is None:
-        job.notes["passages left untranslated, because the model broke their markup"] += 1
+        job.give_up("passages", "the model broke their markup")
         return passage
     return rewrapped(_spaces_outside_tags(pieces), passage) if flowing else pieces
 
 
 def _on_one_line(text: str) -> str:
-    return re.sub(r"\s+", lambda space: " " if re.search("[\n\r]", space[0]) else space[0], text)
+    return re.sub(r"(?<!\s)[^\S\n\r]*+[\n\r]\s*", " ", text)
 
 
 def _spaces_outside_tags(pieces: list[Piece]) -> list[Piece]:
@@ -119,7 +134,7 @@ def _restored(target: str, markup: dict[str, list[Piece]]) -> list[Piece] | None
     waiting, opened = dict(markup), []
     for part in _TAG.split(target):
         if part not in waiting:
-            pieces += words(part, Kind.NEW)
+            pieces += phrases(part, Kind.NEW)
             continue
         if part.startswith("<g"):
             opened.append(part[1:])

@@ -11,7 +11,7 @@ from keras_transformer.documents.html_pages import Page, entity_piece
 from keras_transformer.documents.inline import translated, written
 from keras_transformer.documents.job import Job, has_letters, spliced
 from keras_transformer.documents.markdown_spans import parser
-from keras_transformer.documents.pieces import Kind, Piece, words
+from keras_transformer.documents.pieces import Kind, Piece, phrases
 
 _FRONT_MATTER = re.compile(r"(?sm)(---|\+\+\+)[ \t]*\n(?!\n).*?^(\1|\.\.\.)[ \t]*$")
 _HARD_BREAK = re.compile(r"((?<! ) {2,}\n *)")
@@ -25,23 +25,26 @@ def translate_markdown(text: str, job: Job) -> str:
     body = text[len(front) :]
     lines = body.split("\n")
     starts = [0, *accumulate(len(line) + 1 for line in lines)]
+    first_line = front.count("\n") + 1
     page, edits, done, in_table = Page(job), {}, 0, False
     references: dict[str, object] = {}
     for token in parser().parse(body, references):
         in_table = token.type == "table_open" or (in_table and token.type != "table_close")
         if token.type not in ("inline", "html_block") or not token.map or not has_letters(token.content):
             continue
+        job.line = first_line + token.map[0]
         if token.type == "html_block":
             source = token.content.rstrip()
             target = page.translate(source)
         else:
-            source, opened = token.content, page.opened.copy()
+            source, depth = token.content, len(page.opened)
             target = _translate_inline(source, token.children or [], page, references)
-            page.opened = opened
+            page.close_to(depth)
         if in_table:
             source, target = source.replace("|", r"\|"), target.replace("|", r"\|")
-        if not (place := _place(source, lines, token.map[0], max(done - starts[token.map[0]], 0))):
-            job.notes["passages left untranslated, because their place in the file was not found"] += 1
+        column = max(done - starts[token.map[0]], token.meta.get("column", 0))
+        if not (place := _place(source, lines, token.map[0], column)):
+            job.give_up("passages", "their place in the file was not found")
             continue
         margins, end = place
         done = starts[token.map[0] + len(margins) - 1] + end
@@ -66,7 +69,9 @@ def _place(content: str, lines: list[str], first: int, column: int) -> tuple[lis
 
 
 def _translate_inline(source: str, tokens: list[Token], page: Page, references: dict[str, object]) -> str:
+    line = page.job.line
     pieces = translated(_pieces(source, tokens, page, references), page.job, flowing=True)
+    page.job.line = line  # an image's words are translated before the paragraph around them
     if written(pieces, str) == source:
         return source
     target = _written(pieces)
@@ -97,6 +102,9 @@ def _pieces(source: str, tokens: list[Token], page: Page, references: dict[str, 
             words_now = _translate_inline(token.content, token.children or [], page, references)
             tail = _link_end(raw[2 + len(token.content) :], token.content, page.job)
             yield Piece(Kind.MARK, "![" + words_now + (tail.longhand if words_now != token.content else tail.raw))
+        elif token.type == "script":
+            name = "sub" if raw[0] == "~" else "sup"
+            yield from (Piece(Kind.OPEN, raw[0], name=name), *phrases(raw[1:-1]), Piece(Kind.CLOSE, raw[0], name=name))
         elif token.meta.get("whole"):
             yield Piece(Kind.ATOM, raw)
         elif token.type == "link_close":
@@ -116,7 +124,7 @@ def _text_pieces(text: str, page: Page) -> Iterator[Piece]:
         if index % 2 or page.is_kept:
             yield Piece(Kind.WALL if index % 2 else Kind.ATOM, part)
         else:
-            yield from words(part)
+            yield from phrases(part)
 
 
 def _link_end(raw: str, label: str, job: Job) -> Piece:

@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from keras_transformer.documents.inline import translated, written
 from keras_transformer.documents.job import Job, has_letters
-from keras_transformer.documents.pieces import Kind, Piece, words
+from keras_transformer.documents.pieces import Kind, Piece, phrases
 
 STOP = re.compile(r"""[.!?:…。！？।؟][\s"'”’“»«)\]」』]*$""")
 _BULLET = re.compile(r"\s*(?:(?:[-*+•–>#]+|\d{1,3}[.)])\s+)?")
@@ -14,6 +14,7 @@ _MARGINS = range(50, 121)  # where people wrap their lines
 
 
 def translate_plain_text(text: str, job: Job) -> str:
+    job.line = 1
     blocks = re.split(r"(\n\s*\n)", text)
     return "".join(written(translated(_pieces(block), job, flowing=True), str) for block in blocks)
 
@@ -28,7 +29,7 @@ def _pieces(block: str) -> Iterator[Piece]:
         body = line[len(lead) :].rstrip()
         yield Piece(Kind.TEXT, gap + lead, " ") if runs_on else Piece(Kind.WALL, gap + lead)
         for index, part in enumerate(re.split(r"( {3,}|\t+)", body)):
-            yield from [Piece(Kind.WALL, part)] if index % 2 else words(part)
+            yield from [Piece(Kind.WALL, part)] if index % 2 else phrases(part)
         gap, runs_on = line[len(lead + body) :] + "\n", is_prose and _runs_on(line, following, margin)
     yield Piece(Kind.WALL, gap[:-1])
 

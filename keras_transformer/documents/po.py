@@ -5,18 +5,19 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import accumulate, chain, pairwise
 from typing import TypeAlias
 
 from keras_transformer import printf
-from keras_transformer.documents.icu import translate_message
-from keras_transformer.documents.job import Job
+from keras_transformer.documents.job import SIGNATURE, Job, spliced
+from keras_transformer.documents.messages import translate_message
 from keras_transformer.errors import InputError
+from keras_transformer.languages import same_language
 
 DECLARATION = re.compile(r'(?<=[\r\n])"Content-Type:[^"]*charset=([\w.:-]+)')
 ESCAPES = dict(zip('ntrabfv"\\', '\n\t\r\a\b\f\v"\\', strict=True))
 _STRING = r'"((?:[^"\\]|\\.)*+)"'
-_LINE = re.compile(rf"\s*(msgctxt|msgid_plural|msgid|msgstr(?:\[\d+\])?)?((?:\s*{_STRING})*+)\s*(?:#.*)?")
+_LINE = re.compile(rf"\s*(msgctxt|msgid_plural|msgid|msgstr(?:\[\d\d?\])?)?((?:\s*+{_STRING})*+)\s*+(?:#.*)?")
 Edit: TypeAlias = tuple[tuple[int, int], list[str]]  # a span of lines, and those that take its place
 
 WIDTH = 77  # within the quotation marks, as gettext wraps
@@ -24,7 +25,7 @@ _ESCAPED = str.maketrans({meaning: "\\" + letter for letter, meaning in ESCAPES.
 _PRINTF = re.compile(printf.DECLARED_DIRECTIVE)
 _BRACES = re.compile(r"\{[^{}]*\}|[{}]")
 _PRINTF_FLAGS = {f"{name}-format" for name in "awk c javascript java-printf lua objc perl php python ruby tcl".split()}
-_BRACE_FLAGS = {f"{name}-format" for name in "c++ csharp java perl-brace python-brace rust".split()}
+_BRACE_FLAGS = {f"{name}-format" for name in "c++ csharp perl-brace python-brace rust".split()}
 _TWO_FORMS = "nplurals=2; plural=(n != 1);"
 
 
@@ -45,6 +46,19 @@ class Entry:
         return {keyword: text for keyword, text in self.texts.items() if keyword.startswith("msgstr")}
 
     @property
+    def key(self) -> tuple[str | None, str]:
+        return self.texts.get("msgctxt"), self.texts["msgid"]
+
+    @property
+    def sources(self) -> tuple[str, str | None]:
+        return self.texts["msgid"], self.texts.get("msgid_plural")
+
+    @property
+    def span(self) -> range:
+        """Its lines, but for its comments."""
+        return range(min(each.start for each in self.lines.values()), max(each.stop for each in self.lines.values()))
+
+    @property
     def is_header(self) -> bool:
         return not self.texts["msgid"] and "msgctxt" not in self.texts
 
@@ -60,7 +74,9 @@ def parse_entries(lines: Iterable[str], name: str) -> Iterator[Entry]:
             yield entry
             entry, keyword = Entry(), ""
         if line.startswith("#") and not keyword:
-            entry.comments = {} if line.startswith("#~") else entry.comments | {number: line}
+            entry.comments[number] = line
+            if line.startswith("#~"):
+                entry.comments.clear()
             continue
         if not found or line.startswith("#") or not _may_follow(found[1], keyword, entry):
             raise InputError(
@@ -107,26 +123,56 @@ def plural_numbers(plural_forms: str) -> list[list[int]]:
 
 def translate_po(text: str, job: Job) -> str:
     lines = text.split("\n")
-    entries = list(parse_entries(lines, job.name))
+    entries = originals = _checked_entries(lines, job.name, job)
+    if job.existing:
+        old_lines = job.existing.text.split("\n")
+        lines = _with_new_entries(old_lines, _checked_entries(old_lines, job.existing.name, job), lines, originals)
+        entries = list(parse_entries(lines, job.existing.name))
+    obsolete = _obsolete_entries(lines)
+    edits = dict(_retired_duplicates(lines, entries, obsolete, job))
+    places = {entry.key: entry.lines["msgid"].start + 1 for entry in originals if not entry.is_header}
+    waiting = [entry for entry in entries if entry.key in places and not all(entry.translations.values())]
+
     header = next((entry for entry in entries if entry.is_header), None)
-    messages = [entry for entry in entries if not entry.is_header]
     old = header.texts["msgstr"] if header else ""
-    is_template = not any(any(entry.translations.values()) for entry in messages)
-    if not is_template:
-        job.refuse_to_mix(re.split("[@.]", header_field(old, "Language"))[0])
-    waiting = [entry for entry in messages if not all(entry.translations.values())]
-    edits = dict(_retired_duplicates(lines, entries, job))
-    new = _completed_header(old, waiting, is_template, job) if waiting else old
+    new = _completed_header(old, waiting, _is_template(entries), job) if waiting else old
     if new != old:
         span = (header.lines["msgstr"].start, header.lines["msgstr"].stop) if header else (0, 0)
         edits[span] = _lines("msgstr", new) if header else ['msgid ""', *_lines("msgstr", new), ""]
+
     numbers = plural_numbers(header_field(new, "Plural-Forms"))
+    known = [*obsolete, *originals[::-1], *entries[::-1]]  # so that the output's first twin counts
+    reviewed = {each.sources: each for each in known if all(each.translations.values()) and "fuzzy" not in each.flags}
     for entry in waiting:
-        for span, replacement in _filled(entry, numbers, job):
+        job.line = places[entry.key]
+        for span, replacement in _filled(entry, reviewed.get(entry.sources, Entry()), numbers, job):
             edits[span] = edits.get(span, []) + replacement
-    for (start, end), replacement in sorted(edits.items(), reverse=True):
-        lines[start:end] = replacement
-    return "\n".join(lines)
+    starts = [0, *accumulate(len(line) + 1 for line in lines)]
+    texts = {(starts[start], starts[end]): "\n".join([*new_lines, ""]) for (start, end), new_lines in edits.items()}
+    return spliced("\n".join([*lines, ""]), texts)[:-1]
+
+
+def _checked_entries(lines: list[str], name: str, job: Job) -> list[Entry]:
+    """Those of a catalogue for the target language. A template may name the language of its sources instead."""
+    entries = list(parse_entries(lines, name))
+    header = next((entry.texts["msgstr"] for entry in entries if entry.is_header), "")
+    language, source = (re.split("[@.]", header_field(header, each))[0] for each in ("Language", "X-Source-Language"))
+    if not (_is_template(entries) and same_language(language, source or "en")):
+        job.refuse_if_foreign(name, language)
+    return entries
+
+
+def _is_template(entries: list[Entry]) -> bool:
+    return not any(any(entry.translations.values()) for entry in entries if not entry.is_header)
+
+
+def _with_new_entries(old_lines: list[str], old: list[Entry], lines: list[str], entries: list[Entry]) -> list[str]:
+    """The existing file's lines, and after them each entry that it lacks, with its comments."""
+    keys, added = {entry.key for entry in old}, []
+    for entry in entries:
+        if entry.key not in keys and not entry.is_header:
+            added += [*entry.comments.values(), *lines[entry.span.start : entry.span.stop], ""]
+    return old_lines + [""] * bool(added and old_lines[-1]) + added
 
 
 def _completed_header(header: str, waiting: list[Entry], is_template: bool, job: Job) -> str:
@@ -141,7 +187,7 @@ def _completed_header(header: str, waiting: list[Entry], is_template: bool, job:
     if is_needed and (not plural_numbers(forms) or (is_template and "Language" in fields)):
         known = _plural_forms(fields.get("Language", language))
         if not known and not plural_numbers(forms):
-            job.notes["header given two plural forms, for want of a known --target-language"] += 1
+            job.note("header given two plural forms, for want of a known --target-language")
         fields["Plural-Forms"] = known or (forms if plural_numbers(forms) else _TWO_FORMS)
     if not re.search(r"charset=(?!CHARSET)", header_field(header, "Content-Type")):
         fields["Content-Type"] = "text/plain; charset=UTF-8"
@@ -158,13 +204,18 @@ def _plural_forms(language: str) -> str | None:
     return f"nplurals={known[0]}; plural={known[1]};" if known else None
 
 
-def _filled(entry: Entry, numbers: list[list[int]], job: Job) -> Iterator[Edit]:
+def _filled(entry: Entry, twin: Entry, numbers: list[list[int]], job: Job) -> Iterator[Edit]:
+    """`twin` has the same source and a reviewed translation, or else is empty."""
     sources = {"msgstr": entry.texts["msgid"]}
     if "msgid_plural" in entry.texts:
         sources = {f"msgstr[{form}]": _source_for(entry, taking, len(numbers)) for form, taking in enumerate(numbers)}
-    targets = {key: entry.texts.get(key) or _translation(source, entry.flags, job) for key, source in sources.items()}
+    earlier_flags = len(job.flags)
+    targets = {
+        key: entry.texts.get(key) or twin.texts.get(key) or _translation(source, entry.flags, job)
+        for key, source in sources.items()
+    }
     if None in targets.values():
-        job.notes["entries left untranslated, because the model broke their placeholders"] += 1
+        job.give_up("entries", "the model broke their placeholders")
         targets = {key: entry.texts.get(key, "") for key in sources}
     targets = {key: text for key, text in entry.translations.items() if text and key not in targets} | targets
     if targets == entry.translations or (not any(targets.values()) and len(targets) == len(entry.translations)):
@@ -174,14 +225,24 @@ def _filled(entry: Entry, numbers: list[list[int]], job: Job) -> Iterator[Edit]:
         (places[0].start, places[-1].stop),
         [line for key in sorted(targets) for line in _lines(key, targets[key] or "")],
     )
-    if "fuzzy" not in entry.flags and any(targets.values()):
-        flags = [number for number, line in entry.comments.items() if line.startswith("#,")]
-        previous = [number for number, line in entry.comments.items() if line.startswith("#|")]
-        at = min([*previous, *(place.start for place in entry.lines.values())])
-        if flags:
-            yield (flags[-1], flags[-1] + 1), ["#, fuzzy," + entry.comments[flags[-1]][2:]]
-        else:
-            yield (at, at), ["#, fuzzy"]
+    if any(targets.values()):
+        yield from _marked_for_review(entry, job.flags_since(earlier_flags))
+
+
+def _marked_for_review(entry: Entry, objections: str) -> Iterator[Edit]:
+    def comments(opening: str) -> list[int]:
+        return [number for number, line in entry.comments.items() if line.startswith(opening)]
+
+    # A translator's comment outlives msgmerge. One of ours that is there already was about an earlier translation.
+    first, stale = min([*entry.comments, entry.span.start]), comments(f"# {SIGNATURE}:")
+    yield (stale[0], stale[0] + 1) if stale else (first, first), [f"# {SIGNATURE}: {objections}"] * bool(objections)
+    if "fuzzy" in entry.flags:
+        return
+    if flags := comments("#,"):
+        yield (flags[-1], flags[-1] + 1), ["#, fuzzy," + entry.comments[flags[-1]][2:]]
+    else:
+        at = min([*comments("#|"), entry.span.start])
+        yield (at, at), ["#, fuzzy"]
 
 
 def _source_for(entry: Entry, taking: list[int], forms: int) -> str:
@@ -193,13 +254,13 @@ def _source_for(entry: Entry, taking: list[int], forms: int) -> str:
 
 def _translation(source: str, flags: list[str], job: Job) -> str | None:
     """None if it would break the program that formats it."""
-    target = translate_message(source, job)
+    target = translate_message(source, job, is_java="java-format" in flags)
     if _BRACE_FLAGS.intersection(flags) and sorted(_BRACES.findall(source)) != sorted(_BRACES.findall(target)):
         return None
     if target == source or not _PRINTF_FLAGS.intersection(flags):
         return target
     wanted = [directive for directive in _PRINTF.findall(source) if directive != "%%"]
-    own = re.compile("|".join([*map(re.escape, sorted(wanted, key=len, reverse=True)), "%%", "%"]))
+    own = re.compile("|".join([*map(re.escape, sorted(set(wanted), key=len, reverse=True)), "%%", "%"]))
     target = own.sub(lambda found: "%%" if found[0] == "%" else found[0], target)
     found = [directive for directive in own.findall(target) if directive != "%%"]
     if sorted(found) != sorted(wanted):
@@ -209,7 +270,7 @@ def _translation(source: str, flags: list[str], job: Job) -> str | None:
     if {"python-format", "lua-format"} & set(flags) or "*" in "".join(wanted) or "%m" in wanted:
         return None  # these cannot number their arguments
 
-    places = {each: [number for number, other in enumerate(wanted, start=1) if other == each] for each in wanted}
+    places = {each: [number for number, other in enumerate(wanted, start=1) if other == each] for each in set(wanted)}
     return own.sub(lambda each: each[0] if each[0] == "%%" else f"%{places[each[0]].pop(0)}${each[0][1:]}", target)
 
 
@@ -226,18 +287,26 @@ def _lines(keyword: str, text: str) -> list[str]:
     return [f'{keyword} ""', *(f'"{line}"' for line in lines)]
 
 
-def _retired_duplicates(lines: list[str], entries: list[Entry], job: Job) -> Iterator[Edit]:
-    """Some tools leave an obsolete entry that repeats a live one, which msgfmt refuses. It becomes a plain comment."""
-    seen = {(entry.texts.get("msgctxt"), entry.texts["msgid"]) for entry in entries}
-    with suppress(InputError):  # obsolete entries that do not parse stay as they are
-        for entry in parse_entries((line[2:] if re.match(r"#~(?!\|)", line) else "" for line in lines), job.name):
-            if (key := (entry.texts.get("msgctxt"), entry.texts["msgid"])) in seen:
-                start = min(place.start for place in entry.lines.values())
-                end = max(place.stop for place in entry.lines.values())
-                while start and lines[start - 1].startswith(("#,", "#|", "#~|")):
-                    start -= 1
-                job.notes[
-                    "obsolete entries made plain comments, because they repeat others and msgfmt refuses that"
-                ] += 1
-                yield (start, end), ["# " + line for line in lines[start:end]]
-            seen.add(key)
+def _obsolete_entries(lines: list[str]) -> list[Entry]:
+    uncommented = [line[2:] if re.match(r"#~(?!\|)", line) else "" for line in lines]
+    for number, (line, following) in enumerate(pairwise(lines)):
+        if line.startswith("#,") and following.startswith("#~"):  # its flags, which say whether it was reviewed
+            uncommented[number] = line
+    entries = []
+    with suppress(InputError):  # those that do not parse stay as they are
+        for entry in parse_entries(uncommented, ""):
+            entries.append(entry)
+    return entries
+
+
+def _retired_duplicates(lines: list[str], entries: list[Entry], obsolete: list[Entry], job: Job) -> Iterator[Edit]:
+    """An obsolete entry that repeats a live one, which msgfmt refuses, becomes a plain comment."""
+    seen = {entry.key for entry in entries}
+    for entry in obsolete:
+        if entry.key in seen:
+            start = entry.span.start
+            while start and lines[start - 1].startswith(("#,", "#|", "#~|")):
+                start -= 1
+            job.note("obsolete entries made plain comments, because they repeat others and msgfmt refuses that")
+            yield (start, entry.span.stop), ["# " + line for line in lines[start : entry.span.stop]]
+        seen.add(entry.key)

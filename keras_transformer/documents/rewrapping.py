@@ -14,6 +14,9 @@ _PAUSE_PULL = 6  # how many characters a cut moves, to follow a pause
 
 def shared(pieces: list[Piece], sizes: list[int]) -> list[list[Piece]]:
     """`pieces` cut at spaces, in proportion to `sizes`. There are fewer parts where there are too few words."""
+    if len(sizes) == 1:
+        return [pieces]
+    pieces = [word for piece in pieces for word in _words(piece)]
     ends = list(accumulate(map(size_of, pieces)))
     places = [index for index in range(1, len(pieces) - 1) if _may_cut(pieces[index], pieces[index + 1])]
     offsets = [ends[index] for index in places]
@@ -34,7 +37,7 @@ def shared(pieces: list[Piece], sizes: list[int]) -> list[list[Piece]]:
 def rewrapped(new: list[Piece], old: list[Piece]) -> list[Piece]:
     """`new` with the line breaks of `old`."""
     breaks = [piece for piece in old if _is_break(piece)]
-    first, *others = shared(new, line_sizes(old)) if breaks else [new]
+    first, *others = shared(new, line_sizes(old))
     return first + [piece for gap, line in zip(breaks, others, strict=False) for piece in (gap, *line)]
 
 
@@ -50,6 +53,12 @@ def line_sizes(pieces: list[Piece]) -> list[int]:
 
 def size_of(piece: Piece) -> int:
     return len(piece.raw if piece.kind is Kind.ATOM else piece.text)
+
+
+def _words(piece: Piece) -> list[Piece]:
+    if piece.kind is not Kind.NEW or not piece.text:
+        return [piece]
+    return [Piece(Kind.NEW, word, word) for word in re.findall(r"\s+|\S+", piece.text)]
 
 
 def _is_break(piece: Piece) -> bool:

@@ -14,6 +14,7 @@ from keras_transformer.lines import decoded, make_decoder, open_bytes
 logger = logging.getLogger(__name__)
 
 MAX_BYTES = 64 * 2**20
+_ENDING = re.compile(r"(?<!\r)\r++\n|\r|\n")  # a file that was converted twice has CR CR LF
 
 
 class SavedText:
@@ -26,8 +27,8 @@ class SavedText:
         text = "".join(decoded(io.BytesIO(content), str(path), decoder))
         self._declaration, self._codec = declaration, decoder.encoding.codec_info.name
         self._mark = "\ufeff" if content.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")) else ""
-        self._endings = re.findall(r"\r*\n|\r", text)
-        self.text = re.sub(r"\r*\n|\r", "\n", text)
+        self._endings = _ENDING.findall(text)
+        self.text = _ENDING.sub("\n", text)
 
     def encode(self, text: str, name: str) -> bytes:
         """Another text, with this one's line endings and mark. It has its encoding too, if that has the characters."""

@@ -1,6 +1,7 @@
 """SRT and WebVTT. Only the lines of text are rewritten, and a sentence that runs over several cues is one text."""
 
 import html
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,21 +9,23 @@ from itertools import count, pairwise
 
 from keras_transformer.documents.inline import translated, written
 from keras_transformer.documents.job import Job, has_letters, spliced
-from keras_transformer.documents.pieces import Kind, Piece, paired, words
+from keras_transformer.documents.pieces import Kind, Piece, paired, phrases
 from keras_transformer.documents.plain_text import STOP
 from keras_transformer.documents.rewrapping import line_sizes, shared
+from keras_transformer.documents.word_times import WordTimes, without_word_times
 from keras_transformer.errors import InputError
 
 MAX_PAUSE_SECONDS = 2.0  # within a sentence
 MAX_CUES = 6  # of one sentence, for captions that have no stops
 
-_TIME = r"(?:\d+:)?\d+:\d+(?:[.,]\d+)?"
-_TIMING = re.compile(rf"\s*({_TIME})\s*--?>\s*({_TIME})")
+_TIME = re.compile(r"(?<!\d)(?:(\d++):)?(\d++):(\d++)(?:[.,:;](\d++))?")
+# However its times are mistyped, a line with the arrow is no speech. Nor is a pair of times with a mistyped arrow.
+_TIMING = re.compile(r"\W*+\d[^>]*?-->|\W*+\d++:\d++(?::\d[\d.,:]*+\W++|[\d.,]*+\s*+-?>\s*+)\d++:\d")
 _SPEAKER = r"(?:[-–—]|>>|&gt;&gt;|[A-Z][A-Z .]{1,20}:(?=\s))"
 _NEW_SPEAKER = re.compile(rf"(?:\s|<[^<>]*>|\{{[^{{}}]*\}})*?(?:<v[\s.]|{_SPEAKER}|[♪♫\[])")
-_FRAME = re.compile(r"(?s)((?:\s|\{\\[^{}]*\}|<v[\s.][^<>]*>)*)(.*?)((?:</v>)?\s*)")
+_FRAME = re.compile(r"(?:\s|\{\\(?![kK][fo]?\d)[^{}]*\}|<v[\s.][^<>]*>)*+")
 _MARKUP = re.compile(
-    r"<(?P<close>/)?(?P<name>[a-zA-Z]+)[^<>\n]*>|<\d[\d:.]*>|\{\\[^{}]*\}|[♪♫]+|(?P<entity>&#?\w+;)"
+    r"<(?P<close>/)?(?P<name>[a-zA-Z]++)[^<>\n]*>|\{\\[^{}]*\}|[♪♫]+|(?P<entity>&#?\w+;)"
     rf"|(?:\A|(?<=>)(?<!\w\w>)){_SPEAKER}"
 )
 _UNSPACED = re.compile(
@@ -35,10 +38,12 @@ class Turn:
     """What one speaker says in one cue."""
 
     span: tuple[int, int]
+    line: int
     seconds: tuple[float, float]
     before: str  # its position on the screen, or its voice
     body: str
     after: str
+    word_times: WordTimes
 
     @property
     def spoken(self) -> str:
@@ -63,6 +68,7 @@ def _translate(text: str, job: Job, *, is_vtt: bool) -> str:
     escape = _escape_vtt if is_vtt else _escape_srt
     edits = {}
     for turns in _sentences(_turns(text, is_vtt)):
+        job.line = turns[0].line
         sources = [paired(list(_pieces(turn.body, is_vtt)))[0] for turn in turns]
         target = translated(_joined(sources), job, flowing=True)
         if not any(piece.kind is Kind.NEW for piece in target):
@@ -72,31 +78,38 @@ def _translate(text: str, job: Job, *, is_vtt: bool) -> str:
         parts += parts[-1:] * (len(turns) - len(parts))  # with too few words, the last stay on the screen
         for turn, part, lines in zip(turns, parts, sizes, strict=True):
             body = "\n".join(written(line, escape) for line in shared(part, lines))
-            edits[turn.span] = turn.before + body + turn.after
+            edits[turn.span] = turn.before + turn.word_times.put_into(body) + turn.after
     return spliced(text, edits)
 
 
 def _turns(text: str, is_vtt: bool) -> Iterator[Turn]:
-    spans: list[tuple[int, int, tuple[float, float]]] = []
+    spans: list[tuple[int, int, int, tuple[float, float]]] = []
     seconds, at, is_open = None, 0, False
-    for line, following in pairwise([*text.split("\n"), ""]):
-        if timing := _TIMING.match(line):
-            seconds, is_open = (_seconds(timing[1]), _seconds(timing[2])), False
+    for number, (line, following) in enumerate(pairwise([*text.split("\n"), ""]), start=1):
+        if _TIMING.match(line):
+            seconds, is_open = _seconds(line), False
         elif not line.strip() or (line.strip().isdecimal() and _TIMING.match(following)):
             is_open = False
             seconds = None if is_vtt and not line else seconds  # what follows is a note, a style or a cue's name
         elif seconds:
-            start = spans.pop()[0] if is_open and not _NEW_SPEAKER.match(line) else at
-            spans.append((start, at + len(line), seconds))
+            first, start = spans.pop()[:2] if is_open and not _NEW_SPEAKER.match(line) else (number, at)
+            spans.append((first, start, at + len(line), seconds))
             is_open = not line.rstrip().endswith("]")  # a sound, such as [door slams]
         at += len(line) + 1
-    for start, end, times in spans:
-        if frame := _FRAME.fullmatch(text, start, end):
-            yield Turn((start, end), times, *frame.groups())
+    for first, start, end, times in spans:
+        middle = frame.end() if (frame := _FRAME.match(text, start, end)) else start
+        body = text[middle:end].rstrip().removesuffix("</v>")
+        words, word_times = without_word_times(body)
+        yield Turn((start, end), first, times, text[start:middle], words, text[middle + len(body) : end], word_times)
 
 
-def _seconds(time: str) -> float:
-    return sum(float(part) * 60**power for power, part in enumerate(reversed(time.replace(",", ".").split(":"))))
+def _seconds(timing: str) -> tuple[float, float]:
+    """When a cue starts and ends. One whose times cannot be read is taken to be far from its neighbours."""
+    times = [
+        3600 * float(hours or 0) + 60 * float(minutes) + float(f"{seconds}.{fraction}")
+        for hours, minutes, seconds, fraction in _TIME.findall(timing)
+    ]
+    return (times[0], times[1]) if len(times) > 1 else (math.inf, -math.inf)
 
 
 def _sentences(turns: Iterator[Turn]) -> list[list[Turn]]:
@@ -124,7 +137,7 @@ def _runs_on(turn: Turn, following: Turn) -> bool:
         or said.isupper() != next_said.isupper()  # a sign or a title, and then speech
         or _NEW_SPEAKER.match(following.body)
         or (voices[1] and voices[0] != voices[1])
-        or re.search(r"<\d", turn.body + following.body)  # a word's own time must stay in its cue
+        or (turn.word_times.places and next_said.startswith(said.split("\n")[-1]))  # live captions, which roll up
     ):
         return False
     if said.endswith(("...", "…")):
@@ -135,7 +148,7 @@ def _runs_on(turn: Turn, following: Turn) -> bool:
 def _pieces(body: str, is_vtt: bool) -> Iterator[Piece]:
     done = 0
     for found in _MARKUP.finditer(body):
-        yield from words(body[done : found.start()])
+        yield from phrases(body[done : found.start()])
         done = found.end()
         if found["name"]:
             yield Piece(Kind.CLOSE if found["close"] else Kind.OPEN, found[0], name=found["name"].lower())
@@ -143,7 +156,7 @@ def _pieces(body: str, is_vtt: bool) -> Iterator[Piece]:
             yield Piece(Kind.TEXT, found[0], html.unescape(found[0])) if is_vtt else Piece(Kind.ATOM, found[0])
         else:
             yield Piece(Kind.MARK, found[0])
-    yield from words(body[done:])
+    yield from phrases(body[done:])
 
 
 def _joined(sources: list[list[Piece]]) -> list[Piece]:

@@ -24,6 +24,7 @@ class Element:
     attributes: dict[str, str]
     parent: "Element | None"  # not inside a unit, where the cycle would keep it in memory
     start: int  # where its start tag is, in bytes of UTF-8
+    line: int
     closing: int = 0  # where its end tag is
     content: list["str | Element"] = field(default_factory=list)
 
@@ -63,7 +64,7 @@ def parse_units(texts: Iterable[str], name: str, root: str, units: Collection[st
     def start(tag: str, attributes: dict[str, str]) -> None:
         nonlocal unit
         parent = opened[-1] if opened and not unit else None
-        element = Element(tag.rpartition(":")[2], attributes, parent, parser.CurrentByteIndex)
+        element = Element(tag.rpartition(":")[2], attributes, parent, parser.CurrentByteIndex, parser.CurrentLineNumber)
         if not opened and element.name != root:
             refuse(f"opens with <{tag}> where <{root}> is expected. Check that the file's ending fits its format.")
         if len(opened) > MAX_DEPTH:

@@ -1,7 +1,7 @@
 import random
 
 import pytest
-from fake_translation import Files, hostile
+from fake_translation import Files, hostile, plain_and_shouted
 from markdown_it import MarkdownIt
 
 # What is between « and » is to be translated.
@@ -99,3 +99,28 @@ def test_the_models_output_reads_as_it_was_given(files):
     said = r"1. a_b *c* _d_ [e](f) `g` <h> &amp; ~~i~~ \ #"
     assert "".join(token.content for token in RENDERER.parse(files("# x", lambda _: said))[1].children) == said
     assert "".join(token.content for token in RENDERER.parse(files("x", lambda _: said))[1].children) == said
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "«So» \\[x_1 * y\\] «and» \\\\(a b\\\\) «hold»\n$$\na = b\n\n- c\n$$\n«After»",
+        "\\begin{align*}\na &= b \\\\\n+ c\n\\end{align*}\n\n«After»",
+        "> \\[\n> a\n> - b\n> \\]\n\n$$a$$ «is small»\n\n$$ «never closed»",
+        "{{< highlight go >}}\nsome code\n\nmore code\n{{< /highlight >}}\n«After» <%= a < b %>",
+        '???+ tip "«tip»"\n    «In»\n\n    - «item»\n\n    === "Linux"\n        «Deeper»\n\n            code\n«Out»',
+        '- «item»\n\n    !!! note\n        «Inside»\n\n=== "A"\n    «One»\n=== "B"\n    «Two»\n\n«Title»\n===\n',
+        ":::note[«A title»]\n«Inside»\n:::\n\n::: tip «Its title»\n«In»\n:::\n\n::: my.module\n\n/// note\n«In»\n///",
+        '«Before»\n--8<-- "some file.md"\n\n--8<--\none file\n--8<--\n\n{!some file!}\n\n!include some file\n',
+        "@[code](a.js)\n\n[!INCLUDE [some name](a.md)]\n\n::include{file=a}\n\n*[HTML]: Some name\n\n(a-label)=\n",
+        "import Tabs from '@theme/Tabs';\nexport const a = 'some text';\n\n«import duties are high»",
+        "«Term»\n:   «Its meaning»\n\n«Drink» H~2~O «by the» m^3^ «or» m<sup>3</sup>",
+    ],
+)
+def test_a_dialects_syntax_stays_and_its_text_is_translated(files, text):
+    source, expected = plain_and_shouted(text)
+    assert files(source) == expected
+
+
+def test_escaped_brackets_around_words_are_not_mathematics(files):
+    assert files(r"Go \(see below\) \[or not\]") == r"GO (SEE BELOW) \[OR NOT\]"

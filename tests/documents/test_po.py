@@ -3,8 +3,9 @@ import shutil
 import subprocess
 
 import pytest
-from fake_translation import HOSTILE, Files, hostile
+from fake_translation import HOSTILE, Files, before_and_after, hostile
 
+from keras_transformer.documents.job import Translated
 from keras_transformer.errors import InputError
 
 TEMPLATE = r"""#, fuzzy
@@ -110,4 +111,65 @@ def test_an_obsolete_twin_that_msgfmt_would_refuse_becomes_a_comment(files, capl
 def test_two_languages_are_not_mixed_in_one_catalogue(files):
     with pytest.raises(InputError, match="translations into de, but the target language is fr"):
         files(HEADER + 'msgid "a"\nmsgstr "b"\n', language="fr")
-    assert "Language: fr" in files(HEADER + 'msgid "a"\nmsgstr ""\n', language="fr")
+    with pytest.raises(InputError, match=r"out\.po is for translations into de, but the target language is fr"):
+        files('msgid "c"\nmsgstr ""\n', language="fr", existing=HEADER + 'msgid "a"\nmsgstr ""\n')
+
+
+def test_a_template_may_name_the_language_of_its_sources(files):
+    assert "Language: fr" in files(HEADER.replace(": de", ": en_US") + 'msgid "a"\nmsgstr ""\n', language="fr")
+
+
+def test_an_existing_catalogue_keeps_every_line_and_gains_what_it_lacks(files):
+    old = (
+        HEADER
+        + '# checked\nmsgid "a"\nmsgstr "mine"\n\n#, fuzzy\nmsgid "b"\nmsgstr "draft"\n\n'
+        + 'msgid "gone"\nmsgstr "weg"\n\nmsgid "gone too"\nmsgstr ""\n\n«#, fuzzy\n»msgid "c"\nmsgstr "«C»"\n'
+        + '«\n#: d.c:1\n#, fuzzy, c-format\nmsgid "d %s"\nmsgstr "D %s"\n»'
+    )
+    source = (
+        "".join(f'msgid "{text}"\nmsgstr ""\n\n' for text in "abc") + '#: d.c:1\n#, c-format\nmsgid "d %s"\nmsgstr ""'
+    )
+    before, after = before_and_after(old)
+    assert files(source, existing=before) == after
+    assert files.seen == ["c", "d %s"]
+    assert compiled(files).gettext("gone") == "weg"
+    assert files.again(pytest.fail).decode() == after
+
+
+@pytest.mark.parametrize(
+    ("twin", "expected"),
+    [
+        ('msgctxt "x"\nmsgid "a"\nmsgstr "mine"\n', "mine"),
+        ('#~ msgid "a"\n#~ msgstr "mine"\n', "mine"),
+        ('#, fuzzy\nmsgctxt "x"\nmsgid "a"\nmsgstr "draft"\n', "A"),
+        ('#, fuzzy\n#~ msgid "a"\n#~ msgstr "draft"\n', "A"),
+    ],
+)
+def test_only_a_reviewed_twin_is_reused_and_that_for_review(files, twin, expected):
+    result = files('msgid "a"\nmsgstr ""\n', existing=HEADER + twin)
+    assert result.endswith(f'\n\n#, fuzzy\nmsgid "a"\nmsgstr "{expected}"\n')
+    assert compiled(files).gettext("a") == expected
+
+
+def test_flags_are_a_comment_on_their_entry_and_replace_an_earlier_one(files):
+    model = {"a": Translated("x", ("numbers", "unsure")), "b": "y", "c": Translated("z", ("cut",))}
+    text = (
+        '«# keras-transformer: numbers, unsure\n»#: a.c:1\n«#, fuzzy\n»msgid "a"\nmsgstr "«x»"\n\n'
+        '«#, fuzzy\n»msgid "b"\nmsgstr "«y»"\n\n«# keras-transformer: cut\n#, fuzzy\n»msgid "c"\nmsgstr "«z»"\n'
+    )
+    before, after = before_and_after(HEADER + text)
+    assert files(before, model) == after
+    assert "numbers" not in files(after.replace('msgstr "x"', 'msgstr ""'))
+
+
+@pytest.mark.parametrize(
+    ("source", "seen", "output", "expected"),
+    [
+        ("The user {0}", "The user <x1/>", "L'utilisateur <x1/>", "L''utilisateur {0}"),
+        ("It''s {0}", "It's <x1/>", "C'est l'<x1/>", "C''est l''{0}"),
+        ("No user", "No user", "Pas d'utilisateur", "Pas d''utilisateur"),
+        ("{0,choice,0#none|1<{0}}", "none", "pas d'un", "{0,choice,0#pas d’un|1<{0}}"),
+    ],
+)
+def test_apostrophes_are_valid_for_javas_message_format(files, source, seen, output, expected):
+    assert f'msgstr "{expected}"' in files(f'#, java-format\nmsgid "{source}"\nmsgstr ""\n', {seen: output})

@@ -90,4 +90,32 @@ outro
 """
     parts, files = text.replace("»", "«").split("«"), Files(tmp_path, ".vtt")
     assert files("".join(parts)) == "".join(part.upper() if index % 2 else part for index, part in enumerate(parts))
-    assert set(files.seen) == {"Salt & <g1>pepper</g1>", "Yes", "One <x1/>two"}
+    assert set(files.seen) == {"Salt & <g1>pepper</g1>", "Yes", "One two"}
+
+
+@pytest.mark.parametrize(
+    "timing",
+    [
+        "00:00:05;100 --> 00:00:06;000",
+        "00:00:05, 100 --> 00:00:06, 000",
+        "00.00.05,100-->00.00.06,000",
+        "00:00:O5,100 --> 00:00:06,000",
+        "-00:00:01,000 --> 00:00:06,000",
+        "00:00:05,100 —> 00:00:06,000",
+        "00:00:05,100 - 00:00:06,000",
+        "\ufeff00:00:05,100 -> 00:00:06,000",
+    ],
+)
+def test_a_mistyped_timing_is_not_taken_for_speech(files, timing):
+    text = srt("Lunch is\n12:00 - 13:00.") + f"2\n{timing}\nTwo.\n"
+    assert files(text) == text.upper()
+    assert files.seen == ["Two.", "Lunch is 12:00 - 13:00."]
+
+
+def test_the_times_of_words_stay_in_their_cues_and_out_of_the_sentence(tmp_path):
+    def vtt(first, second):
+        return f"WEBVTT\n\n00:01.000 --> 00:02.000\n{first}\n\n00:02.000 --> 00:03.000\n{second}\n"
+
+    source = vtt("I <00:01.300>have <00:01.600>never", "seen <00:02.300>it <00:02.600>yet.")
+    result = Files(tmp_path, ".vtt")(source, {"I have never seen it yet.": "Ich sah es noch niemals."})
+    assert result == vtt("Ich <00:01.300>sah <00:01.600>es", "noch <00:02.300><00:02.600>niemals.")

@@ -3,7 +3,7 @@
 import pytest
 from fake_translation import Files, shout
 
-from keras_transformer.documents.translate_file import translate_file
+from keras_transformer.documents.translate_file import Translated, translate_file
 from keras_transformer.errors import InputError, TextError
 
 SAMPLES = {
@@ -13,7 +13,7 @@ SAMPLES = {
     ".srt": "1\n00:00:01,000 --> 00:00:02,000\nA café,\nthe end.\n",
     ".vtt": "WEBVTT\n\n00:01.000 --> 00:02.000\nA café,\nthe end.\n",
     ".po": 'msgid ""\nmsgstr "Language: de\\nContent-Type: text/plain; charset=UTF-8"\n\nmsgid "A café"\nmsgstr ""\n',
-    ".xlf": '<xliff trgLang="de">\n<segment><source>A café</source></segment>\n</xliff>\n',
+    ".xlf": '<xliff trgLang="de">\n<unit><segment><source>A café</source></segment></unit>\n</xliff>\n',
     ".json": '{\n\t"a" : "A café"\n}\n',
 }
 SAVINGS = {
@@ -81,9 +81,8 @@ def test_a_failure_names_the_text_and_leaves_the_old_translation(tmp_path):
         raise TextError("texts", 1, "is too long.")
 
     files = Files(tmp_path, ".txt")
-    files("Old.")
     with pytest.raises(InputError, match=r"in\.txt, the text 'New\.' is too long"):
-        files("New.", refuse)
+        files("New.", refuse, existing="OLD.", overwrite=True)
     assert files.destination.read_text() == "OLD."
 
 
@@ -110,3 +109,111 @@ def test_a_passage_stays_and_is_counted_when_the_model_breaks_it(tmp_path, outpu
     page = "<p>Go <b>far</b> <i>now</i><p>Stop"
     assert Files(tmp_path, ".html")(page, lambda text: output if "<" in text else shout(text)) == page[:-3] + "TOP"
     assert "has 1 " in caplog.text and "left untranslated" in caplog.text
+
+
+@pytest.mark.parametrize("ending", [".txt", ".md", ".html", ".srt", ".vtt"])
+def test_a_document_that_exists_is_replaced_only_on_request(tmp_path, ending):
+    files = Files(tmp_path, ending)
+    with pytest.raises(InputError, match="--overwrite"):
+        files(SAMPLES[ending], pytest.fail, existing="Mine")
+    assert files.destination.read_text() == "Mine"
+    assert files.again(overwrite=True).decode() == files(SAMPLES[ending], existing="")
+
+
+@pytest.mark.parametrize("ending", [".po", ".xlf", ".json"])
+def test_a_catalogue_that_cannot_be_read_is_replaced_only_on_request(tmp_path, ending):
+    files = Files(tmp_path, ending)
+    with pytest.raises(InputError, match=rf"out\{ending}, line 1"):
+        files(SAMPLES[ending], pytest.fail, existing="Mine")
+    assert files.destination.read_text() == "Mine"
+    assert "A CAFÉ" in files.again(overwrite=True).decode()
+
+
+@pytest.mark.parametrize("save", SAVINGS.values(), ids=SAVINGS)
+def test_a_catalogue_that_is_filled_in_stays_saved_as_it_was(tmp_path, save):
+    result = Files(tmp_path, ".json")(b'["one", "two"]', existing=save('[\n "é"\n]\n'))
+    assert result == save('[\n "é",\n "TWO"\n]\n')
+
+
+@pytest.mark.parametrize("codec", ["utf-8", "windows-1252"])
+def test_a_source_in_an_old_encoding_does_not_garble_its_existing_translation(tmp_path, codec):
+    files = Files(tmp_path, ".json")
+    result = files(b'["One", "caf\xe9"]', existing='["é"]'.encode(codec), encoding="windows-1252")
+    assert result == '["é", "CAFÉ"]'.encode(codec)
+
+
+def test_a_catalogue_that_is_filled_in_keeps_its_permissions_and_its_links(tmp_path):
+    files, real = Files(tmp_path, ".json"), tmp_path / "real.json"
+    files.source.write_text('["one", "two"]')
+    real.write_text('["eins"]')
+    files.destination.symlink_to(real)
+    real.chmod(0o400)
+    with pytest.raises(InputError, match="read-only"):
+        files.again(pytest.fail)
+    real.chmod(0o600)
+    files.again()
+    assert (real.read_text(), real.stat().st_mode & 0o777) == ('["eins", "TWO"]', 0o600)
+
+
+def test_what_someone_saves_while_the_model_runs_is_not_lost(tmp_path):
+    files = Files(tmp_path, ".json")
+    with pytest.raises(InputError, match="meanwhile"):
+        files('["one"]', lambda _: str(files.destination.write_text('["mine"]')), existing="[]")
+    assert files.destination.read_text() == '["mine"]'
+
+
+@pytest.mark.parametrize(
+    ("wanted", "own", "tag", "expected"),
+    [
+        (None, "deu", None, "de"),
+        ("de-CH", "deu_Latn", None, "de-CH"),
+        (None, None, "fr", "fr"),
+        (None, "de", "it", "de"),
+        ("fr", None, "law", "fr"),
+        ("zh-CN", "zho_Hans", None, "zh-CN"),
+        ("ko-KR", "kor_Hang", None, "ko-KR"),
+    ],
+)
+def test_a_file_is_labelled_with_the_language_that_the_translator_writes(tmp_path, wanted, own, tag, expected):
+    page = Files(tmp_path, ".html")('<html lang="en">', language=wanted, own_language=own, tag=tag)
+    assert page == f'<html lang="{expected}">'
+
+
+@pytest.mark.parametrize(
+    ("wanted", "own", "tag", "written"),
+    [
+        ("fr", "deu", None, "de"),
+        ("de", None, "fr", "fr"),
+        ("zh-TW", "zho_Hans", None, "zh-Hans"),
+        ("?", "de", "", "de"),
+    ],
+)
+def test_a_language_that_the_translator_does_not_write_is_refused(tmp_path, wanted, own, tag, written):
+    files = Files(tmp_path, ".txt")
+    with pytest.raises(InputError) as refusal:
+        files("One", pytest.fail, language=wanted, own_language=own, tag=tag)
+    assert f"is {wanted}, but the translator writes {written}." in str(refusal.value)
+    assert not files.destination.exists()
+
+
+@pytest.mark.parametrize(
+    ("ending", "text"),
+    [
+        (".txt", "One that\nruns on.\n\n\n- Odd\n- Two\n\nOdd"),
+        (".md", "---\na: b\n---\nOne ![a\nb](c)  \nOdd\n\n|Two|\n|-|\n|Odd|\n\n<div>\nOdd\n</div>\n\n![Odd](a)"),
+        (".html", "<?php\n\n?><p\n>One\ntwo<br>\nOdd<!--\n--><p>\n<img alt=Odd>\n<p>Odd"),
+        (".srt", "1\n00:00:01,000 --> 00:00:02,000\n- One.\n- Odd\n\n2\n00:00:08,000 --> 00:00:09,000\nOdd\n"),
+        (".vtt", "WEBVTT\n\n00:01.000 --> 00:02.000\nOne,\ntwo.\n\n00:08.000 --> 00:09.000\nOdd\n"),
+        (".po", '#: a\nmsgid "Odd"\nmsgstr ""\n\nmsgid "One"\nmsgstr ""\n\nmsgctxt "a"\nmsgid "Odd"\nmsgstr ""\n'),
+        (
+            ".xlf",
+            "<xliff>\n<unit>\n<segment><source>A</source></segment>\n<segment>\n<source>Odd</source></segment></unit></xliff>",
+        ),
+        (".json", '{"a": "One\\n\\ntwo",\n\n"b": [\n"Odd",\n"{n, plural, one {a\\nb} other {Odd}}"]}'),
+    ],
+)
+def test_the_summary_gives_the_sources_line_of_every_flagged_text(tmp_path, ending, text, caplog):
+    Files(tmp_path, ending)(text.replace("\n", "\r\n"), {"Odd": Translated("Seltsam", ("numbers", "unsure"))})
+    lines = [str(number) for number, line in enumerate(text.split("\n"), start=1) if "Odd" in line]
+    where = ("lines " if len(lines) > 1 else "line ") + ", ".join(lines)
+    assert f"flagged: numbers on {where}; unsure on {where}." in caplog.text

@@ -1,8 +1,9 @@
 from xml.etree import ElementTree
 
 import pytest
-from fake_translation import HOSTILE, Files, hostile
+from fake_translation import HOSTILE, Files, before_and_after, hostile
 
+from keras_transformer.documents.job import Translated
 from keras_transformer.errors import InputError
 
 REVIEW = 'state="needs-review-translation" state-qualifier="mt-suggestion"'
@@ -49,10 +50,11 @@ def files(tmp_path):
     ids=["1.2", "2.0"],
 )
 def test_targets_are_added_for_review_and_nothing_else_changes(files, text, seen):
-    parts = text.replace("»", "«").split("«")
-    assert files("".join(parts[::2])) == "".join(parts)
+    before, after = before_and_after(text)
+    assert files(before) == after
     assert seen in files.seen
-    assert files("".join(parts)) == "".join(parts)
+    assert files(after) == after
+    assert files(before, existing=after) == after
 
 
 @pytest.mark.parametrize("target", ["<target/>", '<target state="new">Go</target>', "<target> </target>"])
@@ -73,4 +75,66 @@ def test_the_models_output_is_text(files):
 def test_two_languages_are_not_mixed_in_one_file(files):
     with pytest.raises(InputError, match="translations into fr"):
         files(unit("<source>a</source><target>b</target>", "fr"))
-    assert 'target-language="de"' in files(unit("<source>a</source>", "fr"))
+    with pytest.raises(InputError, match=r"out\.xliff is for translations into fr"):
+        files(unit("<source>a</source>"), existing=unit("<source>a</source>", "fr"))
+
+
+def test_a_template_may_name_the_language_of_its_sources(files):
+    template = unit("<source>a</source>", "en").replace("<file", '<file source-language="en-US"')
+    assert 'target-language="de"' in files(template)
+
+
+def test_an_existing_file_keeps_all_it_holds_and_gains_the_new_units(files, caplog):
+    source = """<xliff version="1.2" xmlns:x="urn:x"><file original="a" target-language="de"><body>
+     <trans-unit id="1"><source>changed</source></trans-unit>
+     <group id="new">
+      <trans-unit id="2"><source>moved</source></trans-unit>
+      <trans-unit id="4" x:a="b"><source>four</source></trans-unit>
+     </group>
+     <group id="old"><trans-unit id="5"><source>five</source></trans-unit></group>
+    </body></file><file original="b" target-language="de"><body><trans-unit id="1"><source>one</source></trans-unit>
+    </body></file><file original="c"><body><trans-unit id="1"><source>six</source></trans-unit></body></file></xliff>"""
+    old = f"""<xliff version="1.2"« xmlns:x="urn:x"»><file original="a" target-language="de"><body>
+     <trans-unit id="1"><source>one</source><target state="final">eins</target><note>mine</note></trans-unit>
+     <trans-unit id="2"><source>moved</source><target« {REVIEW}»>«MOVED»</target></trans-unit>
+     <trans-unit id="3"><source>gone</source></trans-unit>
+     <group id="old">«<trans-unit id="5"><source>five</source><target {REVIEW}>FIVE</target></trans-unit>»</group>«
+     <group id="new">
+      \n      <trans-unit id="4" x:a="b"><source>four</source><target {REVIEW}>FOUR</target></trans-unit>
+     </group>»
+    </body></file><file original="b" target-language="de"><body«><trans-unit id="1"><source>one</source>\
+<target state="needs-review-translation" state-qualifier="exact-match">eins</target></trans-unit></body»></file>«\
+<file original="c" target-language="de"><body><trans-unit id="1"><source>six</source><target {REVIEW}>SIX</target>\
+</trans-unit></body></file>»</xliff>"""
+    before, after = before_and_after(old)
+    assert files(source, existing=before.replace("<body></file>", "<body/></file>")) == after
+    assert "1 units kept as they were, although their source has changed (line 2)" in caplog.text
+    assert files.again(pytest.fail).decode() == after
+
+
+def test_an_existing_file_of_another_version_is_refused(files):
+    with pytest.raises(InputError, match=r"is XLIFF 2, but .* is XLIFF 1"):
+        files(before_and_after(VERSION_1)[0], existing=before_and_after(VERSION_2)[1])
+
+
+def test_a_twin_that_awaits_review_is_not_reused(files):
+    twin = f"<source>a</source><target {REVIEW}>draft</target></trans-unit><trans-unit>"
+    assert ">A</target>" in files(unit(twin + "<source>a</source>"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        unit(f'<source>a</source>«<target {REVIEW}>A</target><note from="keras-transformer">cut</note>»<note>b</note>'),
+        unit(f'<source>a</source><target« {REVIEW}»>«A»</target>«<note from="keras-transformer">cut</note>»'),
+        '<xliff trgLang="de"><unit>«<notes><note category="keras-transformer">cut</note></notes>»<originalData/>'
+        '<segment« state="translated" subState="mt:needs-review"»><source>a</source>«<target>A</target>»</segment>'
+        "</unit></xliff>",
+        '<xliff trgLang="de"><unit><notes><note>b</note>«<note category="keras-transformer">cut</note>»</notes>'
+        '<segment« state="translated" subState="mt:needs-review"»><source>a</source>«<target>A</target>»</segment>'
+        "</unit></xliff>",
+    ],
+)
+def test_flags_are_a_note_where_the_schema_wants_one(files, text):
+    before, after = before_and_after(text)
+    assert files(before, {"a": Translated("A", ("cut",))}) == after

@@ -1,0 +1,44 @@
+"""The language that a translated document says it is in."""
+
+import logging
+
+from langcodes import Language
+
+from keras_transformer.errors import InputError
+from keras_transformer.languages import language_of, same_language
+
+logger = logging.getLogger(__name__)
+
+_RIGHT_TO_LEFT = ("Adlm", "Arab", "Hebr", "Nkoo", "Rohg", "Syrc", "Thaa")
+_RIVAL_SCRIPTS = ({"Hans", "Hant"}, {"Cyrl", "Latn"}, {"Arab", "Latn"})
+
+
+def choose_language(wanted: str | None, own: str | None, tag: str | None) -> str | None:
+    """The standard code of `wanted`, if the translator writes it. By default the translator's `own`, or its tag's."""
+    # A tag may name a domain instead, so a rare language's code does not count there.
+    written = list(filter(None, [language_of(own or "", surely=True), language_of((tag or "").strip("<2>_"))]))
+    if not wanted:
+        return written[0] if written else None
+    language = language_of(wanted, surely=True)
+    if written and not (language and any(_fits(language, each) for each in written)):
+        raise InputError(
+            f"The target language is {wanted}, but the translator writes {written[0]}. Leave out --target-language "
+            f"(target_language= in Python), or use a translator into {wanted}."
+        )
+    if not language:
+        logger.warning(f"{wanted!r} is not a language code such as de or pt-BR, so the file will not name it.")
+    return language
+
+
+def is_right_to_left(language: str) -> bool:
+    return _script(language) in _RIGHT_TO_LEFT
+
+
+def _fits(wanted: str, written: str) -> bool:
+    """A translator into de will do for de-CH, but one into zh-Hans will not for zh-TW."""
+    is_other_script = "-" in wanted and {_script(wanted), Language.get(written).script} in _RIVAL_SCRIPTS
+    return same_language(wanted, written) and not is_other_script
+
+
+def _script(language: str) -> str | None:
+    return Language.get(language).prefer_macrolanguage().maximize().script
