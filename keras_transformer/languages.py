@@ -7,8 +7,8 @@ from typing import NamedTuple, TypeAlias
 
 Languages: TypeAlias = tuple[str | None, str | None]
 
-# Beside the English names that Babel has.
-_NAMES = {"bengali": "bn", "deutsch": "de", "englisch": "en", "español": "es", "français": "fr"}
+# Beside the English names that Babel has. "pob" is OPUS's own code.
+_NAMES = {"bengali": "bn", "deutsch": "de", "englisch": "en", "español": "es", "français": "fr", "pob": "pt-BR"}
 _CODE = r"([a-z]{2,3})([-_][a-z]{4})?([-_]([a-z]{2}|\d{3}))?"
 
 
@@ -35,7 +35,7 @@ def language_of(label: str, *, surely: bool = False) -> str | None:
         language = Language.get(code[1])
         if len(language.language or "") != 2 or code[1] not in (language.to_alpha3(), language.to_alpha3("B")):
             return None
-    return standardize_tag(label)
+    return standardize_tag(label, macro=True)
 
 
 @cache
@@ -89,7 +89,10 @@ def closest(wanted: str, offered: Collection[str]) -> list[str]:
         return [wanted]
 
     def nearness(code: str) -> tuple[bool, ...]:
-        return same_script(wanted, code), _meaning(code).region == _meaning(wanted).region
+        """For "pt-PT", "pt" is nearer than "pt-BR". For "zh", "cmn_Hans" is nearer than "cmn", of any script."""
+        theirs = _meaning(code)
+        return same_script(wanted, code), theirs.region == region, theirs.region is None, theirs.states_script
 
+    region = _meaning(wanted).region
     codes = [code for code in offered if same_language(wanted, code)]
     return [code for code in codes if nearness(code) == max(map(nearness, codes))]

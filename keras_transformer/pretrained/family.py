@@ -33,7 +33,7 @@ class Text(NamedTuple):
     target: Side
     source_prefix: list[str]
     target_prefix: list[str]
-    languages: tuple[str | None, str | None]
+    languages: tuple[str | None, str | None]  # in the model's own codes
 
 
 class Weight(NamedTuple):
@@ -59,7 +59,7 @@ def activation(name: str) -> str:
 
 def added_tokens(repository: Repository) -> tuple[dict[str, int], dict[str, int]]:
     """The tokens that were added to the SentencePiece model's: those of text, and the controls."""
-    listed = repository.json("tokenizer_config.json", optional=True).get("added_tokens_decoder", {})
+    listed = repository.json("tokenizer_config.json", optional=True).get("added_tokens_decoder") or {}
     tokens = [{**token, "id": int(index)} for index, token in listed.items()]
     tokens += repository.json("tokenizer.json", optional=True).get("added_tokens", [])
     words, controls = (

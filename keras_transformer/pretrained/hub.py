@@ -14,7 +14,7 @@ import safetensors
 from keras_transformer.errors import InputError
 from keras_transformer.files import NO_ROOM, PathLike, local_path
 
-SMALL_FILES = ["*.json", "*.model", "*.spm", "README.md"]
+SMALL_FILES = ["*.json", "*.model", "*.spm", "README.md", "tokenization_*.py"]  # the last is never run
 WEIGHT_FILES = {"model.safetensors": "model*.safetensors", "pytorch_model.bin": "pytorch_model*.bin"}
 
 
@@ -58,6 +58,8 @@ class Repository:
         """For each weight, a function that reads it in float32."""
         for single, pattern in WEIGHT_FILES.items():
             if not self.is_local:
+                if single.endswith(".bin"):
+                    _torch()  # before a long download
                 self._download([pattern])
             index = self.json(f"{single}.index.json", optional=True).get("weight_map", {})
             shards = [single] if self.has(single) else sorted({Path(shard).name for shard in index.values()})
@@ -105,11 +107,16 @@ def _open_safetensors(path: Path) -> dict[str, Callable[[], np.ndarray]]:
         raise InputError(f"{path} is damaged ({error}). Fetch it again, with Git LFS if you cloned it.") from None
 
 
-def _open_pickled(path: Path) -> dict[str, Callable[[], np.ndarray]]:
+def _torch() -> Any:
     try:
         import torch
     except ImportError:
-        raise InputError(f"The model has only {path.name}, which PyTorch must read. Run: pip install torch") from None
+        raise InputError("The model has no safetensors, so PyTorch must read it. Run: pip install torch") from None
+    return torch
+
+
+def _open_pickled(path: Path) -> dict[str, Callable[[], np.ndarray]]:
+    torch = _torch()
     try:
         tensors = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
         return {name: partial(lambda each: each.float().numpy(), tensor.detach()) for name, tensor in tensors.items()}

@@ -16,6 +16,7 @@ from keras_transformer.config import TransformerConfig
 from keras_transformer.decoding_options import ALL_HANDLING, DecodingOptions
 from keras_transformer.errors import InputError
 from keras_transformer.files import PathLike
+from keras_transformer.languages import standard
 from keras_transformer.layers.names import named_weights
 from keras_transformer.model import Transformer
 from keras_transformer.pretrained import m2m100, marian, t5
@@ -75,7 +76,8 @@ def import_model(
     if architecture.max_positions:
         room = architecture.max_positions - len(text.source_prefix) - 1
         options = options.with_changes(max_source_pieces=min(options.max_source_pieces, room))
-    return Stored(model, tokenizer, target_tokenizer, options, origin, text.languages)
+    languages = source_language or standard(text.languages[0]), target_language or standard(text.languages[1])
+    return Stored(model, tokenizer, target_tokenizer, options, origin, languages)
 
 
 def _rows(side: Side) -> Rows:

@@ -3,14 +3,14 @@
 from collections.abc import Collection
 
 from keras_transformer.errors import InputError
-from keras_transformer.languages import closest, same_script
+from keras_transformer.languages import closest, same_script, standard
 
 
 def choose_language(wanted: str | None, offered: Collection[str], side: str) -> str:
     """The one of `offered` that `wanted` means. It may be left out if only one is offered."""
     matches = [code for code in closest(wanted, offered) if same_script(wanted, code)] if wanted else list(offered)
-    if len(matches) == 1:
-        return matches[0]
+    if len(set(map(standard, matches))) == 1:
+        return min(matches)  # one language may have two codes, such as "ara" and "arb"
     if wanted is None:
         problem = f"This model has several {side} languages"
     else:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from keras_transformer.errors import InputError
@@ -13,6 +14,7 @@ from keras_transformer.pretrained.segmenters import read_segmenter
 TABLES = ("model.shared.weight", "model.encoder.embed_tokens.weight", "model.decoder.embed_tokens.weight")
 FIRST_PIECES = ("<s>", "<pad>", "</s>", "<unk>")
 LANGUAGE_TOKEN = re.compile(r"__(\w+)__|([a-z]{3}_[A-Z][a-z]{3})")
+SMALL100 = re.compile(r"small-?100(tokenizer|\b|_)", re.IGNORECASE)
 
 
 def architecture(config: Mapping[str, Any], tensors: object) -> Architecture:
@@ -33,8 +35,9 @@ def text(repository: Repository, config: Mapping[str, Any], request: Request) ->
         ids = {piece: at for at, piece in enumerate(dict.fromkeys([*FIRST_PIECES, *pieces]))}
     words, controls = added_tokens(repository)
     if not any(map(LANGUAGE_TOKEN.fullmatch, controls)):  # older files list them without ids: they follow the pieces
-        listed = {**repository.json("special_tokens_map.json", optional=True), **settings}
-        tokens = listed.get("additional_special_tokens") or listed.get("extra_special_tokens") or []
+        files = settings, repository.json("special_tokens_map.json", optional=True)
+        lists = (file.get(f"{kind}_special_tokens") for file in files for kind in ("additional", "extra"))
+        tokens = [token["content"] if isinstance(token, dict) else token for token in next(filter(None, lists), [])]
         controls |= {token: len(ids) + index for index, token in enumerate(tokens)}
     offered = {match[1] or match[2]: token for token in controls if (match := LANGUAGE_TOKEN.fullmatch(token))}
     if not offered:
@@ -42,6 +45,19 @@ def text(repository: Repository, config: Mapping[str, Any], request: Request) ->
 
     special = ids["<pad>"], ids["<unk>"], config["decoder_start_token_id"], ids["</s>"]
     side = Side(segmenter, ids | words, controls, special, config["vocab_size"])
+    if _is_small100(repository, config, settings):
+        source = request.source_language and choose_language(request.source_language, offered, "source")
+        target = choose_language(request.target_language, offered, "target")
+        return Text(side, side, [offered[target]], [], (source, target))
     source = choose_language(request.source_language, offered, "source")
     target = choose_language(request.target_language, offered, "target")
     return Text(side, side, [offered[source]], [offered[target]], (source, target))
+
+
+def _is_small100(repository: Repository, config: Mapping[str, Any], settings: Mapping[str, Any]) -> bool:
+    """SMaLL-100 (Mohammadshahi et al. 2022) is told only the target language, before the source.
+
+    Its config is M2M100's, so only its names and the file of its own tokenizer tell it apart.
+    """
+    names = repository.name, config.get("_name_or_path"), settings.get("tokenizer_class")
+    return repository.has("tokenization_small100.py") or any(SMALL100.search(Path(str(name)).name) for name in names)

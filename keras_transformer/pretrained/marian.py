@@ -1,31 +1,42 @@
 """Marian (Junczys-Dowmunt et al. 2018), in which the OPUS-MT models were trained."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from keras_transformer.languages import language_of
+import numpy as np
+
+from keras_transformer.languages import closest, language_of
 from keras_transformer.pretrained.family import Architecture, Request, Side, Text, Weight, fairseq_network
 from keras_transformer.pretrained.hub import Repository
 from keras_transformer.pretrained.languages import choose_language
 from keras_transformer.pretrained.segmenters import read_segmenter
 
+logger = logging.getLogger(__name__)
+
 ENCODER, DECODER = "model.encoder.embed_tokens.weight", "model.decoder.embed_tokens.weight"
+OUTPUT = "lm_head.weight"
 
 
-def architecture(config: Mapping[str, Any], tensors: object) -> Architecture:
+def architecture(config: Mapping[str, Any], tensors: Mapping[str, Callable[[], np.ndarray]]) -> Architecture:
     ours, weights = fairseq_network({"scale_embedding": False, **config}, norm_first=False)
     ours.update(sinusoids="halves", tie_output=config.get("tie_word_embeddings", True))
-    output = ("lm_head.weight",) if ours["tie_output"] else ()
     if _shares_embeddings(config):
-        target = "embedding"
-        weights["embedding/table"] = Weight(("model.shared.weight", ENCODER, DECODER, *output))
+        target, tables = "embedding", ["model.shared.weight", ENCODER, DECODER]
     else:
-        target = "target_embedding"
-        weights.update({"embedding/table": Weight((ENCODER,)), "target_embedding/table": Weight((DECODER, *output))})
-    if not output:
-        weights[f"{target}/output_table"] = Weight(("lm_head.weight",))
+        target, tables, weights["embedding/table"] = "target_embedding", [DECODER], Weight((ENCODER,))
+    stored = [name for name in tables if name in tensors]
+    if not ours["tie_output"]:
+        weights[f"{target}/output_table"] = Weight((OUTPUT,))
+    elif not stored:
+        tables.append(OUTPUT)
+    elif OUTPUT in tensors and not np.array_equal(tensors[OUTPUT](), tensors[stored[0]]()):
+        # The tc-big models store a stale output matrix, with which they write nonsense.
+        logger.warning(f"{OUTPUT} is left out: the config ties it to {stored[0]}, whose values are others.")
+    weights[f"{target}/table"] = Weight(tuple(tables))
     weights[f"{target}/output_bias"] = Weight(("final_logits_bias",), optional=True)
-    return Architecture(ours, weights, r"model\.\w+\.embed_positions\.weight", config.get("max_position_embeddings"))
+    unused = r"model\.\w+\.embed_positions\.weight|lm_head\.weight"
+    return Architecture(ours, weights, unused, config.get("max_position_embeddings"))
 
 
 def text(repository: Repository, config: Mapping[str, Any], request: Request) -> Text:
@@ -56,9 +67,13 @@ def _shares_embeddings(config: Mapping[str, Any]) -> bool:
 
 def _language(repository: Repository, wanted: str | None, stated: str | None, side: str) -> str | None:
     """The model is not told this language, so it is only checked. Of a group, only the model card has the members."""
-    if stated and language_of(stated):  # not a group such as ROMANCE or mul, nor a rare code that may be one
-        return choose_language(wanted, [stated], side)
     members = repository.card().get("language")
-    if wanted and isinstance(members, list):
-        return choose_language(wanted, ["no" if code is False else str(code) for code in members], side)  # YAML's no
-    return wanted or stated
+    if stated and language_of(stated):  # not a group such as ROMANCE or mul, nor a rare code that may be one
+        offered = [stated]
+    elif wanted and isinstance(members, list):
+        offered = ["no" if code is False else str(code) for code in members]  # YAML's no
+    else:
+        return wanted or stated
+    # The model for "zh" reads either script, though it cannot be asked to write one.
+    readable = closest(wanted, offered) if wanted and side == "source" else []
+    return readable[0] if readable else choose_language(wanted, offered, side)

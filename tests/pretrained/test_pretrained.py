@@ -209,6 +209,65 @@ def change_config(changes, folder):
     (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | changes))
 
 
+def test_the_users_codes_are_the_translators_languages(original, copy_of):
+    ours = kt.Translator.from_pretrained(original("nllb").folder, source_language="en-GB", target_language="ar")
+    assert (ours.languages, ours.origin.target_language) == (("en-GB", "ar"), "arb_Arab")
+    settings = {"source_lang": "zho", "target_lang": "deu"}
+    ((folder := copy_of("marian")) / "tokenizer_config.json").write_text(json.dumps(settings))
+    assert kt.Translator.from_pretrained(folder).languages == ("zh", "de")
+    assert kt.Translator.from_pretrained(folder, source_language="zh-TW").languages == ("zh-TW", "de")
+
+
+@pytest.mark.parametrize(("name", "table"), [("marian", "shared"), ("marian_two_vocabularies", "decoder.embed_tokens")])
+def test_a_stale_output_matrix_beside_its_tied_table_is_left_out(original, copy_of, name, table):
+    def add_stale(tensors):
+        tensors["lm_head.weight"] = np.ones_like(tensors[f"model.{table}.weight"])
+
+    change_weights(add_stale, folder := copy_of(name))
+    ours = kt.Translator.from_pretrained(folder)
+    assert all(map(np.array_equal, ours.model.get_weights(), original(name).ours.model.get_weights()))
+
+
+@pytest.mark.parametrize(
+    ("file", "content"),
+    [
+        ("tokenization_small100.py", "raise SystemExit"),
+        ("tokenizer_config.json", '{"tokenizer_class": "SMALL100Tokenizer"}'),
+    ],
+)
+def test_small100_gets_the_target_language_before_the_source(original, copy_of, file, content):
+    ((folder := copy_of("m2m100")) / file).write_text(content)
+    ours, theirs = kt.Translator.from_pretrained(folder, target_language="de"), original("m2m100").tokenizer
+    assert ours.tokenizer.original_ids(ours.tokenizer.source_prefix) == [theirs.get_lang_id("de")]
+    assert (ours.target_tokenizer.target_prefix, ours.languages) == ([], (None, "de"))
+
+
+def test_a_null_list_of_special_tokens_does_not_hide_the_languages(copy_of):
+    ((folder := copy_of("nllb")) / "tokenizer.json").unlink()
+    (folder / "tokenizer_config.json").write_text('{"additional_special_tokens": null}')
+    ours = kt.Translator.from_pretrained(folder, **ENGLISH_TO_GERMAN).tokenizer
+    # As published, the languages follow the pieces, which are shifted by one for the padding token.
+    first = sentencepiece.SentencePieceProcessor(str(folder / "sentencepiece.bpe.model")).vocab_size() + 1
+    codes = json.loads((folder / "special_tokens_map.json").read_text())["additional_special_tokens"]
+    expected = [first + codes.index(code) for code in ("eng_Latn", "deu_Latn")]
+    assert ours.original_ids([*ours.source_prefix, *ours.target_prefix]) == expected
+
+
+def test_the_need_for_torch_is_told_before_the_weights_are_downloaded(copy_of, monkeypatch):
+    ((folder := copy_of("marian")) / "model.safetensors").unlink()
+    asked = []
+
+    def download(name, *, allow_patterns, **_):
+        asked.extend(allow_patterns)
+        return folder
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(kt.InputError, match="pip install torch"):
+        kt.Translator.from_pretrained("someone/opus-mt-en-de")
+    assert asked and not [pattern for pattern in asked if pattern.endswith(".bin")]
+
+
 FC1 = "model.decoder.layers.1.fc1.weight"
 FAULTS = {
     "architecture 'bart'": partial(change_config, {"model_type": "bart"}),
