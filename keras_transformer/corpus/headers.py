@@ -142,8 +142,9 @@ def _stands_out(rows: list[list[str]], index: int, choice: Choice) -> bool:
 
 
 def _may_be_pair(cells: list[str]) -> bool:
-    """Unlike a title such as "Export, 2024", which has words in only one cell."""
-    return sum(any(map(str.isalpha, cell)) for cell in cells) != 1
+    """Unlike a title such as "Export, 2024-03-01", which has words in one cell and dates in the others."""
+    is_date = [bool(re.search(r"\d{4}", cell)) and not any(map(str.isalpha, cell)) for cell in cells if cell]
+    return is_date.count(False) != 1
 
 
 def _are_sentences(rows: list[list[str]]) -> bool:

@@ -82,6 +82,7 @@ def test_labels_choose_among_more_columns(read, name, labels, columns):
     [
         ([("Good morning", "Guten Morgen"), ("French", "English")], SENTENCES),
         ([("dog", "Hund"), ("cat", "Katze"), ("Input", "Output")], WORDS),
+        ([("twenty", "20"), ("French", "English")], SENTENCES),
         ([("1984", "1984"), ("en", "de")], SENTENCES),
         ([("English", "Englisch")], SENTENCES),
         ([("alpha", "beta")], SENTENCES),
