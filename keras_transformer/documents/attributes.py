@@ -7,6 +7,11 @@ from collections.abc import Callable
 _ATTRIBUTE = re.compile(r"""(?<=[\s"'/])([^\s"'<>/=]+)(\s*=\s*)("[^"]*"|'[^']*'|[^\s>]+)""")
 
 
+def values_of(tag: str) -> dict[str, str]:
+    """Each attribute's value as it is written, under its name in lower case."""
+    return {name.lower(): value.strip("\"'") for name, _, value in _ATTRIBUTE.findall(tag)}
+
+
 def with_values(tag: str, change: Callable[[str, str], str]) -> str:
     """`change` takes each attribute's name and value, and gives its new value."""
 

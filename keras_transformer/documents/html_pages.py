@@ -1,21 +1,17 @@
-"""HTML pages and fragments. The parser only says where each tag is, so nothing is tidied or rearranged."""
+"""HTML pages and fragments. They are only cut at their tags, so nothing is tidied or rearranged."""
 
 import html
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
-from html.parser import HTMLParser
-from itertools import accumulate, pairwise
-from typing import NamedTuple
 
 from keras_transformer.documents import templates
-from keras_transformer.documents.attributes import with_attributes, with_values
+from keras_transformer.documents.attributes import values_of, with_attributes, with_values
 from keras_transformer.documents.inline import translated, written
 from keras_transformer.documents.job import Job
 from keras_transformer.documents.pieces import Kind, Piece, phrases
 from keras_transformer.documents.target_language import is_right_to_left
-from keras_transformer.errors import InputError
 
 DECLARATION = re.compile(r"""(?i)(?:<meta\s[^<>]*charset|\A<\?xml[^>]*encoding)\s*=\s*["']?([\w.:-]+)""")
 
@@ -43,39 +39,14 @@ _SHOWN = {"alt", "aria-description", "aria-label", "label", "placeholder", "titl
 _DESCRIPTIONS = {"description", "og:description", "og:title", "twitter:description", "twitter:title"}
 _SHOWN_SOMEWHERE = _SHOWN | {"value", "content", "lang", "xml:lang"}
 _TEMPLATE_CODE = re.compile(templates.CODE)
-_MASK = re.compile("\ud802(?P<code>\\d+)\ud803")  # hides a template's code from the parser. No decoded file has these
+_MASK = re.compile("\ud802(?P<code>\\d+)\ud803")  # hides a template's code from `_MARKUP`. No decoded file has these
 _IN_TEXT = re.compile(rf"{_MASK.pattern}|(?P<quoted>&lt;/?\w[^&<>\n\ud802]*&gt;|</>)|&#?\w+;?")
-
-
-class _Event(NamedTuple):
-    position: tuple[int, int]
-    kind: str
-    name: str = ""
-    attributes: dict[str, str] = {}  # noqa: RUF012
-
-
-class _Locator(HTMLParser):
-    def __init__(self) -> None:
-        super().__init__()
-        self.events = [_Event(self.getpos(), "other")]  # for what the parser passes over in silence
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]], kind: str = "start") -> None:
-        self.events.append(_Event(self.getpos(), kind, tag, {name: (value or "").lower() for name, value in attrs}))
-
-    def handle_startendtag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self.handle_starttag(tag, attrs, "empty")
-
-    def handle_endtag(self, tag: str) -> None:
-        self.events.append(_Event(self.getpos(), "end", tag))
-
-    def handle_data(self, data: str) -> None:
-        if self.events[-1].kind != "text":
-            self.events.append(_Event(self.getpos(), "text"))
-
-    def handle_comment(self, data: str) -> None:
-        self.events.append(_Event(self.getpos(), "other"))
-
-    handle_decl = handle_pi = unknown_decl = handle_comment  # type: ignore[assignment]
+# As a browser reads it: a quotation mark counts only after =, and what is never closed runs to the end.
+_MARKUP = re.compile(
+    r"""(?s)<(?P<slash>/?)(?P<name>[a-zA-Z][^\s/>]*+)(?:[^>=]++|=\s*+(?:"[^"]*+"|'[^']*+')?)*+>"""
+    r"|<!--(?:-?>|.*?--!?>)|<!\[CDATA\[.*?\]\]>|<(?!!--|!\[CDATA\[|/>)[!?/][^>]*+>|(?P<unended><(?!/>)[!?/a-zA-Z].*)"
+)
+_RAW_TEXT_END = {name: re.compile(rf"(?i)</{name}[\s/>]|\Z") for name in ("script", "style", "textarea", "xmp")}
 
 
 class Page:
@@ -97,22 +68,14 @@ class Page:
         pieces = translated(self.pieces(fragment), self.job, flowing=True)
         return written(pieces, lambda text: html.escape(text, quote=False).replace("\xa0", no_break))
 
-    def pieces(self, fragment: str) -> list[Piece]:
-        fragment = _TEMPLATE_CODE.sub(self._mask, fragment)
-        first_line, pieces = self.job.line, []
-        events, starts = self._events(fragment)
-        for event, (start, end) in zip(events, pairwise([*starts, len(fragment)]), strict=True):
-            raw = fragment[start:end]
-            following_line = self.job.line + self._unmasked(raw).count("\n")
-            if event.kind == "text":
-                pieces += [Piece(Kind.ATOM, raw)] if self.is_kept else self._text_pieces(raw)
-            elif event.kind == "other":
-                pieces += [Piece(Kind.MARK, raw)] if raw else []
-            else:
-                pieces.append(self._end(event.name, raw) if event.kind == "end" else self._start(event, raw))
-            self.job.line = following_line
+    def pieces(self, fragment: str) -> Iterator[Piece]:
+        first_line = line = self.job.line
+        for raw, found in _cut(_TEMPLATE_CODE.sub(self._mask, fragment)):
+            self.job.line = line
+            line += self._unmasked(raw).count("\n")
+            for piece in self._markup(found) if found else self._text_pieces(raw):
+                yield piece._replace(raw=self._unmasked(piece.raw)) if "\ud802" in piece.raw else piece
         self.job.line = first_line
-        return [each._replace(raw=self._unmasked(each.raw)) if "\ud802" in each.raw else each for each in pieces]
 
     def close_to(self, depth: int) -> None:
         while len(self.opened) > depth:
@@ -125,37 +88,26 @@ class Page:
     def _unmasked(self, raw: str) -> str:
         return _MASK.sub(lambda mask: self._codes[int(mask["code"])], raw) if "\ud802" in raw else raw
 
-    def _events(self, fragment: str) -> tuple[list[_Event], list[int]]:
-        """Each tag and text, and where it starts."""
-        line_starts = [0, *accumulate(len(line) + 1 for line in fragment.split("\n"))]
-
-        def offset(line: int, column: int) -> int:
-            return line_starts[line - 1] + column
-
-        locator = _Locator()
-        try:
-            locator.feed(fragment)
-        except AssertionError:  # how the parser refuses "<![" with no keyword
-            raise InputError(f"{self.job.name} has a stray '<!['. Write its '<' as '&lt;'.") from None
-        if re.match("<[!?/a-zA-Z]", fragment[offset(*locator.getpos()) :]):  # a browser shows none of the rest
+    def _markup(self, found: re.Match[str]) -> Iterator[Piece]:
+        if found["name"]:
+            yield (self._end if found["slash"] else self._start)(found["name"].lower(), found[0])
+            return
+        if found["unended"]:
             self.job.note("tags or comments that never end, with all after them left untranslated")
-            locator.handle_comment("")
-        else:
-            locator.close()
-        return locator.events, [offset(*event.position) for event in locator.events]
+        yield Piece(Kind.MARK, found[0])
 
-    def _start(self, event: _Event, raw: str) -> Piece:
-        name, attributes = event.name, event.attributes
+    def _start(self, name: str, raw: str) -> Piece:
+        attributes = values_of(raw.lower()) if "=" in raw else {}
         if name in _ENDS:
             self._close(*(names.split() for names in _ENDS[name]))
         wish = "no" if "notranslate" in attributes.get("class", "").split() else attributes.get("translate")
         is_kept = wish == "no" or (self.is_kept and wish not in ("yes", ""))
         if not is_kept and not _SHOWN_SOMEWHERE.isdisjoint(attributes):
-            raw = with_values(raw, lambda key, value: self._value(event, key.lower(), value))
+            raw = with_values(raw, lambda key, value: self._value(name, attributes, key.lower(), value))
         if not is_kept and name in ("html", "body"):
-            raw = self._with_direction(event, raw)
+            raw = self._with_direction(name, attributes, raw)
         is_kept = is_kept or (name in _CODE and (wish != "yes" or name in ("script", "style")))
-        if event.kind == "empty" or name in _EMPTY:
+        if raw.endswith("/>") or name in _EMPTY:
             return Piece(Kind.WALL if name in _BLOCKS else Kind.MARK, raw)
         self._depths[name].append(len(self.opened))
         self.opened.append((name, is_kept))
@@ -174,10 +126,9 @@ class Page:
     def _nearest(self, names: list[str]) -> int:
         return max([depths[-1] for name in names if (depths := self._depths.get(name))], default=-1)
 
-    def _value(self, event: _Event, key: str, value: str) -> str:
-        attributes = event.attributes
+    def _value(self, name: str, attributes: dict[str, str], key: str, value: str) -> str:
         if key in ("lang", "xml:lang") and not _MASK.search(value):
-            self._language = value if event.name in ("html", "body") else self._language
+            self._language = value if name in ("html", "body") else self._language
             if value == self._language and not self.job.language:
                 self.job.note("lang attributes left as they were, for want of --target-language")
             return (self.job.language or value) if value == self._language else value
@@ -192,9 +143,9 @@ class Page:
         pieces = [piece for index, part in parts for piece in ([self._code(part)] if index % 2 else phrases(part))]
         return written(translated(pieces, self.job, flowing=False), str)
 
-    def _with_direction(self, event: _Event, raw: str) -> str:
+    def _with_direction(self, name: str, attributes: dict[str, str], raw: str) -> str:
         """A browser does not take the direction from the language."""
-        old = event.attributes.get("dir", "ltr" if event.name == "html" or not self._depths["html"] else "")
+        old = attributes.get("dir", "ltr" if name == "html" or not self._depths["html"] else "")
         new = "rtl" if is_right_to_left(self.job.language or "und") else "ltr"
         return with_attributes(raw, {"dir": new}) if self.job.language and {old, new} == {"ltr", "rtl"} else raw
 
@@ -202,6 +153,9 @@ class Page:
         return Piece(Kind.ATOM if templates.is_value(self._codes[int(number)]) else Kind.WALL, f"\ud802{number}\ud803")
 
     def _text_pieces(self, raw: str) -> Iterator[Piece]:
+        if self.is_kept:
+            yield Piece(Kind.ATOM, raw)
+            return
         done = 0
         for found in _IN_TEXT.finditer(raw):
             meaning = html.unescape(found[0])
@@ -223,6 +177,21 @@ def translate_html(text: str, job: Job) -> str:
         job.line = 0
         job.note('page that now needs <meta charset="utf-8">, unless its server names the encoding')
     return result
+
+
+def _cut(fragment: str) -> Iterator[tuple[str, re.Match[str] | None]]:
+    """Each text, and each tag or comment with its match."""
+    done = start = 0
+    while found := _MARKUP.search(fragment, start):
+        if found.start() > done:
+            yield fragment[done : found.start()], None
+        yield found[0], found
+        done = start = found.end()
+        closing = _RAW_TEXT_END.get((found["name"] or "").lower())
+        if closing and not found["slash"] and not found[0].endswith("/>") and (end := closing.search(fragment, done)):
+            start = end.start()
+    if done < len(fragment):
+        yield fragment[done:], None
 
 
 def entity_piece(raw: str, meaning: str) -> Piece:

@@ -5,12 +5,11 @@ import logging
 from langcodes import Language
 
 from keras_transformer.errors import InputError
-from keras_transformer.languages import language_of, same_language
+from keras_transformer.languages import language_of, same_language, same_script
 
 logger = logging.getLogger(__name__)
 
 _RIGHT_TO_LEFT = ("Adlm", "Arab", "Hebr", "Nkoo", "Rohg", "Syrc", "Thaa")
-_RIVAL_SCRIPTS = ({"Hans", "Hant"}, {"Cyrl", "Latn"}, {"Arab", "Latn"})
 
 
 def choose_language(wanted: str | None, own: str | None, tag: str | None) -> str | None:
@@ -31,14 +30,10 @@ def choose_language(wanted: str | None, own: str | None, tag: str | None) -> str
 
 
 def is_right_to_left(language: str) -> bool:
-    return _script(language) in _RIGHT_TO_LEFT
+    return Language.get(language).maximize().script in _RIGHT_TO_LEFT
 
 
 def _fits(wanted: str, written: str) -> bool:
     """A translator into de will do for de-CH, but one into zh-Hans will not for zh-TW."""
-    is_other_script = "-" in wanted and {_script(wanted), Language.get(written).script} in _RIVAL_SCRIPTS
-    return same_language(wanted, written) and not is_other_script
-
-
-def _script(language: str) -> str | None:
-    return Language.get(language).prefer_macrolanguage().maximize().script
+    both_are_specific = "-" in wanted and Language.get(written).script
+    return same_language(wanted, written) and (same_script(wanted, written) or not both_are_specific)
