@@ -107,7 +107,7 @@ class Page:
         if not is_kept and name in ("html", "body"):
             raw = self._with_direction(name, attributes, raw)
         is_kept = is_kept or (name in _CODE and (wish != "yes" or name in ("script", "style")))
-        if raw.endswith("/>") or name in _EMPTY:
+        if _closes_itself(raw) or name in _EMPTY:
             return Piece(Kind.WALL if name in _BLOCKS else Kind.MARK, raw)
         self._depths[name].append(len(self.opened))
         self.opened.append((name, is_kept))
@@ -188,10 +188,15 @@ def _cut(fragment: str) -> Iterator[tuple[str, re.Match[str] | None]]:
         yield found[0], found
         done = start = found.end()
         closing = _RAW_TEXT_END.get((found["name"] or "").lower())
-        if closing and not found["slash"] and not found[0].endswith("/>") and (end := closing.search(fragment, done)):
+        if closing and not found["slash"] and not _closes_itself(found[0]) and (end := closing.search(fragment, done)):
             start = end.start()
     if done < len(fragment):
         yield fragment[done:], None
+
+
+def _closes_itself(tag: str) -> bool:
+    """As in XHTML and SVG. The slash of `<a href=/>` is a value."""
+    return tag.endswith("/>") and ("=" not in tag or tag[-3] in " \t\n\"'")
 
 
 def entity_piece(raw: str, meaning: str) -> Piece:

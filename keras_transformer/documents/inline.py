@@ -7,36 +7,24 @@ from itertools import groupby
 from keras_transformer.documents.job import Job, has_letters
 from keras_transformer.documents.pieces import Kind, Piece, paired, phrases
 from keras_transformer.documents.rewrapping import rewrapped
-from keras_transformer.documents.superscripts import with_scripts_attached
+from keras_transformer.documents.superscripts import may_have_scripts, with_scripts_attached
 
 _TAG = re.compile(r"(</?[gx]\d+/?>)")
 
 
 def translated(
     pieces: Iterable[Piece], job: Job, *, flowing: bool, translate: Callable[[str], str] | None = None
-) -> list[Piece]:
+) -> Iterator[Piece]:
     """`pieces`, with `NEW` ones for the text that changed. `translate` takes the place of the job's own.
 
     Where text is `flowing`, a line break is only a space. It is one of the file's, too, so `job.line` follows it.
     """
-    result: list[Piece] = []
-    line = job.line
-
-    def add(old: list[Piece], new: list[Piece]) -> None:
-        nonlocal line
-        result.extend(new)
-        job.line = line = line + ("".join([piece.raw for piece in old]).count("\n") if flowing else 0)
-
-    for is_wall, group in groupby(with_scripts_attached(list(pieces)), lambda piece: piece.kind is Kind.WALL):
-        run, done = list(group), 0
-        if not is_wall and any(has_letters(piece.text) for piece in run):
-            run, partners = paired(run)
-            for start, end in _passages(run, partners, 0, len(run)):
-                add(run[done:start], run[done:start])
-                add(run[start:end], _translated_passage(run[start:end], job, translate or job.translate, flowing))
-                done = end
-        add(run[done:], run[done:])
-    return result
+    first_line = line = job.line
+    for part, is_passage in _parts(pieces):
+        job.line = line
+        yield from _translated_passage(part, job, translate or job.translate, flowing) if is_passage else part
+        line += "".join([piece.raw for piece in part]).count("\n") if flowing else 0
+    job.line = first_line
 
 
 def written(pieces: Iterable[Piece], escape: Callable[[str], str]) -> str:
@@ -44,6 +32,26 @@ def written(pieces: Iterable[Piece], escape: Callable[[str], str]) -> str:
         (is_new, "".join(piece.raw for piece in run)) for is_new, run in groupby(pieces, lambda p: p.kind is Kind.NEW)
     )
     return "".join(escape(text) if is_new else text for is_new, text in texts)
+
+
+def _parts(pieces: Iterable[Piece]) -> Iterator[tuple[list[Piece], bool]]:
+    """Each passage to translate, with True, and what lies between them."""
+    for whole in _between_walls(pieces):
+        if not has_letters("".join([piece.text for piece in whole])):
+            yield whole, False
+            continue
+        for run in _between_walls(with_scripts_attached(whole)) if may_have_scripts(whole) else [whole]:
+            (run, partners), done = paired(run), 0
+            for start, end in _passages(run, partners, 0, len(run)):
+                yield from ((run[done:start], False), (run[start:end], True))
+                done = end
+            yield run[done:], False
+
+
+def _between_walls(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
+    """The walls come too, in runs of their own."""
+    wall = Kind.WALL  # an enum's members are slow to look up
+    return (list(run) for _, run in groupby(pieces, lambda piece: piece.kind is wall))
 
 
 def _passages(run: list[Piece], partners: dict[int, int], start: int, end: int) -> Iterator[tuple[int, int]]:
@@ -55,7 +63,7 @@ def _passages(run: list[Piece], partners: dict[int, int], start: int, end: int) 
     worded, index = [], start
     while index < end:
         last = partners.get(index, index)
-        if any(has_letters(run[inner].text) for inner in range(index, last + 1)):
+        if has_letters("".join([piece.text for piece in run[index : last + 1]])):
             worded.append(index)
         index = last + 1
     are_links = all(run[index].name == "a" for index in worded)  # as a menu's, which make no sentence
@@ -79,7 +87,7 @@ def _translated_passage(passage: list[Piece], job: Job, translate: Callable[[str
 
 
 def _on_one_line(text: str) -> str:
-    return re.sub(r"(?<!\s)[^\S\n\r]*+[\n\r]\s*", " ", text)
+    return " ".join(filter(None, map(str.strip, re.split("[\n\r]", text))))
 
 
 def _spaces_outside_tags(pieces: list[Piece]) -> list[Piece]:

@@ -69,9 +69,7 @@ def _place(content: str, lines: list[str], first: int, column: int) -> tuple[lis
 
 
 def _translate_inline(source: str, tokens: list[Token], page: Page, references: dict[str, object]) -> str:
-    line = page.job.line
-    pieces = translated(_pieces(source, tokens, page, references), page.job, flowing=True)
-    page.job.line = line  # an image's words are translated before the paragraph around them
+    pieces = list(translated(list(_pieces(source, tokens, page, references)), page.job, flowing=True))
     if written(pieces, str) == source:
         return source
     target = _written(pieces)

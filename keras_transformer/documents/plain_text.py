@@ -15,8 +15,8 @@ _MARGINS = range(50, 121)  # where people wrap their lines
 
 def translate_plain_text(text: str, job: Job) -> str:
     job.line = 1
-    blocks = re.split(r"(\n\s*\n)", text)
-    return "".join(written(translated(_pieces(block), job, flowing=True), str) for block in blocks)
+    pieces = (piece for block in re.split(r"(\n\s*\n)", text) for piece in _pieces(block))
+    return written(translated(pieces, job, flowing=True), str)
 
 
 def _pieces(block: str) -> Iterator[Piece]:

@@ -70,7 +70,7 @@ def _translate(text: str, job: Job, *, is_vtt: bool) -> str:
     for turns in _sentences(_turns(text, is_vtt)):
         job.line = turns[0].line
         sources = [paired(list(_pieces(turn.body, is_vtt)))[0] for turn in turns]
-        target = translated(_joined(sources), job, flowing=True)
+        target = list(translated(_joined(sources), job, flowing=True))
         if not any(piece.kind is Kind.NEW for piece in target):
             continue
         sizes = list(map(line_sizes, sources))

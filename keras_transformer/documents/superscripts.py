@@ -7,15 +7,16 @@ from keras_transformer.documents.pieces import Kind, Piece, paired, phrases
 
 _SCRIPTS = ("sup", "sub")
 _LONGEST = 40  # pieces in a script. More are small print, which is prose
-_UNSEEN = {Kind.WALL: "", Kind.ATOM: "x"}  # what each counts as, where it stands before a script
 _FORMULA_END = re.compile(r"(?:[A-Z][a-z]?|[\d/]){1,8}(?![^\W_])")  # the O of H₂O
+
+
+def may_have_scripts(run: list[Piece]) -> bool:
+    return any(piece.name in _SCRIPTS or piece.text[-1:].isdigit() for piece in run)
 
 
 def with_scripts_attached(run: list[Piece]) -> list[Piece]:
     """Each script becomes one piece with what it follows. So does a tag within a number, as in `$49<b>99</b>`."""
     partners = paired(run)[1]
-    if not partners:
-        return run
     result: list[Piece] = []
     index, before = 0, ""  # the last character that a reader sees
     while index < len(run):
@@ -25,7 +26,7 @@ def with_scripts_attached(run: list[Piece]) -> list[Piece]:
         is_attached = bool(inner and before.strip()) and result[-1].kind in (Kind.TEXT, Kind.ATOM, Kind.CLOSE)
         if not inner or not _is_script(inner, is_attached):
             result.append(piece)
-            index, before = index + 1, piece.text[-1:] or _UNSEEN.get(piece.kind, before)
+            index, before = index + 1, piece.text[-1:] or ("x" if piece.kind is Kind.ATOM else before)
             continue
         raw, index = "".join(each.raw for each in inner), end
         if is_attached:

@@ -159,8 +159,9 @@ def _translation(file: XliffFile, segment: Element, source: Element, job: Job) -
     pieces = list(_pieces(file, source))
     is_indented = any("\n " in piece.raw or "\n\t" in piece.raw for piece in pieces if piece.is_space)
     flowing = is_indented and (source.attributes.get("xml:space") or segment.inherited("xml:space")) != "preserve"
-    pieces = translated(pieces, job, flowing=flowing, translate=lambda message: translate_message(message, job))
-    return written(pieces, _escape)
+    return written(
+        translated(pieces, job, flowing=flowing, translate=lambda text: translate_message(text, job)), _escape
+    )
 
 
 def _name_language(file: XliffFile, segment: Element, job: Job) -> None:
