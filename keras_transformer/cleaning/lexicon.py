@@ -1,6 +1,6 @@
 """Which words translate which, learnt from the pairs themselves by IBM model 1 (Brown et al. 1993), both ways."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -52,8 +52,10 @@ class Lexicon:
         self._ids: dict[str, int] = {}
         windows: list[list[_Side]] = []
         for window in _windows(pairs):
-            if sum(len(sides[0].at) for sides in windows) < MAX_LINKS:
-                windows.append(self._sides(window, self._ids))
+            if sum(len(sides[0].at) for sides in windows) >= MAX_LINKS:
+                break
+            windows.append(self._sides(window, self._ids))
+        self.pairs_learnt = min(len(pairs), WINDOW * len(windows))  # the first ones
         self._unknown = len(self._ids)
         self._links = np.unique(np.concatenate([*(np.unique(_links(sides)) for sides in windows), [_NO_LINK]]))
         slots = [self._slots(sides) for sides in windows]
@@ -83,12 +85,13 @@ class Lexicon:
         """
         return np.concatenate([[], *map(self._evidence, _windows(pairs))])
 
-    def translations(self, most: int) -> dict[str, list[str]]:
-        """For each source word, the target words that came from it most often."""
-        words, found = list(self._ids), defaultdict[str, list[str]](list)
-        for link in self._links[np.argsort(-self._counts[1, :-1], kind="stable")].tolist():
+    def translations(self, most: int) -> dict[str, Counter[str]]:
+        """For each source word, the target words that came from it most often, and how often."""
+        words, found = list(self._ids), defaultdict[str, Counter[str]](Counter)
+        order = np.argsort(-self._counts[1, :-1], kind="stable")
+        for link, count in zip(self._links[order].tolist(), self._counts[1, order].tolist(), strict=True):
             if len(own := found[words[link >> 32]]) < most:
-                own.append(words[link & 0xFFFFFFFF])
+                own[words[link & 0xFFFFFFFF]] = count
         return found
 
     def _evidence(self, pairs: Sequence[Pair]) -> np.ndarray:

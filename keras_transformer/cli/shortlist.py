@@ -44,5 +44,6 @@ def command(folder: Path, common: int | None, max_lines: int, **options: Any) ->
     add_speed_up(folder, "shortlist", learnt.arrays)
     click.echo(
         f"{len(learnt.arrays['common']):,} common pieces of {translator.target_tokenizer.vocab_size:,}, with those "
-        f"that each source suggests, cover {learnt.coverage:.1%} of the held-out translations."
+        f"that each source suggests, cover {learnt.coverage:.1%} of the held-out translations. "
+        f"{learnt.served:.0%} of their sources get the list, and the others the whole vocabulary."
     )

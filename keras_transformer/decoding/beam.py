@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from keras_transformer.decoding.lengths import length_discount
 from keras_transformer.decoding.phrases import Phrases
-from keras_transformer.decoding.step import IMPOSSIBLE, TINY, Decoded, Step, loop, pad_last, run_step, take
+from keras_transformer.decoding.step import IMPOSSIBLE, TINY, Decoded, Step, loop, pad_last, run_step, take, with_rows
 from keras_transformer.decoding.top_k import top_k
 from keras_transformer.special_ids import END, START
 
@@ -136,7 +136,7 @@ def _admit(pool: Pool, active: tf.Tensor, newcomers: Pool, n_best: int) -> Pool:
     """The pool with the best of the old and the new. The old come first, so an empty slot wins a tie at -inf."""
     both = tf.nest.map_structure(lambda old, new: tf.concat([tf.gather(old, active), new], axis=1), pool, newcomers)
     best = _pick(both, tf.math.top_k(both.ranks, n_best).indices)
-    return tf.nest.map_structure(lambda old, new: tf.tensor_scatter_nd_update(old, active[:, None], new), pool, best)
+    return tf.nest.map_structure(lambda old, new: with_rows(old, active, new), pool, best)
 
 
 def _empty_pool(batch: tf.Tensor, n_best: int, longest: tf.Tensor) -> Pool:

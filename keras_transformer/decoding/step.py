@@ -104,5 +104,12 @@ def loop(condition: Callable[[Any], tf.Tensor], body: Callable[[Any], Any], vari
     return nested(last)
 
 
+def with_rows(tensor: tf.Tensor, rows: tf.Tensor, new: tf.Tensor) -> tf.Tensor:
+    """`tensor` with those rows replaced. Booleans go as floats, for TensorFlow cannot scatter them on a GPU."""
+    if tensor.dtype == tf.bool:
+        return with_rows(tf.cast(tensor, tf.float32), rows, tf.cast(new, tf.float32)) > 0
+    return tf.tensor_scatter_nd_update(tensor, rows[:, None], new)
+
+
 def pad_last(tensor: tf.Tensor, width: tf.Tensor) -> tf.Tensor:
     return tf.pad(tensor, [[0, 0]] * (tensor.shape.rank - 1) + [[0, width - tf.shape(tensor)[-1]]])

@@ -17,6 +17,7 @@ from keras_transformer.storage.model_copy import blank_copy
 from keras_transformer.storage.translator_folder import Stored
 from keras_transformer.training.loss import MaskedCrossentropy
 from keras_transformer.training.weights import copy_weights, ema_weights
+from keras_transformer.translation.provenance import remember
 from keras_transformer.translation.translator import Translator
 
 logger = logging.getLogger(__name__)
@@ -41,6 +42,7 @@ def save_final_model(
     else:
         folder.save(stored, plan.signer)
         logger.info(f"The translator is in {folder.path}.")
+    remember(stored)
     return Translator._from_stored(stored, folder.path)
 
 

@@ -8,6 +8,7 @@ import dataclasses
 import hashlib
 import io
 import json
+import logging
 import operator
 import re
 from collections.abc import Iterator, Mapping
@@ -33,6 +34,8 @@ from keras_transformer.tokenizer.tokenizer import Tokenizer
 from keras_transformer.tokenizer.vocabulary import Vocabulary
 from keras_transformer.training.checkpoints import Checkpoints
 from keras_transformer.training.weights import MismatchError, merged_weights
+
+logger = logging.getLogger(__name__)
 
 MANIFEST = "translator.json"
 SPEED_UPS = ("shortlist", "drafts")  # sets of arrays that speed decoding up
@@ -75,6 +78,7 @@ def save(folder: Path, stored: Stored, *, signer: str | None = None, with_weight
             name, checksum = weight_files.write(folder, weights, _description(manifest))
             files["weights"] = {"name": name, "sha256": checksum}
         if signer:
+            files.update(_speed_ups_to_keep(folder, files["weights"]))
             manifest["run_signature"] = _signature(manifest, signer)
         _publish(folder, manifest)
 
@@ -85,10 +89,8 @@ def check_finished(folder: Path) -> None:
 
 
 def add_speed_up(folder: Path, name: str, arrays: Mapping[str, np.ndarray]) -> None:
-    """Add an aid to a saved translator, or replace it. The weights' file stays as it is."""
+    """Add a shortlist or drafts to a saved translator, or replace them. All else stays as it is."""
     check_finished(folder)
-    if json.loads((folder / MANIFEST).read_bytes())["format_version"] < FORMAT_VERSION:
-        save(folder, load(folder))
     with locked_folder(folder):
         manifest = json.loads((folder / MANIFEST).read_bytes())
         manifest["files"][name] = _write_speed_up(folder, name, arrays)
@@ -135,7 +137,7 @@ def signed_by(folder: Path, signer: str) -> bool | None:
         if not migrations.tells_its_writer(manifest):
             return None
         return manifest.pop("run_signature", None) == _signature(manifest, signer)
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, AttributeError):
         return False
 
 
@@ -215,6 +217,16 @@ def _write_speed_up(folder: Path, name: str, arrays: Mapping[str, Any]) -> dict[
     return _write_file(folder, name, "npz", content.getvalue())
 
 
+def _speed_ups_to_keep(folder: Path, weights: Mapping[str, str]) -> dict[str, Any]:
+    """Those of the translator that a run replaces, if they were learnt for the same weights."""
+    earlier = json.loads((folder / MANIFEST).read_bytes())["files"] if (folder / MANIFEST).exists() else {}
+    speed_ups = {role: earlier[role] for role in SPEED_UPS if role in earlier}
+    if speed_ups and earlier["weights"] != weights:
+        logger.warning(f"The weights in {folder} have changed, so the {' and '.join(speed_ups)} must be learnt again.")
+        return {}
+    return speed_ups
+
+
 def _write_file(folder: Path, role: str, suffix: str, content: bytes) -> dict[str, str]:
     checksum = hashlib.sha256(content).hexdigest()
     write_bytes(folder / (name := f"{role}-{checksum[:12]}.{suffix}"), content)
@@ -243,7 +255,9 @@ def _description(manifest: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _signature(manifest: Mapping[str, Any], signer: str) -> str:
-    return hashlib.sha256((signer + json.dumps(manifest, sort_keys=True)).encode()).hexdigest()
+    """A translator that has gained a shortlist or drafts is still its run's."""
+    files = {role: file for role, file in manifest["files"].items() if role not in SPEED_UPS}
+    return hashlib.sha256((signer + json.dumps({**manifest, "files": files}, sort_keys=True)).encode()).hexdigest()
 
 
 def _checked(path: Path, checksum: Any) -> Path:

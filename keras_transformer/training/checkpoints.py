@@ -3,6 +3,7 @@
 import copy
 import fcntl
 import json
+import logging
 import operator
 import re
 import zipfile
@@ -15,6 +16,8 @@ import numpy as np
 
 from keras_transformer.errors import InputError
 from keras_transformer.files import PathLike, atomic_write, local_path
+
+logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 2  # 1 numbered the arrays of a group, in the order of the model's variables
 _NAME = re.compile(r"step-(\d+)(-interrupted)?\.npz")
@@ -48,6 +51,8 @@ class Checkpoints:
                 raise InputError(
                     f"Another process is training in {self.folder}. Stop it, or use another folder."
                 ) from None
+            except OSError as error:  # some cluster file systems have no locks
+                logger.warning(f"{self.folder} cannot be locked ({error.strerror}), so let nothing else train there.")
             self._locked = True
             try:
                 yield

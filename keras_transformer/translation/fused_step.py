@@ -4,6 +4,7 @@ On a CPU, a search of a small model pays for each op and hardly for its arithmet
 changes is made once, and the ops are those that TensorFlow does not hand to oneDNN, which takes 10 µs to start each.
 """
 
+import dataclasses
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
@@ -19,6 +20,21 @@ from keras_transformer.special_ids import PAD
 from keras_transformer.translation.steps import CachedDecoder, layered_decoder
 
 HIDDEN = -1e9  # added to the score of a key that a query may not see
+
+# What this file computes rightly. A field of the config that is in neither list must be at its default, or the model
+# is decoded by its own layers. So a new option is slow until it is added here, and never wrong.
+ANY_VALUE = (
+    *("vocab_size", "target_vocab_size", "encoder_layers", "decoder_layers", "d_model", "d_ff", "num_heads", "key_dim"),
+    *("value_dim", "num_key_value_heads"),  # but only where they equal the keys' size and the number of heads
+    *("dropout", "attention_dropout", "norm_first", "norm_epsilon", "gated", "use_bias"),
+    *("scale_embeddings", "tie_output", "output_bias"),
+    *("max_positions", "sinusoids", "first_position", "position_buckets", "max_distance"),
+)
+LISTED_VALUES = {
+    "norm": ["layer", "rms"],
+    "positions": ["sinusoidal", "learned", "rotary", "relative", "bucketed"],
+    "activation": ["relu", "gelu", "silu", "gelu_tanh"],
+}
 
 
 class Prepared(NamedTuple):
@@ -46,9 +62,14 @@ def _suits(model: Transformer) -> bool:
     return (
         type(model) is Transformer
         and not model.has_own_layers
+        and all(_supports(field, getattr(model.config, field.name)) for field in dataclasses.fields(model.config))
         and (first.key_dim, first.num_heads) == (first.value_dim, first.num_key_value_heads)
         and all(layer.dtype_policy.name == "float32" for layer in named_layers(model).values())
     )
+
+
+def _supports(field: dataclasses.Field[Any], value: Any) -> bool:
+    return field.name in ANY_VALUE or value in LISTED_VALUES.get(field.name, [field.default])
 
 
 def _fused_decoder(

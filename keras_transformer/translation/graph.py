@@ -11,7 +11,7 @@ from keras_transformer import decoding
 from keras_transformer.batching.framing import frame_source, frame_target
 from keras_transformer.decoding import Decoded
 from keras_transformer.decoding.lengths import EXTRA_LENGTH
-from keras_transformer.decoding.step import NO_SCORE, Step, pad_last
+from keras_transformer.decoding.step import NO_SCORE, Step, pad_last, with_rows
 from keras_transformer.decoding_options import DecodingOptions, SpeedUps
 from keras_transformer.lanes import decoding_lanes, rows_in_lanes
 from keras_transformer.model import Transformer
@@ -50,11 +50,12 @@ class TextGraph:
         self.models, self.tokenizer, self.target_tokenizer, self.options = models, tokenizer, target_tokenizer, options
         self.aids = {name: arrays for name, arrays in (aids or {}).items() if getattr(options, name) and not models[1:]}
         self.prepared = prepared
-        self.shortlist = Shortlist(self.aids["shortlist"], target_tokenizer) if "shortlist" in self.aids else None
         has_drafts = "drafts" in self.aids and suits_drafts(options) and can_check_drafts(models[0])
         self.drafter = Drafter(self.aids["drafts"], tokenizer, target_tokenizer) if has_drafts else None
         self.max_positions = min(model.max_positions or 2**30 for model in models)
         self.tag_ids = tokenizer.ids(tagged(options.tag, ""))
+        has_shortlist = "shortlist" in self.aids and list(self.aids["shortlist"].get("tag", ())) == self.tag_ids
+        self.shortlist = Shortlist(self.aids["shortlist"], target_tokenizer) if has_shortlist else None
         self.max_pieces = min(options.max_source_pieces, self.max_positions - len(self.tag_ids) - 1)  # 1 for the end
         self.traced_score = tf.function(self.score, input_signature=[_TEXTS, _TEXTS], autograph=False)
 
@@ -125,6 +126,8 @@ class TextGraph:
             for model, each in zip(self.models, prepared, strict=True)
         ]
 
+        doubted = self.shortlist.in_doubt(sources) if self.shortlist else tf.zeros_like(lengths, tf.bool)
+
         def search(rows: tf.Tensor) -> Decoded:
             prefix = None if forced is None else tf.gather(forced, rows).to_tensor(PAD)
             source = self.frame(tf.gather(sources, rows))
@@ -144,7 +147,8 @@ class TextGraph:
             *prompt, start = [START, *self.target_tokenizer.target_prefix]
             step, state = after_prompt(step, state, prompt, tf.size(rows))
             free = decoders[0] if prefix is None and wanted is None else None  # those may hold any piece
-            columns = self.shortlist.columns(source, projections[0]) if self.shortlist and free else None
+            shortlist = self.shortlist if free else None
+            columns = shortlist.columns(source, projections[0], tf.gather(doubted, rows)) if shortlist else None
 
             def plain() -> Decoded:
                 run = partial(self._search, tf.gather(limits, rows), count, prefix, streams, wanted)
@@ -168,7 +172,7 @@ class TextGraph:
         empty = (status == "ok")[:, None] & (tf.range(count) == 0)
         ids, scores = tf.zeros([*slots, longest], tf.int32), tf.where(empty, 0.0, NO_SCORE)
         blank = Decoded(ids, tf.zeros([*slots, longest]), scores, tf.zeros(slots, tf.int32), empty)
-        decoded = self._in_slices(search, lengths, blank)
+        decoded = self._in_slices(search, lengths, blank, apart=doubted)
         written = self.target_tokenizer.detokenize(tf.reshape(decoded.ids, [tf.size(texts) * count, longest]))
         scores = tf.where(tf.math.is_finite(decoded.scores), decoded.scores, NO_SCORE)
         return Translations(tf.reshape(written, slots), decoded._replace(scores=scores), status)
@@ -226,19 +230,23 @@ class TextGraph:
             return decoding.greedy(step, state, limits, start=start)
         return decoding.beam_search(step, state, limits, beam_size=width, **beam)
 
-    def _in_slices(self, function: Callable[[tf.Tensor], Any], lengths: tf.Tensor, results: Any) -> Any:
-        """`results`, with `function(rows)` in each row whose length is not 0. A slice's rows have similar lengths."""
-        count = tf.math.count_nonzero(lengths, dtype=tf.int32)
-        order = tf.argsort(lengths, direction="DESCENDING", stable=True)[:count]
+    def _in_slices(
+        self, function: Callable[[tf.Tensor], Any], lengths: tf.Tensor, results: Any, apart: tf.Tensor | bool = False
+    ) -> Any:
+        """`results`, with `function(rows)` in each row whose length is not 0.
+
+        A slice's rows have similar lengths, and at most one slice mixes those that are `apart` with the others.
+        """
+        order = tf.argsort(tf.where(apart, lengths, -lengths), stable=True)
+        order = tf.boolean_mask(order, tf.gather(lengths, order) > 0)
         lanes = min(decoding_lanes(model.config.d_model) for model in self.models)
         most = min(self.options.batch_size, SLICE_TOKENS)
 
         def run_slice(first: tf.Tensor, results: Any) -> tuple[tf.Tensor, Any]:
-            size = lanes * tf.clip_by_value(SLICE_TOKENS // lengths[order[first]], 1, most)
+            longest = tf.reduce_max(tf.gather(lengths, order[first : first + lanes * most]))
+            size = lanes * tf.clip_by_value(SLICE_TOKENS // longest, 1, most)
             rows = order[first : first + size]
             found = rows_in_lanes(function, rows) if lanes > 1 else function(rows)
-            return first + size, tf.nest.map_structure(
-                lambda old, new: tf.tensor_scatter_nd_update(old, rows[:, None], new), results, found
-            )
+            return first + size, tf.nest.map_structure(lambda old, new: with_rows(old, rows, new), results, found)
 
-        return tf.while_loop(lambda first, _: first < count, run_slice, (0, results), parallel_iterations=1)[1]
+        return tf.while_loop(lambda first, _: first < tf.size(order), run_slice, (0, results), parallel_iterations=1)[1]

@@ -24,11 +24,11 @@ from keras_transformer.pretrained.importing import import_model
 from keras_transformer.progress import counting_lines
 from keras_transformer.special_ids import END
 from keras_transformer.storage import translator_folder
-from keras_transformer.storage.origin import Origin
 from keras_transformer.tokenizer.tokenizer import Tokenizer
 from keras_transformer.translation.candidates import Search
 from keras_transformer.translation.engines import OWN_ENGINE
 from keras_transformer.translation.engines.ctranslate2 import EnginePipeline, check_engine, refuse_options
+from keras_transformer.translation.fingerprint import weights_fingerprint
 from keras_transformer.translation.graph import TextGraph
 from keras_transformer.translation.inputs import (
     check_count,
@@ -37,6 +37,7 @@ from keras_transformer.translation.inputs import (
     warn_of_unspelt,
 )
 from keras_transformer.translation.pipeline import Pipeline
+from keras_transformer.translation.provenance import provenance_of, remember
 from keras_transformer.translation.results import Attention, Hypothesis
 from keras_transformer.translation.signatures import servable
 
@@ -49,7 +50,9 @@ class Translator:
     `engine` is what runs the search, as in `load`. It may be set, and is not saved.
     `origin` is an imported model's `Origin`, and `folder` is where `load` or `train` found it. Each may be None.
     `languages` are the source's and the target's codes, where they are known, and `tags` those that it learnt.
-    `aids` holds its shortlist and its drafts, if it has any.
+    `aids` holds its shortlist and its drafts, if it has any. They are not saved or exported with other weights.
+
+    A model that was loaded, imported or trained by `train` brings its origin, languages, tags and text handling along.
 
     Args:
         model: A `Transformer`.
@@ -63,14 +66,16 @@ class Translator:
     ) -> None:
         if keras.backend.backend() != "tensorflow":
             raise InputError("Translator needs Keras's TensorFlow back end. Set KERAS_BACKEND=tensorflow.")
-        self.model, self.tokenizer, self.target_tokenizer = model, tokenizer, target_tokenizer or tokenizer
-        self.languages: tuple[str | None, str | None] = (None, None)
-        self.options = DecodingOptions().with_changes(**self._with_glossary_read(options))
-        self.origin: Origin | None = None
+        known = provenance_of(model)
+        self.model, self.tokenizer = model, tokenizer
+        self.target_tokenizer = target_tokenizer or known.target_tokenizers.get(tokenizer.identity, tokenizer)
+        self.origin, self.languages = known.origin, known.languages
+        self.options = DecodingOptions(**known.options).with_changes(**self._with_glossary_read(options))
         self.folder: Path | None = None
         self.engine = OWN_ENGINE
-        self.tags: tuple[str, ...] = (self.options.tag,) if self.options.tag else ()
+        self.tags: tuple[str, ...] = tuple(dict.fromkeys([*known.tags, *filter(None, [self.options.tag])]))
         self.aids: dict[str, Mapping[str, Any]] = {}
+        self._aids_learnt_for: bytes | None = None  # the weights' fingerprint
         self._others: list[Transformer] = []
         self._pipelines, self._pipelines_hold = lru_cache(maxsize=16)(self._new_pipeline), list[object]()
         self._terms = lru_cache(maxsize=4)(Terms.of)
@@ -98,6 +103,7 @@ class Translator:
         DecodingOptions().with_changes(**{**options, "glossary": ()})  # a mistake should not cost a download
         translator = cls._from_stored(import_model(name_or_folder, source_language, target_language, prefix, revision))
         translator.options = translator.options_with(**options)
+        remember(translator._stored())
         return translator
 
     @classmethod
@@ -109,7 +115,8 @@ class Translator:
         Args:
             engine: "ctranslate2" or "ctranslate2-int8" searches with [that engine](serving.md#the-ctranslate2-engine).
         """
-        translator = cls._from_stored(translator_folder.load(local_path(folder)), Path(folder))
+        remember(stored := translator_folder.load(local_path(folder)))
+        translator = cls._from_stored(stored, Path(folder))
         check_engine(engine, translator._models)
         translator.engine = engine
         if engine != OWN_ENGINE and translator.aids:
@@ -265,6 +272,7 @@ class Translator:
             quantization: For CTranslate2, "float32" or "int8".
         """
         chosen = self.options.for_export(self._with_glossary_read(options), bakes_in=format != "ctranslate2")
+        self._drop_stale_aids()
         graph = TextGraph(self._models, self.tokenizer, self.target_tokenizer, self._with_tag(chosen), self.aids)
         self._check_sizes()
         return export_model(graph, partial(servable, graph), local_path(folder), format, quantization)
@@ -276,11 +284,18 @@ class Translator:
         )
         translator.origin, translator.folder = stored.origin, folder
         translator.languages, translator.tags, translator.aids = stored.languages, stored.tags, dict(stored.aids)
+        translator._aids_learnt_for = weights_fingerprint(stored.model).numpy() if stored.aids else None
         return translator
 
     def _stored(self) -> translator_folder.Stored:
+        self._drop_stale_aids()
         parts = self.model, self.tokenizer, self.target_tokenizer, self.options
         return translator_folder.Stored(*parts, self.origin, self.languages, self.tags, self.aids)
+
+    def _drop_stale_aids(self) -> None:
+        if self.aids and self._aids_learnt_for and self._aids_learnt_for != weights_fingerprint(self.model).numpy():
+            logger.warning(f"The weights have changed, so the {' and '.join(self.aids)} must be learnt again.")
+            self.aids, self._aids_learnt_for = {}, None
 
     def _check_sizes(self) -> None:
         sizes = (self.model.source_embedding.vocab_size, self.model.target_embedding.vocab_size)

@@ -2,9 +2,9 @@ import errno
 import fcntl
 import json
 import shutil
-import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,8 +12,10 @@ from helpers import array, batch, randomize, small_model
 
 import keras_transformer as kt
 from keras_transformer.storage import translator_folder
+from keras_transformer.training.checkpoints import Checkpoints
 
-FORMAT_1 = Path(__file__).parents[1] / "fixtures/format-1/run"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+FORMAT_1 = FIXTURES / "format-1/run"
 
 
 def edited(folder, copy, change):
@@ -70,7 +72,7 @@ def test_a_version_that_is_no_whole_number_is_damage(saved, tmp_path, version):
 def test_a_save_clears_what_a_killed_one_left(translator, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Path, "unlink", lambda *_, **__: None)
-        patch.setattr(np.lib.format, "write_array", lambda *_, **__: signal.raise_signal(signal.SIGINT))
+        patch.setattr(np.lib.format, "write_array", Mock(side_effect=KeyboardInterrupt))
         translator.save(tmp_path)
     assert list(tmp_path.glob(".*"))
     translator.save(tmp_path)
@@ -84,7 +86,9 @@ def test_a_file_system_without_locks_is_used_with_a_warning(translator, tmp_path
     monkeypatch.setattr(fcntl, "flock", no_locks)
     translator.save(tmp_path)
     assert kt.Translator.load(tmp_path).model.config == translator.model.config
-    assert "cannot be locked" in caplog.text
+    with Checkpoints(tmp_path / "run").locked():
+        assert "let nothing else save" in caplog.text
+        assert "let nothing else train" in caplog.text
 
 
 def test_another_programs_file_of_our_name_is_not_replaced(translator, tmp_path):
@@ -103,3 +107,12 @@ def test_adapters_are_merged_and_a_quantized_model_is_refused(tokenizer, tmp_pat
     loaded.model.quantize("int8")
     with pytest.raises(kt.InputError, match="is quantized"):
         loaded.save(tmp_path)
+
+
+def test_a_new_translator_of_a_loaded_model_keeps_its_licence_languages_and_handling(tmp_path):
+    loaded = kt.Translator.load(FIXTURES / "format-2/imported")
+    kt.Translator(loaded.model, loaded.tokenizer, glossary={"six": "sechs"}, tidy_characters=False).save(tmp_path)
+    again = kt.Translator.load(tmp_path)
+    assert (again.origin.name, again.languages) == ("random-marian", ("en", "deu"))
+    assert again.options == loaded.options.with_changes(glossary={"six": "sechs"}, tidy_characters=False)
+    assert again.target_tokenizer.identity == loaded.target_tokenizer.identity != loaded.tokenizer.identity

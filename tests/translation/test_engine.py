@@ -133,10 +133,12 @@ def test_loading_names_an_unknown_engine_an_ensemble_and_a_missing_extra(saved, 
         kt.Translator.load(saved, engine="ctranslate2")
 
 
-def test_new_weights_reach_the_engine(tokenizer):
+def test_a_change_to_one_row_of_one_weight_reaches_the_engine(tokenizer):
     engine = on_engine(kt.Translator(small_model(tokenizer.vocab_size), tokenizer, max_length=5))
     before = engine.candidates(["six"])
-    randomize(engine.model)
+    table = engine.model.target_embedding.table
+    row = tokenizer.pieces(range(tokenizer.vocab_size)).index(before[0][0].pieces[0])
+    table.assign(table.numpy() * np.where(np.arange(tokenizer.vocab_size) == row, -1, 1)[:, None])
     after = engine.candidates(["six"])
     assert before != after == on_engine(engine).candidates(["six"])
 

@@ -5,6 +5,8 @@ import pytest
 from helpers import write_pairs
 
 import keras_transformer as kt
+from keras_transformer.cleaning import lexicon
+from keras_transformer.translation.graph import TextGraph
 from keras_transformer.translation.shortlist.learning import learn_shortlist
 
 
@@ -21,7 +23,7 @@ def sources(pairs):
 
 def test_a_sentence_is_searched_among_its_own_pieces_whatever_its_neighbours(translator, sources):
     tokenizer, random = translator.tokenizer, np.random.default_rng(0)
-    suggested = random.integers(0, tokenizer.vocab_size, (tokenizer.vocab_size, 6))
+    suggested = random.integers(1, tokenizer.vocab_size, (tokenizer.vocab_size, 6))
     listed = with_list(translator, {"common": np.array([0, 300]), "suggested": suggested})
     together = listed.candidates(sources)
     for source, found in zip(sources, together, strict=True):
@@ -32,6 +34,44 @@ def test_a_sentence_is_searched_among_its_own_pieces_whatever_its_neighbours(tra
         assert [each.score for each in alone] == pytest.approx([each.score for each in found], abs=1e-3)
     assert listed.translate(sources, shortlist=False) == translator.translate(sources) != listed.translate(sources)
     assert listed.translate(sources[:1], prefixes=["zwei"])[0].startswith("zwei")
+
+
+def test_a_word_that_the_list_seldom_saw_gets_the_whole_vocabulary(translator, pairs, sources):
+    others, sevens = ([pair for pair in pairs if ("seven" in pair[0]) == wanted] for wanted in (False, True))
+    listed = with_list(translator, learn_shortlist(translator, *zip(*others, *sevens[:2], strict=True)).arrays)
+    found, expected = ([best for (best,) in each.candidates(sources, n_best=1)] for each in (listed, translator))
+    assert [each.text for each in found] == [each.text for each in expected]
+    # A score is a probability among the pieces that were searched, so it shows who had the list.
+    had_list = [one.score > other.score + 0.3 for one, other in zip(found, expected, strict=True)]
+    assert had_list == ["seven" not in text for text in sources]
+    assert 0 < sum(had_list) < len(sources)
+
+
+def test_a_list_serves_only_the_tag_that_it_was_learnt_for(translator, pairs):
+    model, tokenizer = translator.model, translator.tokenizer
+    german = kt.Translator(model, tokenizer, tag="de")
+    aids = {"shortlist": learn_shortlist(german, *zip(*pairs[:40], strict=True)).arrays}
+    graphs = [TextGraph([model], tokenizer, tokenizer, kt.DecodingOptions(tag=tag), aids) for tag in ("de", "fr", None)]
+    assert [bool(graph.shortlist) for graph in graphs] == [True, False, False]
+
+
+def test_the_last_pairs_of_a_large_corpus_are_learnt_from(translator, pairs, monkeypatch):
+    monkeypatch.setattr(lexicon, "MAX_LINKS", 1000)
+    ordered, tokenizer = sorted(pairs, key=lambda pair: "seven" in pair[0]), translator.tokenizer
+    suggested = learn_shortlist(translator, *zip(*ordered, strict=True)).arrays["suggested"]
+    (seven,) = tokenizer.ids("seven")
+    assert any("sieb" in piece for piece in tokenizer.pieces(suggested[seven, 1:4]))
+
+
+def test_a_list_is_saved_until_any_weight_changes(translator, tmp_path, caplog):
+    with_list(translator, {"common": np.arange(9), "suggested": np.zeros((9, 1))}).save(tmp_path)
+    loaded = kt.Translator.load(tmp_path)
+    loaded.save(tmp_path)
+    assert list(kt.Translator.load(tmp_path).aids) == ["shortlist"]
+    loaded.model.weights[3].assign_add(np.full(loaded.model.weights[3].shape, 1e-3))
+    loaded.save(tmp_path)
+    assert (kt.Translator.load(tmp_path).aids, list(tmp_path.glob("shortlist*"))) == ({}, [])
+    assert "shortlist must be learnt again" in caplog.text
 
 
 def test_the_command_saves_a_list_that_keeps_the_translations(cli, saved, translator, pairs, sources, tmp_path):

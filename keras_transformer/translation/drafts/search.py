@@ -52,7 +52,7 @@ def greedy_with_drafts(
         # The first choice that departs from the draft is the last that was made after the right tokens.
         goes_on = (chosen != end) & (log_probs > IMPOSSIBLE)
         followed = goes_on & (chosen == tf.concat([draft, [-1]], axis=0))
-        kept = tf.argmin(tf.cast(followed, tf.int32), output_type=tf.int32) + 1
+        kept = tf.argmin(tf.cast(followed, tf.float32), output_type=tf.int32) + 1
         return Progress(
             goes_on[kept - 1] & (position + kept < limit),
             old.passes + 1,

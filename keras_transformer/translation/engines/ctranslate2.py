@@ -3,7 +3,6 @@
 It has one length limit for a batch, another length penalty, and other scores. This file makes up for each.
 """
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import groupby
@@ -23,6 +22,7 @@ from keras_transformer.special_ids import END
 from keras_transformer.tokenizer.tokenizer import Tokenizer
 from keras_transformer.translation.engines import ENGINES, OWN_ENGINE
 from keras_transformer.translation.engines.cache import open_converted
+from keras_transformer.translation.fingerprint import weights_fingerprint
 from keras_transformer.translation.graph import SLICE_TOKENS, TextGraph, Translations
 from keras_transformer.translation.pipeline import TEXTS, Pipeline, Request
 
@@ -79,8 +79,7 @@ class EnginePipeline(Pipeline):
         ids = tf.TensorSpec([None, None], tf.int32)
         self.write = tf.function(partial(target.detokenize), input_signature=[ids], autograph=False)
         self._converted: Any = None
-        weights = graph.models[0].trainable_weights or graph.models[0].weights
-        self._watched = min(weights, key=lambda weight: math.prod(weight.shape))
+        self._fingerprint = tf.function(partial(weights_fingerprint, graph.models[0]), autograph=False)
         self._seen = b""
 
     def search(self, texts: tf.Tensor, request: Request, wanted: tf.Tensor | None = None) -> Translations:
@@ -107,8 +106,8 @@ class EnginePipeline(Pipeline):
         return Translations(tf.reshape(written, decoded.scores.shape), Decoded(*map(tf.constant, decoded)), status)
 
     def _follow_the_weights(self) -> None:
-        """The engine has a copy of them. Training or `set_weights` shows in the smallest that can be trained."""
-        if (content := self._watched.numpy().tobytes()) == self._seen:
+        """The engine has a copy of them. It is made again when any has changed."""
+        if (content := self._fingerprint().numpy()) == self._seen:
             return
         most = self.graph.max_pieces
         needed = max(most + len(self.before_source), int(self.graph.limits(most, most)) + len(self.prompt)) + 1

@@ -1,7 +1,7 @@
 """Learning a translator's shortlist from parallel text, or from its own translations."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,19 +10,23 @@ import numpy as np
 from keras_transformer.cleaning.lexicon import Lexicon
 from keras_transformer.decoding_options import WINDOW
 from keras_transformer.errors import InputError
+from keras_transformer.special_ids import END, PAD
+from keras_transformer.tokenizer.tags import tagged
 from keras_transformer.tokenizer.tokenizer import Tokenizer
 from keras_transformer.translation.translator import Translator
 
 logger = logging.getLogger(__name__)
 
 SUGGESTIONS = 20  # for each source piece
+FEWEST_SIGHTINGS = 5  # a source piece that fewer sentences hold is not trusted
 HELD_OUT = 20  # one pair in so many tells how much the list covers
 COVERAGE = 0.999  # of the held-out pieces. Less costs BLEU
 
 
 class Learnt(NamedTuple):
-    arrays: dict[str, np.ndarray]  # as `translation.shortlist.Shortlist` takes them
+    arrays: dict[str, np.ndarray]  # as `scoring.Shortlist` takes them
     coverage: float  # the share of held-out target pieces that their sources' lists hold
+    served: float  # the share of held-out sentences that are searched with the list
 
 
 def learn_shortlist(
@@ -54,7 +58,13 @@ def learn_shortlist(
     coverage = float(np.mean(needs <= min(common, len(ranks))))
     if coverage < 0.99:
         logger.warning(f"The list lacks {1 - coverage:.1%} of the held-out pieces, which costs BLEU. Give more text.")
-    return Learnt({"common": np.array(list(ranks)[:common], "int32"), "suggested": suggested}, coverage)
+
+    sightings = np.bincount([piece for source, _ in rest for piece in set(source)], minlength=len(suggested))
+    suggested[sightings < FEWEST_SIGHTINGS, 1:] = PAD
+    tag = translator.tokenizer.ids(tagged(translator._with_tag(translator.options).tag, ""))
+    arrays = {"common": list(ranks)[:common], "suggested": suggested, "tag": tag}
+    served = float(np.mean([suggested[source, -1].all() for source, _ in held_out]))
+    return Learnt({name: np.array(ids, "int32") for name, ids in arrays.items()}, coverage, served)
 
 
 def _ids(tokenizer: Tokenizer, texts: Sequence[str]) -> list[list[int]]:
@@ -70,7 +80,15 @@ def _suggestions(pairs: list[tuple[list[int], list[int]]], source: Tokenizer, ta
     def as_words(ids: list[int]) -> str:
         return " ".join(map(str, list(dict.fromkeys(ids))[:128]))
 
-    lexicon = Lexicon([(as_words(left), as_words(right)) for left, right in pairs], str.split)
-    for piece, translations in lexicon.translations(SUGGESTIONS).items():
-        suggested[int(piece), 1 : 1 + len(translations)] = list(map(int, translations))
+    # A lexicon learns from as many pairs as fit its memory, so a large corpus takes several, whose counts add up.
+    waiting = [(as_words(left), as_words(right)) for left, right in pairs]
+    counts = defaultdict[str, Counter[str]](Counter)
+    while waiting:
+        lexicon = Lexicon(waiting, str.split)
+        for piece, translations in lexicon.translations(2 * SUGGESTIONS).items():
+            counts[piece].update(translations)
+        del waiting[: lexicon.pairs_learnt]
+    for piece, translations in counts.items():
+        best = [int(translation) for translation, _ in translations.most_common(SUGGESTIONS)]
+        suggested[int(piece), 1:] = best + [END] * (SUGGESTIONS - len(best))
     return suggested

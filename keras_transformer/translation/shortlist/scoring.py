@@ -1,4 +1,9 @@
-"""A vocabulary shortlist: a search scores only the commonest pieces, and those that its source's pieces suggest."""
+"""A vocabulary shortlist: a search scores only the commonest pieces, and those that its source's pieces suggest.
+
+A list that lacks the right word makes the model write a wrong one, with no sign of doubt. So a sentence with a piece
+that the list knows too little about gets the whole vocabulary. Checking each output against the whole vocabulary
+instead costs as much as the list saves.
+"""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -39,31 +44,35 @@ class Columns(NamedTuple):
 
 
 class Shortlist:
-    """`arrays` are "common" `[pieces]` and "suggested" `[source vocabulary, pieces]`, padded with 0."""
+    """`arrays` are "common" `[pieces]` and "suggested" `[source vocabulary, pieces]`.
+
+    A row of "suggested" that ends in 0 is that of a piece which was seen too seldom to trust it.
+    """
 
     def __init__(self, arrays: Mapping[str, Any], target: Tokenizer) -> None:
-        self.suggested = np.where(np.isin(arrays["suggested"], target.unwritable_ids), END, arrays["suggested"])
+        def mask(*ids: int) -> np.ndarray:
+            return np.isin(np.arange(target.vocab_size), ids)
+
+        self.suggested = np.array(arrays["suggested"], np.int32)
         self.suggested[PAD] = END  # or a sentence's list would depend on its padding
-        self.common = np.setdiff1d([END, *arrays["common"]], target.unwritable_ids)
-        self.numbered = np.array([*range(END + 1), *target.target_prefix])  # columns, whether written or not
+        self.seldom_seen = self.suggested[:, -1] == PAD
+        self.common, self.writable = mask(END, *arrays["common"]), ~mask(*target.unwritable_ids)
+        self.numbered = mask(*range(END + 1), *target.target_prefix)  # columns, whether written or not
 
-    def columns(self, source: tf.Tensor, projection: OutputProjection) -> Columns:
-        """For framed sources `[sentences, length]`."""
-        sentences, vocab = tf.shape(source)[0], projection.table.shape[0]
-        suggested, common, numbered = (
-            tf.constant(each, tf.int32) for each in (self.suggested, self.common, self.numbered)
-        )
-        own = tf.concat(
-            [tf.reshape(tf.gather(suggested, source), [sentences, -1]), tf.tile([common], [sentences, 1])], 1
-        )
-        listed = tf.concat([numbered, tf.reshape(own, [-1])], axis=0)
-        is_listed = tf.scatter_nd(listed[:, None], tf.ones_like(listed), [vocab]) > 0
-        ids = tf.cast(tf.where(is_listed)[:, 0], tf.int32)
-        ids = tf.pad(ids, [[0, -tf.size(ids) % BLOCK]])
+    def in_doubt(self, sources: tf.RaggedTensor) -> tf.Tensor:
+        """`[sentences]`, for their own ids, without a prefix or an end token."""
+        return tf.reduce_any(tf.gather(self.seldom_seen, sources), axis=1)
 
-        columns = tf.gather(tf.cumsum(tf.cast(is_listed, tf.int32), exclusive=True), own)
-        places = tf.reshape(columns + tf.range(sentences)[:, None] * tf.size(ids), [-1, 1])
-        allowed = tf.scatter_nd(places, tf.ones_like(places[:, 0]), [sentences * tf.size(ids)]) > 0
+    def columns(self, source: tf.Tensor, projection: OutputProjection, whole: tf.Tensor) -> Columns:
+        """For framed sources `[sentences, length]`. Those for which `whole` is true may write any piece."""
+        sentences, vocab = tf.shape(source)[0], len(self.common)
+        own = tf.reshape(tf.gather(self.suggested, source), [sentences, -1])
+        places = tf.reshape(own + tf.range(sentences)[:, None] * vocab, [-1, 1])
+        suggested = tf.scatter_nd(places, tf.ones(tf.shape(places)[:1]), [sentences * vocab]) > 0
+        allowed = (tf.reshape(suggested, [sentences, vocab]) | self.common | whole[:, None]) & self.writable
+
+        ids = tf.cast(tf.where(tf.reduce_any(allowed, axis=0) | self.numbered)[:, 0], tf.int32)
+        ids = tf.pad(ids, [[0, -tf.size(ids) % BLOCK]], constant_values=PAD)
         bias = 0.0 if projection.bias is None else tf.gather(projection.bias, ids)
-        bias = tf.where(tf.reshape(allowed, [sentences, 1, -1]), bias, IMPOSSIBLE)
+        bias = tf.where(tf.gather(allowed, ids, axis=1)[:, None], bias, IMPOSSIBLE)
         return Columns(ids, bias, tf.transpose(tf.gather(projection.table, ids)))
