@@ -37,8 +37,9 @@ def written(pieces: Iterable[Piece], escape: Callable[[str], str]) -> str:
 def _parts(pieces: Iterable[Piece]) -> Iterator[tuple[list[Piece], bool]]:
     """Each passage to translate, with True, and what lies between them."""
     for whole in _between_walls(pieces):
-        if not has_letters("".join([piece.text for piece in whole])):
-            yield whole, False
+        has_words = has_letters("".join([piece.text for piece in whole]))
+        if not has_words or len(whole) == 1:
+            yield whole, has_words
             continue
         for run in _between_walls(with_scripts_attached(whole)) if may_have_scripts(whole) else [whole]:
             (run, partners), done = paired(run), 0
