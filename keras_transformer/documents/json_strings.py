@@ -21,6 +21,7 @@ _KEY_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _NAME = re.compile(
     r"[a-z][a-z\d]*+(?:[-_A-Z][\w-]*+)"  # arrow-left, submit_button, darkBlue
     r"|#[\da-fA-F]{3,8}|\.{0,2}/[!-~]*+"  # a colour, a path
+    r"|\d{4}-\d\d-\d\d [\d:.+-]++ ?[A-Z]*+"  # a time stamp
     r"|(?=[^\d]*+\d)(?:(?![A-Za-z]{4})[\w:.+-]|[a-fA-F])++",  # a date, a UUID, 12px
     re.ASCII,
 )

@@ -128,6 +128,10 @@ def translate_po(text: str, job: Job) -> str:
         old_lines = job.existing.text.split("\n")
         lines = _with_new_entries(old_lines, _checked_entries(old_lines, job.existing.name, job), lines, originals)
         entries = list(parse_entries(lines, job.existing.name))
+        kept = {entry.key: entry.sources for entry in entries}
+        for entry in originals:
+            if kept.get(entry.key, entry.sources) != entry.sources:
+                job.note("entries kept as they were, although their source's plural has changed")
     obsolete = _obsolete_entries(lines)
     edits = dict(_retired_duplicates(lines, entries, obsolete, job))
     places = {entry.key: entry.lines["msgid"].start + 1 for entry in originals if not entry.is_header}

@@ -6,7 +6,8 @@ from keras_transformer.documents.job import has_letters
 from keras_transformer.documents.pieces import Kind, Piece, paired, phrases
 
 _SCRIPTS = ("sup", "sub")
-_LONGEST = 40  # pieces in a script. More are small print, which is prose
+_LONGEST = 40  # pieces in a script, or characters in the word before it
+_LAST_WORD = re.compile(r"""[^\s(\["'“‘„«\u0e00-\u0eff\u3000-\u9fff]+$""")  # of a script that has spaces
 _FORMULA_END = re.compile(r"(?:[A-Z][a-z]?|[\d/]){1,8}(?![^\W_])")  # the O of H₂O
 
 
@@ -15,13 +16,15 @@ def may_have_scripts(run: list[Piece]) -> bool:
 
 
 def with_scripts_attached(run: list[Piece]) -> list[Piece]:
-    """Each script becomes one piece with what it follows. So does a tag within a number, as in `$49<b>99</b>`."""
+    """Each script becomes one piece with what it follows. So do tagged digits that end a word: `$49<b>99</b>`."""
     partners = paired(run)[1]
     result: list[Piece] = []
     index, before = 0, ""  # the last character that a reader sees
     while index < len(run):
         piece, end = run[index], partners.get(index, index) + 1
-        is_candidate = 1 < end - index < _LONGEST and (piece.name in _SCRIPTS or before.isdigit())
+        is_candidate = 1 < end - index < _LONGEST and (
+            piece.name in _SCRIPTS or (before.isascii() and before.isalnum())
+        )
         inner = run[index:end] if is_candidate else []
         is_attached = bool(inner and before.strip()) and result[-1].kind in (Kind.TEXT, Kind.ATOM, Kind.CLOSE)
         if not inner or not _is_script(inner, is_attached):
@@ -56,10 +59,10 @@ def _attached(last: Piece, script: str, *, is_lowered: bool) -> list[Piece]:
         return [Piece(Kind.ATOM, last.raw + script)]
     if re.search(r"[.!?。][\"'”’)]?$", last.text[-2:]):  # a footnote's mark after a sentence
         return [last, Piece(Kind.WALL, script)]
-    start = re.search(r"""[^\s(\["'“‘„«]*$""", last.text[-_LONGEST:])
-    base = re.sub(r"^[^\W\d_]{3,}-", "", start[0] if start else "") or last.text[-1]
+    word = _LAST_WORD.search(last.text[-_LONGEST:])
+    base = re.sub(r"^[^\W\d_]{3,}-(?=.)", "", word[0]) if word else last.text[-1]
     head = phrases(last.text.removesuffix(base))
-    if is_lowered or not re.search(r"[^\W\d_]{3}", base) or re.search(r"\d", base):  # CO₂, m² or $49¹
+    if word and (is_lowered or not re.search(r"[^\W\d_]{3}", base) or re.search(r"\d", base)):  # CO₂, m² or $49¹
         return [*head, Piece(Kind.ATOM, base + script)]
     # A word is translated, and its mark follows it as a closing tag would.
     return [*head, Piece(Kind.OPEN, "", name="^"), *phrases(base), Piece(Kind.CLOSE, script, name="^")]

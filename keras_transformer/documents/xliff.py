@@ -93,8 +93,13 @@ def _pairs(segment: Element) -> list[Pair]:
     if not source:
         return []
     ours, theirs = dict(_sentences(source)), dict(_sentences(target)) if target else {}
-    if ours and None not in ours and ours.keys() <= theirs.keys():
-        return [(mark, theirs[number]) for number, mark in ours.items()]
+    if (
+        target
+        and None not in ours
+        and ours.keys() & theirs.keys()
+        and (len(ours) == len(theirs) or _has_content(target))
+    ):
+        return [(mark, theirs.get(number)) for number, mark in ours.items()]
     return [(source, target)]
 
 
@@ -146,11 +151,14 @@ def _fill(file: XliffFile, segment: Element, pairs: list[Pair], reviewed: dict[s
         content = reviewed.get(file.inside(source)) or _translation(file, segment, source, job)
         if target:
             file.set_content(target, content, review if target is whole else None)
-            continue
-        name = file.prefix_of(source) + "target"
-        spacing = {key: value for key, value in source.attributes.items() if key == "xml:space"}
-        tag = with_attributes(f"<{name}>", spacing | review)
-        file.insert(file.end_of(source), f"{file.space_before(source.start)}{tag}{content}</{name}>")
+        elif whole:  # it lacks this sentence's mark. Tools find a sentence by its number, wherever it stands
+            closing = file.tag_at(source.closing)
+            file.append(whole, file.space_before(source.start) + file.tag_at(source.start) + content + closing)
+        else:
+            name = file.prefix_of(source) + "target"
+            spacing = {key: value for key, value in source.attributes.items() if key == "xml:space"}
+            tag = with_attributes(f"<{name}>", spacing | review)
+            file.insert(file.end_of(source), f"{file.space_before(source.start)}{tag}{content}</{name}>")
     if whole and pairs[0][1] is not whole:
         file.set_attributes(whole, review)
 

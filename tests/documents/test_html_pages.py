@@ -68,6 +68,8 @@ def test_a_page_that_comes_to_need_a_charset_is_pointed_out(files, caplog):
         ("«A» («low»-CO<sub>2</sub>) «car»", ["A (low-<x1/>) car"]),
         ("«Use» 3<sup>1</sup>/<sub>2</sub> «cups»", ["Use <x1/> cups"]),
         ("«Only» $49<small>.99</small> «now»", ["Only <x1/> now"]),
+        ("«Nine» m<span class=up>2</span> «wide»", ["Nine <x1/> wide"]),
+        ("広さは9m<sup>2</sup>です", ["広さは<x1/>です"]),
         ("«Take» <b>10</b><sup>6</sup> «steps»", ["Take <g1>10</g1> steps"]),
         ("«Plain water»<sup><a href=#n>[a]</a></sup> «is wet»", ["Plain <g1>water</g1> is wet"]),
         ("«Since» 2020.<sup>1</sup> «It grew.»", ["Since 2020.", "It grew."]),

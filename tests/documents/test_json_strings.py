@@ -64,7 +64,7 @@ def test_a_new_apostrophe_quotes_no_placeholder_whatever_reads_the_string(files,
     [
         '["HH:mm", "h:mm a", "yyyyMMdd", "yMd", "MMMM Do YYYY", "Y-m-d H:i", "EEE, d MMM \'at\' HH:mm", "%Y-%m-%d"]',
         '["«Add»", "«Days»", "«My day»", "«Yes»", "«and/or»", "«_Open»", "«Step 1»", "«home»", "«[Deleted]»"]',
-        '["chevron-down", "darkBlue", "en-US", "#fff", "12px", "/about/team", "v1.2.3"]',
+        '["chevron-down", "darkBlue", "en-US", "#fff", "12px", "/about/team", "v1.2.3", "2024-01-05 10:00 UTC"]',
         '{"icon": "home", "tabIcons": ["star"], "className": "btn btn-large", "color": "«Red»", "type": "«type»"}',
         '{"readOnly": "«read-only»", "size": "«too large»", "error": {"message": "«Oh»", "description": "«No luck»"}}',
         '{"a": {"message": "«Hello»", "description": "A note"}, "b": {"message": "«Bye»"}}',

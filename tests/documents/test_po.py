@@ -173,3 +173,9 @@ def test_flags_are_a_comment_on_their_entry_and_replace_an_earlier_one(files):
 )
 def test_apostrophes_are_valid_for_javas_message_format(files, source, seen, output, expected):
     assert f'msgstr "{expected}"' in files(f'#, java-format\nmsgid "{source}"\nmsgstr ""\n', {seen: output})
+
+
+def test_an_entry_whose_source_gained_a_plural_is_kept_and_pointed_out(files, caplog):
+    old = HEADER + 'msgid "a dog"\nmsgstr "ein Hund"\n'
+    assert files('msgid "a dog"\nmsgid_plural "dogs"\nmsgstr[0] ""\nmsgstr[1] ""\n', existing=old) == old
+    assert "plural has changed" in caplog.text

@@ -217,3 +217,20 @@ def test_the_summary_gives_the_sources_line_of_every_flagged_text(tmp_path, endi
     lines = [str(number) for number, line in enumerate(text.split("\n"), start=1) if "Odd" in line]
     where = ("lines " if len(lines) > 1 else "line ") + ", ".join(lines)
     assert f"flagged: numbers on {where}; unsure on {where}." in caplog.text
+
+
+def test_the_command_refuses_to_replace_a_document_before_it_loads_a_model(cli, tmp_path):
+    for name in ("in.md", "out.md"):
+        (tmp_path / name).write_text(name)
+    arguments = "translate-file", tmp_path / "no-model", tmp_path / "in.md", tmp_path / "out.md"
+    assert "--overwrite" in cli(*arguments)[2]
+    assert "no-model" in cli(*arguments, "--overwrite")[2]
+
+
+@pytest.mark.parametrize("ending", SAMPLES)
+@pytest.mark.parametrize("space", [" ", "\r"])
+def test_a_long_run_of_spaces_or_carriage_returns_is_read(tmp_path, ending, space):
+    """At this length, a pattern that went back over the run would take many minutes."""
+    place = "\n" if space == "\r" else "A "
+    text = SAMPLES[ending].replace(place, place + space * 200_000 + " ", 1)
+    assert "CAFÉ" in Files(tmp_path, ending)(text)

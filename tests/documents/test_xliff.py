@@ -138,3 +138,10 @@ def test_a_twin_that_awaits_review_is_not_reused(files):
 def test_flags_are_a_note_where_the_schema_wants_one(files, text):
     before, after = before_and_after(text)
     assert files(before, {"a": Translated("A", ("cut",))}) == after
+
+
+def test_a_sentence_that_the_target_has_no_mark_for_is_added(files):
+    one, two = '<mrk mtype="seg" mid="1">{}</mrk>'.format, ' <mrk mtype="seg" mid="2">{}</mrk>'.format
+    source = f"<source>Go. Stop.</source><seg-source>{one('Go.')}{two('Stop.')}</seg-source>"
+    before, after = before_and_after(unit(f"{source}<target« {REVIEW}»>{one('Geh.')}«{two('STOP.')}»</target>"))
+    assert files(before) == after
