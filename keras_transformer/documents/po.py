@@ -8,9 +8,8 @@ from dataclasses import dataclass, field
 from itertools import accumulate, chain, pairwise
 from typing import TypeAlias
 
-from keras_transformer import printf
 from keras_transformer.documents.job import SIGNATURE, Job, spliced
-from keras_transformer.documents.messages import translate_message
+from keras_transformer.documents.po_formats import have_same_arguments, translate_format
 from keras_transformer.errors import InputError
 from keras_transformer.languages import same_language
 
@@ -22,10 +21,6 @@ Edit: TypeAlias = tuple[tuple[int, int], list[str]]  # a span of lines, and thos
 
 WIDTH = 77  # within the quotation marks, as gettext wraps
 _ESCAPED = str.maketrans({meaning: "\\" + letter for letter, meaning in ESCAPES.items()})
-_PRINTF = re.compile(printf.DECLARED_DIRECTIVE)
-_BRACES = re.compile(r"\{[^{}]*\}|[{}]")
-_PRINTF_FLAGS = {f"{name}-format" for name in "awk c javascript java-printf lua objc perl php python ruby tcl".split()}
-_BRACE_FLAGS = {f"{name}-format" for name in "c++ csharp perl-brace python-brace rust".split()}
 _TWO_FORMS = "nplurals=2; plural=(n != 1);"
 
 
@@ -215,7 +210,7 @@ def _filled(entry: Entry, twin: Entry, numbers: list[list[int]], job: Job) -> It
         sources = {f"msgstr[{form}]": _source_for(entry, taking, len(numbers)) for form, taking in enumerate(numbers)}
     earlier_flags = len(job.flags)
     targets = {
-        key: entry.texts.get(key) or twin.texts.get(key) or _translation(source, entry.flags, job)
+        key: entry.texts.get(key) or twin.texts.get(key) or translate_format(source, entry.flags, job)
         for key, source in sources.items()
     }
     if None in targets.values():
@@ -252,30 +247,8 @@ def _marked_for_review(entry: Entry, objections: str) -> Iterator[Edit]:
 def _source_for(entry: Entry, taking: list[int], forms: int) -> str:
     """The singular goes to the form for 1, unless that form must also show numbers such as 21, and it shows none."""
     one, several = entry.texts["msgid"], entry.texts["msgid_plural"]
-    shows_number = all(sorted(kind.findall(one)) == sorted(kind.findall(several)) for kind in (_PRINTF, _BRACES))
+    shows_number = have_same_arguments(one, several)
     return one if forms > 1 and 1 in taking and (shows_number or len(taking) < 3) else several
-
-
-def _translation(source: str, flags: list[str], job: Job) -> str | None:
-    """None if it would break the program that formats it."""
-    target = translate_message(source, job, is_java="java-format" in flags)
-    if _BRACE_FLAGS.intersection(flags) and sorted(_BRACES.findall(source)) != sorted(_BRACES.findall(target)):
-        return None
-    if target == source or not _PRINTF_FLAGS.intersection(flags):
-        return target
-    wanted = [directive for directive in _PRINTF.findall(source) if directive != "%%"]
-    own = re.compile("|".join([*map(re.escape, sorted(set(wanted), key=len, reverse=True)), "%%", "%"]))
-    target = own.sub(lambda found: "%%" if found[0] == "%" else found[0], target)
-    found = [directive for directive in own.findall(target) if directive != "%%"]
-    if sorted(found) != sorted(wanted):
-        return None
-    if found == wanted or re.match(r"%(\d+\$|\()", wanted[0]):
-        return target
-    if {"python-format", "lua-format"} & set(flags) or "*" in "".join(wanted) or "%m" in wanted:
-        return None  # these cannot number their arguments
-
-    places = {each: [number for number, other in enumerate(wanted, start=1) if other == each] for each in set(wanted)}
-    return own.sub(lambda each: each[0] if each[0] == "%%" else f"%{places[each[0]].pop(0)}${each[0][1:]}", target)
 
 
 def _lines(keyword: str, text: str) -> list[str]:
