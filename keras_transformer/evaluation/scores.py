@@ -49,7 +49,7 @@ class Evaluation:
     chrf_signature: str
     output_length: int
     reference_length: int
-    exact_match: float = 0.0
+    exact_match: float
 
     def __str__(self) -> str:
         return (

@@ -127,6 +127,11 @@ class Stack(Composite):
             options["layer"] = keras.saving.get_registered_name(type(first))
         return {**super().get_config(), "num_layers": len(self.layers), **options}
 
+    def compute_output_spec(self, *inputs: Tensor, return_attention_scores: bool = False, **options: Any) -> Tensor:
+        specs = (layer.compute_output_spec(*inputs, **options, return_attention_scores=True) for layer in self.layers)
+        outputs, weights = zip(*specs, strict=True)
+        return (outputs[-1], list(weights)) if return_attention_scores else outputs[-1]
+
     def _build_parts(self, shape: Shape, *other_shapes: Shape | None) -> None:
         for layer in self.layers:
             layer.build(shape, *other_shapes)

@@ -19,11 +19,6 @@ class Memory(NamedTuple):
     key_values: KeyValues
     mask: Tensor | None  # [batch, 1, source length]
 
-    @property
-    def seen(self) -> KeyValues:
-        """Another name for `key_values`."""
-        return self.key_values
-
 
 @register
 class DecoderLayer(Block):
@@ -175,11 +170,3 @@ class Decoder(Stack):
             x, key_values = layer.step(x, cache[index], None if memory is None else memory[index])
             longer.append(key_values)
         return self._finish(x), longer
-
-    def compute_output_spec(
-        self, x: Tensor, memory: Tensor | None = None, *_: Any, return_attention_scores: bool = False, **__: Any
-    ) -> Tensor:
-        outputs, weights = zip(
-            *(layer.compute_output_spec(x, memory, return_attention_scores=True) for layer in self.layers), strict=True
-        )
-        return (outputs[-1], list(weights)) if return_attention_scores else outputs[-1]

@@ -98,9 +98,3 @@ class Encoder(Stack):
             return_attention_scores=return_attention_scores,
             training=training,
         )
-
-    def compute_output_spec(self, x: Tensor, *_: Any, return_attention_scores: bool = False, **__: Any) -> Tensor:
-        outputs, weights = zip(
-            *(layer.compute_output_spec(x, return_attention_scores=True) for layer in self.layers), strict=True
-        )
-        return (outputs[-1], list(weights)) if return_attention_scores else outputs[-1]

@@ -19,8 +19,8 @@ from keras_transformer.files import PathLike, atomic_write, local_path
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 2  # 1 numbered the arrays of a group, in the order of the model's variables
-_NAME = re.compile(r"step-(\d+)(-interrupted)?\.npz")
+FORMAT_VERSION = 2  # 1 numbered a group's arrays in the model's order, and stored no iterations or current_rate
+_NAME = re.compile(r"step-\d+(-interrupted)?\.npz")
 
 
 class Checkpoints:
@@ -61,8 +61,7 @@ class Checkpoints:
 
     def paths(self) -> list[Path]:
         """Oldest first."""
-        found = [(int(match[1]), path) for path in self.folder.glob("*") if (match := _NAME.fullmatch(path.name))]
-        return [path for _, path in sorted(found)]
+        return sorted((path for path in sorted(self.folder.glob("*")) if _NAME.fullmatch(path.name)), key=_step)
 
     def scheduled(self) -> list[Path]:
         """Those that a run left alone would have written too."""
@@ -87,7 +86,7 @@ class Checkpoints:
             version = operator.index(state["format_version"])
         if version > FORMAT_VERSION:
             raise InputError(f"{paths[-1]} has the newer format {version}. Upgrade keras-transformer-nmt.")
-        return state
+        return {"iterations": _step(paths[-1]), "current_rate": None, **state}
 
     def read(self, path: Path, group: str, names: Collection[str]) -> Iterator[tuple[str, np.ndarray]]:
         """A group's arrays, one at a time. `names`, in the model's order, are what format 1's numbers stand for."""
@@ -106,6 +105,10 @@ class Checkpoints:
             for name, weight in self.read(path, "weights", names):
                 sums[name] = sums.get(name, 0) + weight.astype(np.float64)
         return {name: np.asarray(total / len(paths), np.float32) for name, total in sums.items()}
+
+
+def _step(path: Path) -> int:
+    return int(path.stem.split("-")[1])
 
 
 @contextmanager

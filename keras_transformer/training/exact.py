@@ -1,5 +1,6 @@
 """`compile` and `fit` that take the same update on any number of devices."""
 
+import inspect
 import logging
 from contextlib import ExitStack, nullcontext
 from typing import TYPE_CHECKING, Any
@@ -23,12 +24,6 @@ else:
     _Model = object  # Keras rewrites the bases of a functional model's class, so a mixin must not have one
 
 logger = logging.getLogger(__name__)
-
-FIT_ARGUMENTS = (
-    *("x", "y", "batch_size", "epochs", "verbose", "callbacks", "validation_split", "validation_data", "shuffle"),
-    *("class_weight", "sample_weight", "initial_epoch", "steps_per_epoch", "validation_steps"),
-    *("validation_batch_size", "validation_freq"),
-)
 
 
 class ExactTraining(keras_private.BuildsFromShapes, _Model):
@@ -109,12 +104,10 @@ class ExactTraining(keras_private.BuildsFromShapes, _Model):
             raise ValueError("checkpoint_dir needs the TensorFlow back end. Set KERAS_BACKEND=tensorflow.")
         if not (ON_TENSORFLOW and self.compiled):
             return super().fit(*args, **kwargs)
-        kwargs.update(zip(FIT_ARGUMENTS, args, strict=False))
-        with ExitStack() as stack:
-            callbacks = [
-                *stack.enter_context(self._updates.fitting(self)),
-                *keras.tree.flatten(kwargs.get("callbacks") or []),
-            ]
+        _self, *names = inspect.signature(keras.Model.fit).parameters
+        kwargs.update(zip(names, args, strict=False))
+        callbacks = [*self._updates.first_callbacks(), *keras.tree.flatten(kwargs.get("callbacks") or [])]
+        with self._updates.fitting(self), ExitStack() as stack:
             if checkpoint_dir is not None:
                 checkpointing = Checkpointing(checkpoint_dir, checkpoint_every, self._updates, callbacks)
                 kwargs.update(stack.enter_context(checkpointing.resuming(self, kwargs)))
@@ -146,7 +139,7 @@ class ExactTraining(keras_private.BuildsFromShapes, _Model):
                 self.test_function: Any = traced_once(self, self.test_step) or self.test_function
 
     def _forward_pass_behind_call(self) -> Any:
-        """If `call` is a Transformer's forward pass and no more, its `Network`, which the fast step takes apart."""
+        """If `call` is a Transformer's forward pass and no more, that pass, which the fast step takes apart."""
         return None
 
     def _can_use_xla(self) -> bool:

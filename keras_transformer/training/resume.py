@@ -135,13 +135,13 @@ class Checkpointing(keras.callbacks.Callback):
 
     def _check_can_resume(self, model: keras.Model, saved: Mapping[str, Any]) -> None:
         folder, updates = self.checkpoints.folder, self.updates
-        ahead = updates.batches > self.position or _iterations(model) > saved.get("iterations", self._updates())
+        ahead = updates.batches > self.position or _iterations(model) > saved["iterations"]
         if ahead and updates.covered_by != folder.resolve():  # what a crashed fit of this run did is done again
             raise InputError(
                 f"This model has trained for longer than step {self._updates():,} in {folder}, and resuming would "
                 "undo that. Use a new checkpoint_dir to keep its weights, or a new model to go back."
             )
-        if self.settings["learning_rate"] == saved.get("current_rate"):  # a callback has moved it since the start
+        if self.settings["learning_rate"] == saved["current_rate"]:  # a callback has moved it since the start
             self.settings["learning_rate"] = saved["settings"]["learning_rate"]
         refuse_changes(saved["settings"], self.settings, folder)
 

@@ -74,9 +74,14 @@ class Updates:
             self._apply()
             self.accumulator.pending = 0
 
+    def first_callbacks(self) -> list[keras.callbacks.Callback]:
+        """The batches left at an epoch's end are applied before validation, and before the user's callbacks."""
+        hooks = dict.fromkeys(("on_test_begin", "on_epoch_end"), lambda *_, **__: self.finish_update())
+        return [keras.callbacks.LambdaCallback(**hooks)] if self.accumulation_steps > 1 else []
+
     @contextmanager
-    def fitting(self, model: keras.Model) -> Iterator[list[keras.callbacks.Callback]]:
-        """Around one `fit`. It gives the callbacks that must come before the user's."""
+    def fitting(self, model: keras.Model) -> Iterator[None]:
+        """Around one `fit`."""
         if self.accumulator is not None and self.accumulator.pending:  # left by a fit that crashed
             model.distribute_strategy.run(self.accumulator.clear)
             self.accumulator.pending = 0
@@ -84,23 +89,9 @@ class Updates:
             build_loss_and_metrics(model)
         try:
             with tuned_memory():
-                yield [_FinishUpdate(self)] if self.accumulation_steps > 1 else []
+                yield
         finally:
             self.batches_left = self.saving_to = None
-
-
-class _FinishUpdate(keras.callbacks.Callback):
-    """Applies the batches left at an epoch's end, before validation and before other callbacks."""
-
-    def __init__(self, updates: Updates) -> None:
-        super().__init__()
-        self.updates = updates
-
-    def on_test_begin(self, logs: Any = None) -> None:
-        self.updates.finish_update()
-
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        self.updates.finish_update()
 
 
 def tuned_memory() -> Any:

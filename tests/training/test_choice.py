@@ -35,6 +35,8 @@ CONFIG = kt.TransformerConfig.tiny(vocab_size=20, **SMALL)
     [
         (small_model, {"metrics": [kt.MaskedAccuracy()], "accumulation_steps": 2}, "float32 on a CPU"),
         (lambda: small_model(dtype="mixed_float16"), {}, "float16"),
+        (small_model, {"optimizer": keras.optimizers.SGD(loss_scale_factor=8.0)}, "scales the loss"),
+        (small_model, {"optimizer": keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD())}, "scales the loss"),
         (small_model, {"jit_compile": True}, "XLA"),
         (small_model, {"loss": "mse"}, "loss is not MaskedCrossentropy"),
         (small_model, {"metrics": ["accuracy"]}, "whole logits"),

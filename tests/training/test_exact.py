@@ -166,9 +166,7 @@ def test_every_slice_of_every_step_draws_its_own_dropout_masks():
     @tf.function
     def masks():
         rows, labels = tf.constant([[0], [1]]), tf.ones((2, 1), tf.int32)
-        return (
-            fast_step.sum_over_slices(factors, rows, labels, [weights], dropout.variables, 0.0, tf.identity)[0][0] != 0
-        )
+        return fast_step.sum_over_slices(factors, rows, labels, [weights], dropout.variables, 0.0)[0][0] != 0
 
     assert len({mask.numpy().tobytes() for _ in range(3) for mask in masks()}) == 6
 

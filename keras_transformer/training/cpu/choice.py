@@ -27,11 +27,13 @@ def choose_step(model: keras.Model, *, weighted: bool = False) -> Choice:
     """
     compiled = model._updates
     own_loss = any(overrides(model, keras.Model, name) for name in ("compute_loss", "compute_metrics"))
+    scales_loss = any(getattr(model.optimizer, name, None) for name in ("inner_optimizer", "loss_scale_factor"))
     obstacles = {
         "there is an accelerator": not on_cpu(),
         "the model's call is not that of Transformer": model._forward_pass_behind_call() is None,
         "the model has layers of your own, which may add a loss or keep state": getattr(model, "has_own_layers", False),
         f"it computes in {model.compute_dtype}": model.compute_dtype != "float32",
+        "the optimizer scales the loss": scales_loss,
         "XLA compiles it": model.jit_compile,
         "the loss is not MaskedCrossentropy": type(model.loss) is not MaskedCrossentropy or own_loss,
         "a metric needs the whole logits": any(type(m) not in (MaskedAccuracy, Perplexity) for m in compiled.metrics),

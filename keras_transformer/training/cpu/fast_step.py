@@ -31,8 +31,7 @@ def fast_step(
         hidden = forward_pass.decode(target, forward_pass.encode(source, training=training), training=training)
         return Factors(hidden, *forward_pass.target_embedding.output_weights())
 
-    seeds, scale = dropout_seeds(model) if training else [], model.optimizer.scale_loss if variables else tf.identity
-    sums, totals = sum_over_slices(factors, x, y, variables, seeds, smoothing, scale)
+    sums, totals = sum_over_slices(factors, x, y, variables, dropout_seeds(model) if training else [], smoothing)
     for metric in model._updates.metrics:
         metric.add_totals(totals, tokens)
     return tf.math.divide_no_nan(totals.crossentropy(smoothing), tokens), sums
@@ -45,7 +44,6 @@ def sum_over_slices(
     variables: Sequence[keras.Variable],
     seeds: Sequence[keras.Variable],
     label_smoothing: float,
-    scale_loss: Callable[[tf.Tensor], tf.Tensor],
 ) -> tuple[list[tf.Tensor], TokenScores]:
     """The gradients of the summed loss, and the sums of the tokens' scores.
 
@@ -69,16 +67,11 @@ def sum_over_slices(
         wanted = Factors(bool(variables), *(any(each is variable for variable in variables) for each in output))
         scores, direct = score_in_chunks(values, tf.gather_nd(tf.reshape(labels, [-1]), real), label_smoothing, wanted)
         gradients = []
-        if variables:
-            below = tape.gradient(hidden, variables, scale_loss(direct.hidden))
-            at_output = {
-                id(each): scale_loss(own) for each, own in zip(output, direct[1:], strict=True) if own is not None
-            }
-            for variable, gradient in zip(variables, below, strict=True):
-                parts = [
-                    tf.convert_to_tensor(each) for each in (gradient, at_output.get(id(variable))) if each is not None
-                ]
-                gradients.append(tf.add_n(parts) if parts else tf.zeros(variable.shape, variable.dtype))
+        below = tape.gradient(hidden, variables, direct.hidden) if variables else []
+        at_output = dict(zip(map(id, output), (direct.table, direct.bias), strict=True))
+        for variable, gradient in zip(variables, below, strict=True):
+            parts = [tf.convert_to_tensor(each) for each in (gradient, at_output.get(id(variable))) if each is not None]
+            gradients.append(tf.add_n(parts) if parts else tf.zeros(variable.shape, variable.dtype))
         return gradients, TokenScores(*map(tf.reduce_sum, scores))
 
     shapes = [tf.TensorSpec(each.shape, each.dtype) for each in variables], TokenScores(*[tf.TensorSpec([])] * 3)
