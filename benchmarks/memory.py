@@ -58,7 +58,7 @@ def translation(folder, translator):
 
 
 def serving(folder, translator):
-    sys.path.append(str(HERE.parent / "tests/serving"))
+    sys.path.append(str(HERE.parent / "tests"))
     from cpp_loader import Server
 
     subprocess.run([*COMMAND, "export", translator, folder / "export"], check=True, stdout=subprocess.DEVNULL)

@@ -41,8 +41,12 @@ def _tpu_strategy() -> tf.distribute.Strategy:
         if name != "local":
             tf.config.experimental_connect_to_cluster(resolver)
         tf.tpu.experimental.initialize_tpu_system(resolver)
-    except (ValueError, RuntimeError, ImportError, tf.errors.OpError):
-        raise InputError(f"The TPU {name!r} was not found. Run on a TPU VM, or choose another --strategy.") from None
+    except (ValueError, RuntimeError, ImportError, tf.errors.OpError) as error:
+        cause = getattr(error, "message", str(error)).strip().partition("\n")[0]
+        raise InputError(
+            f"The TPU {name!r} cannot be used ({cause:.200}). A TPU needs its own VM, and the package tensorflow-tpu "
+            "in place of tensorflow: see docs/distribution.md#tpus. Or choose another --strategy."
+        ) from error
     return tf.distribute.TPUStrategy(resolver)
 
 

@@ -92,6 +92,17 @@ def test_a_named_tpu_is_connected_to_before_it_is_initialized(monkeypatch, name,
     assert (strategies.make_strategy("auto"), calls) == (name, expected)
 
 
+def test_a_tensorflow_without_tpu_kernels_is_named_with_the_package_that_has_them(monkeypatch):
+    def initialize(resolver):
+        raise tf.errors.NotFoundError(None, None, "No OpKernel for ConfigureDistributedTPU\nRegistered devices: [CPU]")
+
+    monkeypatch.setattr(tf.distribute.cluster_resolver, "TPUClusterResolver", str)
+    monkeypatch.setattr(tf.tpu.experimental, "initialize_tpu_system", initialize)
+    monkeypatch.delenv("TPU_NAME", raising=False)
+    with pytest.raises(kt.InputError, match=r"No OpKernel for ConfigureDistributedTPU\).*tensorflow-tpu"):
+        strategies.make_strategy("tpu")
+
+
 def test_a_tpu_would_get_a_trace_with_known_sizes_for_each_shape(monkeypatch):
     monkeypatch.setattr(updates, "on_tpu", lambda _: True)
     model, shapes = small_model(), []
