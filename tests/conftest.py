@@ -57,6 +57,10 @@ def forget_old_graphs():
 def shortcuts(request):
     as_shipped = request.path.stem in AS_SHIPPED
     with optimizing_graphs(as_shipped), pytest.MonkeyPatch.context() as patch:
+        tf.random.set_seed(0)
+        # Each seeding makes TensorFlow prepare all its kernels again, and the library draws only stateless numbers.
+        if "tf.random" not in request.path.read_text("utf-8"):
+            patch.setattr(tf.random, "set_seed", lambda seed: None)
         if not as_shipped:
             patch.setattr(saved_model, "_scores_in_new_process", scores_in_this_process)
         yield

@@ -5,7 +5,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import VARIANTS, array, batch, randomize, small_model
+from helpers import LEAN, VARIANTS, array, batch, randomize, small_model
 
 import keras_transformer as kt
 
@@ -131,7 +131,7 @@ def test_dropout_zero_turns_off_all_noise():
 
 
 def test_a_compiled_model_reloads_in_a_new_process_and_takes_the_same_step(tmp_path):
-    model = small_model()
+    model = small_model(**LEAN)
     optimizer = keras.optimizers.Adam(kt.WarmupSchedule(16, warmup_steps=4), 0.9, 0.98, 1e-9)
     model.compile(optimizer, kt.MaskedCrossentropy(0.1), metrics=[kt.MaskedAccuracy()], accumulation_steps=2)
     model.fit((SOURCE, TARGET), LABELS, batch_size=1, verbose=0)

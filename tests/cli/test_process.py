@@ -10,14 +10,14 @@ import pytest
 PROGRAM = """
 import os, platform, sys
 import keras_transformer_launcher
+from keras_transformer import cores
 from keras_transformer.cli import main, process
-from keras_transformer.training.cpu import process as options
 
 def report():
     print(os.environ["TF_ENABLE_ONEDNN_OPTS"], os.environ.get("TF_NUM_INTRAOP_THREADS"), "keras" in sys.modules)
     sys.exit()
 
-platform.machine, options.usable_cores, process._import_in_silence = lambda: "x86_64", lambda: 8, report
+platform.machine, cores.usable_cores, process._import_in_silence = lambda: "x86_64", lambda: 8, report
 main(sys.argv[1:])
 """
 

@@ -49,9 +49,16 @@ CASES = {
 IDS = [padded([5, 2, 3]), padded([2, 4, 1], seed=1)]
 
 
-@pytest.fixture(params=CASES)
+@pytest.fixture(params=CASES, scope="module")
 def case(request):
     return CASES[request.param]
+
+
+@pytest.fixture(scope="module")
+def model(case):
+    """For the tests that leave it as it is."""
+    keras.utils.set_random_seed(0)
+    return wire(case)
 
 
 def apply(layer, arity, x, memory, **options):
@@ -75,23 +82,20 @@ def test_config_makes_the_same_layer(case):
     assert keras.saving.serialize_keras_object(keras.saving.deserialize_keras_object(config)) == config
 
 
-def test_model_reloads_without_custom_objects(case, tmp_path):
-    model = wire(case)
+def test_model_reloads_without_custom_objects(model, tmp_path):
     model.save(tmp_path / "model.keras")
     reloaded = keras.saving.load_model(tmp_path / "model.keras")
     np.testing.assert_array_equal(array(reloaded(IDS)[0]), array(model(IDS)[0]))
 
 
-def test_symbolic_call_equals_eager_call(case):
-    model = wire(case)
+def test_symbolic_call_equals_eager_call(case, model):
     x, memory = (model.get_layer("embedding")(keras.ops.convert_to_tensor(ids)) for ids in IDS)
     eager = apply(model.get_layer("tested"), case[1], x, memory)
     assert model.outputs[0].shape == (None, None, 8)
     np.testing.assert_allclose(array(model(IDS)[0]), array(eager), atol=1e-6)
 
 
-def test_padding_changes_nothing_here_or_downstream(case):
-    model = wire(case)
+def test_padding_changes_nothing_here_or_downstream(model):
     output, pooled = map(array, model(IDS))
     longer, longer_pooled = map(array, model([np.pad(ids, ((0, 0), (0, 3))) for ids in IDS]))
     np.testing.assert_allclose(longer[:, :5][IDS[0] != 0], output[IDS[0] != 0], atol=1e-5)
@@ -99,13 +103,13 @@ def test_padding_changes_nothing_here_or_downstream(case):
 
 
 @pytest.mark.parametrize(("policy", "tolerance"), [("mixed_float16", 0.03), ("mixed_bfloat16", 0.3)])
-def test_mixed_precision_is_close_to_float32(case, policy, tolerance):
-    exact, mixed = wire(case), wire(case, policy)
-    mixed.set_weights(exact.get_weights())
+def test_mixed_precision_is_close_to_float32(case, model, policy, tolerance):
+    mixed = wire(case, policy)
+    mixed.set_weights(model.get_weights())
     output = mixed(IDS)[0]
     assert keras.backend.standardize_dtype(output.dtype) == mixed.outputs[0].dtype == policy.removeprefix("mixed_")
     assert {weight.dtype for weight in mixed.weights} == {"float32"}
-    np.testing.assert_allclose(array(output), array(exact(IDS)[0]), atol=tolerance)
+    np.testing.assert_allclose(array(output), array(model(IDS)[0]), atol=tolerance)
 
 
 def test_training_moves_the_weights_and_keeps_them_finite(case):
