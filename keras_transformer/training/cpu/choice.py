@@ -22,6 +22,8 @@ class Choice(NamedTuple):
 def choose_step(model: keras.Model, *, weighted: bool = False) -> Choice:
     """The fast step pays in float32 on a CPU. It never forms the logits, so nothing else may need them.
 
+    Without AMX, it took a third more time in mixed bfloat16, even on a processor with bfloat16 instructions.
+
     Args:
         weighted: Whether batches come with a `sample_weight`.
     """
