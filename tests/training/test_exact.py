@@ -1,4 +1,7 @@
-"""The same update and the same logs, however a batch is divided."""
+"""The same update and the same logs, however a batch is divided.
+
+Tracing a step for two devices is slow, so a test runs eagerly where another traces the same parts.
+"""
 
 import keras
 import numpy as np
@@ -90,20 +93,20 @@ def test_replicas_accumulation_clipping_ema_and_float16_work_together():
 
     expected = train(dataset((0, 7)), sgd(global_clipnorm=0.1, use_ema=True, ema_momentum=0.5), stock=True, epochs=2)
     parts, options = dataset((0, 3), (3, 7)), {"strategy": two_devices(), "accumulation_steps": 2, "epochs": 2}
-    assert_same(expected, train(parts, optimizer, **options))
+    assert_same(expected, train(parts, optimizer, run_eagerly=True, **options))
     half = train(parts, optimizer, dtype="mixed_float16", **options)
     assert update_error(expected[0], expected[1], half[1]) < 0.02  # float16's own rounding
 
 
 def test_bfloat16_is_close_to_float32(reference):
-    result = train(dataset((0, 7)), sgd(), strategy=two_devices(), dtype="mixed_bfloat16", epochs=2)
+    result = train(dataset((0, 7)), sgd(), strategy=two_devices(), dtype="mixed_bfloat16", epochs=2, run_eagerly=True)
     assert update_error(reference[0], reference[1], result[1]) < 0.2
 
 
 def test_an_overflow_on_the_second_replica_skips_the_update_everywhere():
     weights = np.array([1, 1, 1, 1, 1, 1, 1e30], "float32")
     data = dataset((0, 7), data=(*BATCH, weights))
-    before, after, _, model = train(data, sgd(), strategy=two_devices(), dtype="mixed_float16")
+    before, after, _, model = train(data, sgd(), strategy=two_devices(), dtype="mixed_float16", run_eagerly=True)
     assert all(np.array_equal(old, new) for old, new in zip(before, after, strict=True))
     assert model.optimizer.dynamic_scale.numpy() == model.optimizer.initial_scale / 2
 
@@ -117,7 +120,8 @@ def test_fused_adam_equals_the_plain_update(strategy):
         return lambda: kind(kt.WarmupSchedule(16, 10), 0.9, 0.98, 1e-3, weight_decay=0.1)
 
     expected = train(dataset((0, 7)), adam(PlainAdam), stock=True, epochs=3)
-    assert_same(expected, train(dataset((0, 7)), adam(keras.optimizers.Adam), strategy=strategy(), epochs=3))
+    options = {"strategy": strategy(), "run_eagerly": strategy is two_devices}
+    assert_same(expected, train(dataset((0, 7)), adam(keras.optimizers.Adam), epochs=3, **options))
 
 
 @needs_current_muon
@@ -240,19 +244,15 @@ def test_a_crashed_fit_leaves_no_gradients_for_the_next(reference):
     assert update_error(before, reference[1], model.get_weights()) < 1e-4
 
 
-def test_batches_of_any_shape_share_one_trace(monkeypatch):
-    traces, step = [], kt.Transformer.train_step
+def test_batches_of_any_shape_share_one_trace_and_nothing_else_traces_the_layers(monkeypatch):
+    traces, calls, step = [], [], kt.Transformer.train_step
     monkeypatch.setattr(kt.Transformer, "train_step", lambda *args: traces.append(1) or step(*args))
-    train(dataset((0, 2), (2, 3), (3, 7)), sgd(), epochs=2)
-    assert traces == [1]
 
+    def count_calls(model):
+        vars(model.encoder.layers[0].feed_forward)["call"] = lambda x: calls.append(1) or x
 
-def test_a_fit_traces_the_layers_only_for_its_step(monkeypatch):
-    model, calls = small_model(**LEAN), []
-    monkeypatch.setitem(vars(model.encoder.layers[0].feed_forward), "call", lambda x: calls.append(1) or x)
-    model.compile("sgd", kt.MaskedCrossentropy(), metrics=[kt.MaskedAccuracy()])
-    model.fit(*BATCH, verbose=0)
-    assert calls == [1]
+    train(dataset((0, 2), (2, 3), (3, 7)), sgd(), epochs=2, prepare=count_calls)
+    assert traces == calls == [1]
 
 
 def test_the_optimizers_own_accumulation_is_refused_with_the_remedy():
