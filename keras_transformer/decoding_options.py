@@ -15,9 +15,9 @@ SpeedUps: TypeAlias = Mapping[str, Mapping[str, Any]]  # the NumPy arrays of a "
 WINDOW = 1024  # texts that are decoded in one call of the graph
 SAMPLING_DEFAULTS = {"temperature": 1.0, "top_k": None, "top_p": None}
 UNSERVABLE = {"sample": False, "mbr": None, "truncate": False, "alignment": False}  # with the value that turns each off
-HANDLING = ("split_sentences", "protect", "copy_letterless", "match_capitals", "tidy_characters")
+HANDLING = ("split_sentences", "protect", "copy_letterless", "match_capitals", "tidy_characters", "retry")
 ALL_HANDLING = dict.fromkeys(HANDLING, True)
-NO_HANDLING: dict[str, Any] = {**dict.fromkeys(HANDLING, False), "keep": (), "glossary": ()}
+NO_HANDLING: dict[str, Any] = {**dict.fromkeys(HANDLING, False), "check": False, "keep": (), "glossary": ()}
 SENTENCE_BYTES, PARAGRAPH_BYTES, SERVED_BYTES = 2**14, 2**22, 2**16  # what max_source_bytes is, unless it is chosen
 LONGEST_TERM = 200  # characters
 
@@ -63,10 +63,19 @@ class DecodingOptions:
     )
     tag: str | None = option(None, "The language or domain that is wanted, of those that the model was trained with.")
     split_sentences: bool = option(False, "Translate a text sentence by sentence, and keep what lies between.")
-    protect: bool = option(False, "Bring placeholders, links, code, tags, entities and emoji through untouched.")
+    protect: bool = option(
+        False, "Bring placeholders, code, tags and all that the model cannot spell through untouched."
+    )
     copy_letterless: bool = option(False, "Give back a sentence with no letters as it is.")
-    match_capitals: bool = option(False, "Read a sentence in capitals as ordinary text, and answer in capitals.")
+    match_capitals: bool = option(
+        False, "Read capitals and Title Case as ordinary text. Answer capitals with capitals."
+    )
     tidy_characters: bool = option(False, "Hide soft hyphens, invisible spaces and curly apostrophes from the model.")
+    check: bool = option(True, "Check each output, and flag what looks wrong.")
+    retry: bool = option(False, "Where a check objects, look for a translation that passes.")
+    unsure_below: float = option(
+        -1.0, "The mean log-probability under which an output is unsure. `train` sets it.", maximum=0
+    )
     keep: tuple[str, ...] = option((), "A word or phrase to leave untranslated. Repeat it for several.")
     glossary: tuple[tuple[str, str], ...] = option((), "A table of terms, and the translations that they must get.")
     alignment: bool = option(False, "Tell for each word of a candidate which word of the source it translates.")
@@ -84,8 +93,13 @@ class DecodingOptions:
             raise InputError(f"n_best={self.n_best} is more than {name}={most}. Raise {name}.")
 
     def with_changes(self, **changes: Any) -> Self:
-        """Options that are not named give way to those that are: a beam of 1 overrides a saved n_best of 3."""
-        check_names(changes, field_names(self), "the decoding options")
+        """Options that are not named give way to those that are: a beam of 1 overrides a saved n_best of 3.
+
+        `text_handling` turns every kind of handling, and the checks, on or off at once.
+        """
+        check_names(changes, [*field_names(self), "text_handling"], "the decoding options")
+        if (handling := changes.pop("text_handling", None)) is not None:
+            changes = {**({**ALL_HANDLING, "check": True} if handling else NO_HANDLING), **changes}
         if changes.get("mbr") == 0:
             changes["mbr"] = None
         values = {**vars(self), **(SAMPLING_DEFAULTS if changes.get("sample") is False else {}), **changes}
@@ -115,7 +129,7 @@ class DecodingOptions:
 
     @property
     def handles_text(self) -> bool:
-        return any(getattr(self, name) for name in NO_HANDLING)
+        return any(getattr(self, name) for name in (*HANDLING, "keep", "glossary"))
 
     @property
     def list_length(self) -> int:

@@ -17,6 +17,18 @@ TRAILING = _any_of(
     "Inc Ltd Co Corp Bros Jr Sr St Ave Blvd Rd Dept Univ etc al Calif Fla "
     "Jan Feb Aug Sep Sept Oct Okt Nov Dec Dez Mio Mrd Str Nr usw Jh Tel Std"
 )
+# Before a word in lowercase, it also goes on after these.
+IN_LOWERCASE = _any_of(
+    "incl excl esp est misc resp abbr dept govt assn approx appt temp avg min max sec secs mins hr hrs yr yrs mo wk "
+    "ft lb lbs oz pt qt gal sq cu mi no vol fig ed eds ref refs ch ext ver rev tel bn mln usf chap tbsp tsp"
+)
+# With a capital, these begin the sentence that follows a headline with no stop.
+AFTER_HEADLINES = _any_of(
+    "The A An This That These Those There He She It We They His Her Their Our But However In On At If When While As "
+    "For By After Before With From What More Some Many Most One Two Three Four Five Six Seven Eight Nine Ten "
+    "Der Die Das Ein Eine Er Es Im Nach Un Une Il Elle"
+)
+BEFORE_NAMES = _any_of("a an the of in on at to by for from with and or told tells said says called named is was like")
 BEFORE_NUMBERS = _any_of(
     "No Nos Fig Figs Vol Art Ch Sec Eq Tab Ref pp p Mar Apr Jun Jul Abs Abb Bd Kap Nr Rs min max est janv févr déc"
 )

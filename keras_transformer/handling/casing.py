@@ -1,9 +1,8 @@
-"""Text in capitals, as it would ordinarily be written. The vocabulary is the only evidence that every model has."""
+"""Text in capitals or in Title Case, as it is ordinarily written. The vocabulary is the only evidence."""
 
 import tensorflow as tf
 
-from keras_transformer.handling.strings import contains, matches, previous
-from keras_transformer.handling.words import units
+from keras_transformer.handling.strings import Parts, contains, matches, previous
 from keras_transformer.special_ids import UNKNOWN
 from keras_transformer.tokenizer.tokenizer import Tokenizer
 
@@ -15,6 +14,16 @@ def in_capitals(texts: tf.Tensor) -> tf.Tensor:
     return contains(texts, r"\p{Lu}\pM*\p{Lu}") & ~contains(texts, NO_CAPITAL)
 
 
+def in_title_case(texts: tf.Tensor) -> tf.Tensor:
+    """Three words or more have capitals, and only short ones lack them. A sentence with a stop may just be of names."""
+    capitals = r"(?:(?:^|[^\pL'])\p{Lu}.*)"
+    is_heading = contains(texts, f"{capitals}{{3}}") & ~contains(texts, r"(?:^| )\p{Ll}{5}|\.$")
+    is_heading &= ~contains(tf.strings.regex_replace(texts, r" (?:with|from|into|over|than) ", " "), r" \p{Ll}{4}")
+    return (is_heading | (contains(texts, f"{capitals}{{4}}") & ~contains(texts, r"(?:^| )\p{Ll}"))) & ~in_capitals(
+        texts
+    )
+
+
 def upper(texts: tf.Tensor) -> tf.Tensor:
     return tf.strings.upper(texts, "utf-8")
 
@@ -24,16 +33,15 @@ def capitalized(texts: tf.Tensor) -> tf.Tensor:
     return upper(first) + tf.strings.regex_replace(texts, "(?s)^.", "", replace_global=False)
 
 
-def ordinary_case(texts: tf.Tensor, tokenizer: Tokenizer) -> tf.Tensor:
-    """Each word in the case that the vocabulary spells most cheaply.
+def ordinary_case(words: Parts, capitals: tf.Tensor, tokenizer: Tokenizer) -> tf.Tensor:
+    """Each unit in the case that the vocabulary spells most cheaply. Outside `capitals`, NATO and iPhone stay.
 
     Pieces are numbered by frequency, so by Zipf's law the logarithm of an id is about that of 1 / its probability.
     """
-    words = units(texts)
     lower = tf.strings.lower(words.values, "utf-8")
     if not any(piece.lstrip("▁").istitle() for piece in tokenizer.pieces(range(tokenizer.vocab_size))):
-        return words.join(lower)
-    forms = tf.stack([lower, capitalized(lower), words.values], axis=1)  # [words, 3]
+        return lower
+    forms = tf.stack([lower, capitalized(lower), upper(words.values)], axis=1)  # [words, 3]
     ids = tokenizer.tokenize(tf.reshape(forms, [-1]))
     costs = tf.where(ids.values == UNKNOWN, 99.0, tf.math.log(tf.cast(ids.values, tf.float32)))
     costs = tf.reshape(tf.math.unsorted_segment_sum(costs, ids.value_rowids(), tf.size(forms)), [-1, 3])
@@ -43,4 +51,6 @@ def ordinary_case(texts: tf.Tensor, tokenizer: Tokenizer) -> tf.Tensor:
     is_first = is_word & (words.count_before(is_word) == 0)
     is_ending = (previous(words.values, "") == "'") & contains(previous(previous(words.values, ""), ""), r"\pL")
     form = tf.where(is_first, tf.maximum(form, 1), tf.where(is_ending & matches(lower, r"\pL{1,2}"), 0, form))
-    return words.join(tf.gather(forms, form, batch_dims=1))
+    return tf.where(
+        capitals | matches(words.values, r"\p{Lu}\P{Lu}*"), tf.gather(forms, form, batch_dims=1), words.values
+    )

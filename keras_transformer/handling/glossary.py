@@ -1,5 +1,6 @@
 """A glossary and the words to keep, as tensors, and finding them in texts. A new glossary needs no new graph."""
 
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
@@ -31,7 +32,7 @@ class Terms(NamedTuple):
         sources, targets = (tf.constant([entry[side] for entry in entries], tf.string) for side in (0, 1))
         sources = _key(sources)
         hidden = (targets == "") | (target_tokenizer.detokenize(target_tokenizer.tokenize(targets)) != targets)
-        hidden |= contains(sources + " " + targets, f"{spans.PROTECTED}|{spans.OWN}")
+        hidden |= contains(targets, f"[%{{}}<>]|{spans.OWN}")
         last = tf.constant(list({key: at for at, key in enumerate(sources.numpy())}.values()), tf.int32)
         order = tf.gather(last, tf.argsort(_hash(tf.gather(sources, last))))
         words = units(sources)
@@ -125,9 +126,24 @@ def _without_overlaps(found: tf.Tensor, size: tf.Tensor) -> tuple[tf.Tensor, tf.
 
 
 def _forms(glossary: Sequence[tuple[str, str]]) -> Iterator[tuple[str, str]]:
-    """A term is also found in capitals, in a title and at a sentence's start. Later forms win, so the exact last."""
-    for change in (str.upper, str.title, lambda term: term[0].upper() + term[1:], _decomposed, _composed):
-        yield from ((change(source), _composed(target)) for source, target in glossary)
+    """A term is also found in its plural, in capitals, in a title and at a sentence's start. Later forms win."""
+    for entries in ([(_plural(source), target) for source, target in glossary], glossary):
+        for change in (str.upper, _titled, lambda term: term[0].upper() + term[1:], _decomposed, _composed):
+            yield from ((change(source), _composed(target)) for source, target in entries)
+
+
+def _plural(term: str) -> str:
+    """As in English. A very short word has none, as "a" must not match "as", nor "IT" match "ITS"."""
+    if len(term) < 3 or not term[-1].isalpha():
+        return term
+    if re.search("[^aeiou]y$", term):
+        return term[:-1] + "ies"
+    return term + ("es" if re.search("(?:[sxz]|[cs]h)$", term) else "s")
+
+
+def _titled(term: str) -> str:
+    """A word that has capitals already keeps its case, so "IT" is not "It"."""
+    return re.sub(r"[\w'’]+", lambda word: word[0].capitalize() if word[0].islower() else word[0], term)
 
 
 def _composed(term: str) -> str:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from keras_transformer.handling.spans import CLOSE, OPEN, POINT, without_marks
+from keras_transformer.handling.spans import CLOSE, OPEN, POINT
+from keras_transformer.handling.stand_ins import without_marks
 from keras_transformer.handling.strings import cut, indexes, matches
 from keras_transformer.handling.words import SPACES
 
@@ -65,8 +66,11 @@ def with_markup(
     def place(element: tf.Tensor, draft: Draft) -> list[tf.Tensor | Draft]:
         opening, closing, parent = opens[element], closes[element], parents[element]
         low, high = tf.where(opening < 0, 0, offsets[tf.maximum(opening, 0)]), offsets[closing]
+        is_free_point = (opening == closing) & (parent < 0)  # one at an edge of the source stays at that edge
+        from_start = (opening < 0) | (is_free_point & (opening == 0) & (low == 0))
+        to_end = (closing == count) | (is_free_point & (closing == count - 1) & (parts[-1] == ""))
         start, end = _best_run(
-            draft, parent, (ends > low) & (starts < high) & (high > low), ends <= low, opening < 0, closing == count
+            draft, parent, (ends > low) & (starts < high) & (high > low), ends <= low, from_start, to_end
         )
 
         def with_pair() -> Draft:
@@ -141,7 +145,10 @@ def _with_point(draft: Draft, place: tf.Tensor, point: tf.Tensor, around: tf.Ten
     left, right = (tf.strings.reduce_join(side) for side in (draft.items[:place], draft.items[place:]))
     before = tf.where(spaced[0] & matches(left, f".*[^{SPACES}]"), " ", "")
     after = tf.where(spaced[1] & matches(right, rf"[^{SPACES}.,;:!?].*"), " ", "")
-    replaced = is_space & (places >= place - 1) & (places <= place) & ~spaced[0] & ~spaced[1]  # as in "a&nbsp;b"
+    is_a_space = matches(point, f"[{SPACES}]+") | (
+        matches(around[0], r".*[\pL\pN]") & matches(around[1], r"[\pL\pN].*")
+    )
+    replaced = is_space & (places >= place - 1) & (places <= place) & is_a_space  # as in "a&nbsp;b"
     draft = draft._replace(items=tf.where(replaced, "", draft.items))
     return draft.with_tag(place, (before + point + after)[None], draft.owners[place], 0)
 

@@ -1,4 +1,4 @@
-"""From the model's outputs to the user's texts: capitals, protected spans, and sentences joined again."""
+"""From the model's outputs to the user's texts: apostrophes, capitals, protected spans, and sentences joined again."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,11 +6,11 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from keras_transformer.decoding.step import NO_SCORE
-from keras_transformer.handling import casing, sentences, spans
+from keras_transformer.handling import accelerators, casing, sentences, stand_ins
 from keras_transformer.handling.markup import Alignment, with_markup
 from keras_transformer.handling.preprocessing import ModelInput
 from keras_transformer.handling.sentences import Sentences
-from keras_transformer.handling.strings import split, update_rows
+from keras_transformer.handling.strings import contains, matches, split, update_rows
 from keras_transformer.handling.words import units
 
 
@@ -18,23 +18,43 @@ class Joined(NamedTuple):
     texts: tf.Tensor  # [batch, n]
     scores: tf.Tensor  # [batch, n]
     finished: tf.Tensor  # [batch, n]
+    flags: tf.Tensor  # [batch, n, flags]
 
 
-def in_source_case(outputs: tf.Tensor, capitals: tf.Tensor) -> tf.Tensor:
-    return tf.where(capitals, casing.upper(outputs), outputs)
+def apostrophes_for(texts: tf.Tensor) -> tf.Tensor:
+    """How each text's translation writes one. In ICU and MessageFormat, a plain one quotes the braces that follow."""
+    is_doubled = contains(texts, r"\pL''\pL") | (contains(texts, "''") & contains(texts, r"\{\w"))
+    return tf.where(is_doubled, "''", tf.where(contains(texts, r"\{\d|\{\w+\}|\{\w+,"), "’", "'"))
+
+
+def as_in_source(outputs: tf.Tensor, apostrophes: tf.Tensor, inputs: ModelInput) -> tf.Tensor:
+    """`outputs` `[sentences, n]` with their source's apostrophes, and with the capital that a forced term may lack."""
+    doubled, curly = (
+        tf.strings.regex_replace(outputs, "'+", "''"),
+        tf.strings.regex_replace(outputs, r"([\pL\d])'(\pL)", r"\1’\2"),
+    )
+    outputs = tf.where(apostrophes[:, None] == "''", doubled, tf.where(apostrophes[:, None] == "’", curly, outputs))
+    starts_high = (inputs.hinted != inputs.text) & matches(inputs.text, r"\p{Lu}.*")
+    return tf.where(starts_high[:, None] & matches(outputs, r"\p{Ll}+(?:\PL.*)?"), casing.capitalized(outputs), outputs)
 
 
 def with_spans(
-    align: Callable[[tf.Tensor, tf.Tensor], Alignment], outputs: tf.Tensor, chosen: tf.Tensor, inputs: ModelInput
+    align: Callable[[tf.Tensor, tf.Tensor], Alignment], outputs: tf.Tensor, exists: tf.Tensor, inputs: ModelInput
 ) -> tf.Tensor:
-    """`outputs` `[sentences, n]` in their source's case, and those that are `chosen` with its spans too."""
+    """`outputs` `[sentences, n]` in their source's case, and with its spans and its accelerator."""
     count, flat = tf.shape(outputs)[1], tf.reshape(outputs, [-1])
 
     def restore(slot: tf.Tensor) -> tf.Tensor:
         own = ModelInput(*(field[slot // count] for field in inputs))
         stood_for, markup = (split(each[None]).values[:-1] for each in (own.stood_for, own.markup))
-        words = in_source_case(units(flat[slot][None]).values, own.capitals)
-        words = tf.cond(tf.size(stood_for) > 0, lambda: spans.for_stand_ins(words, stood_for), lambda: words)
+        bare = units(flat[slot][None]).values
+        bare = tf.where(own.capitals, casing.upper(bare), bare)
+        filled = tf.cond(tf.size(stood_for) > 0, lambda: stand_ins.for_stand_ins(bare, stood_for), lambda: bare)
+        words = tf.cond(
+            own.accelerator != "",
+            lambda: accelerators.put_back(filled, filled == bare, own.accelerator),
+            lambda: filled,
+        )
 
         def marked_up() -> tf.Tensor:
             source_units, _, links = align(own.text, flat[slot])
@@ -45,14 +65,18 @@ def with_spans(
     def restore_each(slots: tf.Tensor) -> tf.Tensor:
         return tf.map_fn(restore, slots, fn_output_signature=tf.TensorSpec([], tf.string), parallel_iterations=1)
 
-    cased = tf.reshape(in_source_case(outputs, inputs.capitals[:, None]), [-1])
-    return tf.reshape(update_rows(tf.reshape(chosen, [-1]), restore_each, cased), tf.shape(outputs))
+    chosen = exists & needs_restoring(inputs)[:, None]
+    return tf.reshape(update_rows(tf.reshape(chosen, [-1]), restore_each, flat), tf.shape(outputs))
+
+
+def needs_restoring(inputs: ModelInput) -> tf.Tensor:
+    return ((inputs.stood_for + inputs.markup + inputs.accelerator != "") | inputs.capitals) & ~inputs.copied
 
 
 def join(parts: Sentences, each: Joined) -> Joined:
     """A text's k-th candidate has the k-th of each sentence, or the best of one that has fewer. Their scores add up."""
     exists = each.scores > NO_SCORE
-    texts, scores, finished = (tf.where(exists, field, field[:, :1]) for field in each)
+    texts, scores, finished = (tf.where(exists, field, field[:, :1]) for field in each[:3])
 
     def in_any(flags: tf.Tensor) -> tf.Tensor:
         return tf.math.segment_max(tf.cast(flags, tf.int32), parts.rows) > 0
@@ -62,4 +86,5 @@ def join(parts: Sentences, each: Joined) -> Joined:
         tf.where(whole, sentences.join(parts, texts), ""),
         tf.where(whole, tf.math.segment_sum(scores, parts.rows), NO_SCORE),
         whole & ~in_any(~finished),
+        whole[:, :, None] & in_any(tf.where(exists[:, :, None], each.flags, each.flags[:, :1])),
     )

@@ -1,134 +1,194 @@
-"""From a user's texts to the sentences that the model reads."""
+"""From a user's texts to sentences, and from those to what the model reads."""
 
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, Self
 
 import tensorflow as tf
 
 from keras_transformer.decoding_options import DecodingOptions
-from keras_transformer.handling import casing, sentences, spans, words
+from keras_transformer.handling import accelerators, casing, glossary, sentences, spans, stand_ins, unspellable, words
 from keras_transformer.handling.glossary import Terms
 from keras_transformer.handling.sentences import Sentences
-from keras_transformer.handling.strings import CUT, Parts, contains, cut, matches, running_count, update_rows
+from keras_transformer.handling.spans import BLOCK, CLOSE, OPEN, POINT, WORD, Spans
+from keras_transformer.handling.strings import (
+    CUT,
+    TEXTS,
+    Parts,
+    contains,
+    cut,
+    indexes,
+    matches,
+    running_count,
+    traced,
+    with_rows,
+)
 from keras_transformer.tokenizer.tokenizer import Tokenizer
 
 LONGEST_SENTENCE = 200  # pieces. Models learn from few that are longer, and leave parts of them out
 MOST_MARKS = 256  # in a sentence, as placing each costs the square of its length
+# Forcing stand-ins and placing tags cost far more than prose. So a text with more spans than the first of these, and
+# one for so many bytes, is cut at them, and only what lies between is translated.
+FREE_SPANS, BYTES_FOR_A_SPAN = 12, 48
 
 
 class ModelInput(NamedTuple):
     """Each field has one string or flag for each sentence."""
 
-    source: tf.Tensor  # as the user wrote it
-    copied: tf.Tensor  # whether it comes back with no translating
-    copy: tf.Tensor  # what comes back then
     text: tf.Tensor  # what the model reads
     hinted: tf.Tensor  # the same with the glossary's translations in place of its terms
     wanted: tf.Tensor  # the stand-ins and translated terms that an output must hold, with a line break after each
+    forced: tf.Tensor  # the same, with a capital on a term that starts the sentence
     marked: tf.Tensor  # `text` with marks for its markup
     stood_for: tf.Tensor  # what its stand-ins stand for, with CUT after each
     markup: tf.Tensor  # its tags, entities and emoji, likewise
+    accelerator: tf.Tensor  # such as "&x"
+    copy: tf.Tensor  # what comes back if it is `copied`
+    copied: tf.Tensor  # whether it needs no translating, or can have none
+    unreadable: tf.Tensor  # whether that is because the model can spell none of its words
     capitals: tf.Tensor
     too_long: tf.Tensor
+
+    @classmethod
+    def plain(cls, texts: tf.Tensor) -> Self:
+        none, false = tf.zeros_like(texts), tf.zeros(tf.shape(texts), tf.bool)
+        return cls._make([texts, *[none] * 8, *[false] * 4])
+
+
+SPECS = ModelInput._make(tf.TensorSpec([None], kind) for kind in [tf.string] * 9 + [tf.bool] * 4)
 
 
 class Preprocessor:
     def __init__(self, tokenizer: Tokenizer, options: DecodingOptions, max_pieces: int) -> None:
         self.tokenizer, self.options = tokenizer, options
         self.longest = min(LONGEST_SENTENCE, max(1, max_pieces * 9 // 10))  # cased anew, a sentence may grow
-
-    def are_plain(self, texts: tf.Tensor) -> tf.Tensor:
-        """A quick test for texts that the model would read whole and as they are."""
-        unusual = (
-            f"{spans.PROTECTED}|{spans.OWN}|{sentences.POSSIBLE_BREAK}"
-            f"|[{words.INVISIBLE}{words.NO_BREAK}{words.APOSTROPHES}]"
+        # Both stages use these, which are slow to trace.
+        find = partial(spans.find, protect=options.protect, with_blocks=options.split_sentences)
+        self._find = traced(find, TEXTS)
+        self._hide = traced(
+            self._with_spans, Spans(TEXTS, tf.TensorSpec([None], tf.int32), TEXTS, TEXTS), glossary.SPECS
         )
+
+    def are_plain(self, texts: tf.Tensor, terms: Terms) -> tf.Tensor:
+        """A quick test of whether the model would read all these texts whole and as they are."""
+        untidy = f"[{words.INVISIBLE}{words.NO_BREAK}{words.APOSTROPHES}]|''"
+        unusual = f"{spans.MAY_HOLD_SPANS}|{sentences.POSSIBLE_BREAK}|{untidy}"
         short = tf.where(tf.strings.length(texts) < self.longest, texts, "")
-        return contains(short, casing.NO_CAPITAL) & ~contains(tf.strings.regex_replace(short, "[。！？]$", ""), unusual)
+        plain = contains(short, casing.NO_CAPITAL) & ~contains(
+            tf.strings.regex_replace(short, "[。！？]$", ""), unusual
+        )
+        plain &= ~casing.in_title_case(short) & unspellable.survive(short, self.tokenizer)
+        return tf.reduce_all(plain) & (tf.size(terms.hashes) == 0)
 
-    def read(self, texts: tf.Tensor, terms: Terms) -> tuple[Sentences, ModelInput]:
-        marked, sources, targets = self._take_spans(texts, terms)
-        found = sentences.whole(marked)
-        if self.options.split_sentences:
-            found = sentences.cut_at_clauses(sentences.split(marked), self._count_pieces, self.longest)
+    def split(self, texts: tf.Tensor, terms: Terms) -> Sentences:
+        """No sentence ends inside a span."""
+        found = self._hide(self._find(texts), terms)[0]
+        counts = found.parts.sum(found.is_span & (found.marks != CLOSE) & (found.marks != BLOCK))
+        dense = tf.gather(counts > FREE_SPANS + tf.strings.length(texts) // BYTES_FOR_A_SPAN, found.rows)
+        # The splitter must see stops and spaces, even those that the model will not.
+        is_visible = (found.marks == POINT) & matches(found.values, rf"[\pP{words.SPACES}]+")
+        marks = tf.where(
+            dense & found.is_span & (found.values == found.targets), BLOCK, tf.where(is_visible, "", found.marks)
+        )
+        marked = found.parts.join(tf.where(marks == "", found.values, marks))
+        parts = sentences.cut_at_clauses(sentences.split(marked), self._count_pieces, self.longest)
 
-        parts = cut(tf.reshape(tf.stack([found.gaps, found.texts], axis=1), [-1]), spans.MARK)  # gaps, by turns
-        places = tf.where(parts.is_odd)
-        source, target = (tf.tensor_scatter_nd_update(parts.values, places, each) for each in (sources, targets))
+        pieces = cut(tf.reshape(tf.stack([parts.gaps, parts.texts], axis=1), [-1]), spans.MARK)  # gaps, by turns
+        originals = pieces.join(
+            with_rows(pieces.values, indexes(pieces.is_odd), tf.boolean_mask(found.values, marks != ""))
+        )
+        return Sentences(originals[0::2], originals[1::2], parts.rows)
+
+    def prepare(self, texts: tf.Tensor, terms: Terms) -> ModelInput:
+        """For sentences."""
+        options, keys = self.options, tf.zeros_like(texts)
+        found = self._find(texts)
+        if options.protect:
+            found, keys = accelerators.take_out(found, texts, self.tokenizer)
+        found, lost_words = self._hide(found, terms)
+        parts = found.parts
+
+        def joined(values: tf.Tensor) -> tf.Tensor:
+            text = parts.join(tf.where(found.is_span, found.marks, values))
+            return tf.strings.regex_replace(text, "''", "'") if options.protect else text  # MessageFormat's apostrophe
 
         def listed(marks: str) -> tf.Tensor:
-            return parts.join(tf.where(matches(parts.values, f"[{marks}]"), target + CUT, ""))[1::2]
+            return parts.join(tf.where(matches(found.marks, f"[{marks}]"), found.targets + CUT, ""))
 
-        originals, markup = parts.join(source), listed(spans.OPEN + spans.CLOSE + spans.POINT)
-        inputs = self._for_model(found.texts, terms)._replace(
-            source=originals[1::2],
-            copy=parts.join(target)[1::2],
-            stood_for=listed(spans.WORD),
-            markup=markup,
-            too_long=parts.sum(parts.is_odd)[1::2] > MOST_MARKS,
-        )
-        return Sentences(originals[0::2], inputs.source, found.rows), inputs
+        values = tf.where(found.is_span, "", words.tidy(found.values) if options.tidy_characters else found.values)
+        prose = parts.join(values)
+        has_letters = contains(prose, r"\pL")
+        unreadable = lost_words & ~has_letters
+        copied = unreadable | ~(has_letters if options.copy_letterless else contains(prose, f"[^{words.SPACES}]"))
+        capitals = casing.in_capitals(prose) & options.match_capitals
+        if options.match_capitals:
+            values = self._in_ordinary_case(Parts(values, found.rows), capitals, casing.in_title_case(joined(values)))
 
-    def _take_spans(self, texts: tf.Tensor, terms: Terms) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        """The texts with marks, and for each mark what it was and what it is to be."""
-        parts, is_span = spans.find(texts, protect=self.options.protect)
-        is_term, targets = tf.zeros_like(is_span), parts.values
-        parts, is_span, is_term, targets = tf.cond(
-            tf.reduce_any(terms.hidden),
-            lambda: _with_hidden_terms(parts, is_span, terms),
-            lambda: (parts, is_span, is_term, targets),
+        marked, names = stand_ins.with_stand_ins(tf.where(copied, "", joined(values)))
+        text = stand_ins.without_marks(marked)
+
+        def with_terms() -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+            term, starts = terms.find(parts)
+            shown = (term >= 0) & ~found.is_span
+            targets = tf.where(shown & starts, tf.gather(terms.targets, tf.maximum(term, 0)), "")
+            cased = _in_case_of_start(targets, parts)
+            hinted = stand_ins.without_marks(stand_ins.with_stand_ins(joined(tf.where(shown, cased, values)))[0])
+            lines = (names + parts.join(tf.where(each == "", "", each + "\n")) for each in (targets, cased))
+            return hinted, *lines
+
+        return ModelInput(
+            text,
+            *tf.cond(tf.reduce_all(terms.hidden), lambda: (text, names, names), with_terms),
+            marked,
+            listed(WORD),
+            listed(OPEN + CLOSE + POINT),
+            keys,
+            parts.join(found.targets),
+            copied,
+            unreadable,
+            capitals,
+            too_long=(parts.sum(found.is_span) > MOST_MARKS) & ~copied,
         )
-        sources, places = tf.boolean_mask(parts.values, is_span), tf.where(is_span)
-        marks = spans.marks(sources, with_blocks=self.options.split_sentences)
-        marked = tf.where(is_term, spans.WORD, tf.tensor_scatter_nd_update(parts.values, places, marks))
-        return parts.join(marked), sources, tf.boolean_mask(targets, is_span)
+
+    def _with_spans(self, found: Spans, terms: Terms) -> tuple[Spans, tf.Tensor]:
+        """Units of prose, and all that the model does not see. Also which texts have a word that it cannot spell."""
+        units = found.finer(words.units)
+        lost = tf.zeros_like(units.is_span)
+        if self.options.protect:
+            units, lost = unspellable.with_lost_units(units, self.tokenizer)
+        lost_words = units.parts.sum(lost & contains(units.values, r"\pL")) > 0
+        units, lost = tf.cond(
+            tf.size(terms.hashes) > 0, lambda: _with_hidden_terms(units, lost, terms), lambda: (units, lost)
+        )
+        return stand_ins.in_runs(units, lost) if self.options.protect else units, lost_words
+
+    def _in_ordinary_case(self, units: Parts, capitals: tf.Tensor, titles: tf.Tensor) -> tf.Tensor:
+        chosen = tf.gather(capitals | titles, units.rows)
+
+        def recased() -> tf.Tensor:
+            blanked = units._replace(values=tf.where(chosen, units.values, ""))
+            ordinary = casing.ordinary_case(blanked, tf.gather(capitals, units.rows), self.tokenizer)
+            return tf.where(chosen, ordinary, units.values)
+
+        return tf.cond(tf.reduce_any(chosen), recased, lambda: units.values)
 
     def _count_pieces(self, marked: tf.Tensor) -> tf.Tensor:
         ids = self.tokenizer.tokenize(tf.strings.regex_replace(marked, spans.MARK, " X10 "))
         return tf.cast(ids.row_lengths(), tf.int32)
 
-    def _for_model(self, marked: tf.Tensor, terms: Terms) -> ModelInput:
-        options = self.options
-        content = r"\pL" if options.copy_letterless else f"[^{words.SPACES}{spans.MARK[1:-1]}]"
-        copied = ~contains(marked, content)
-        marked = tf.where(copied, "", words.tidy(marked) if options.tidy_characters else marked)
-        capitals = casing.in_capitals(marked) & options.match_capitals
-        if options.match_capitals:
-            marked = update_rows(
-                capitals, lambda rows: casing.ordinary_case(tf.gather(marked, rows), self.tokenizer), marked
-            )
-        marked, stand_ins = spans.with_stand_ins(marked)
-        text = spans.without_marks(marked)
-        hinted, translated = tf.cond(
-            tf.reduce_all(terms.hidden),
-            lambda: (text, tf.fill(tf.shape(text), "")),
-            lambda: _with_translated_terms(text, capitals, terms),
-        )
-        return ModelInput(None, copied, None, text, hinted, stand_ins + translated, marked, None, None, capitals, None)
+
+def _with_hidden_terms(units: Spans, lost: tf.Tensor, terms: Terms) -> tuple[Spans, tf.Tensor]:
+    """A term becomes a span if it is to be kept, or if the model could not read it or write its translation."""
+    term, starts = terms.find(units.parts)
+    groups = running_count(starts | (term < 0))
+    holds_span = tf.gather(Parts(units.values, groups).sum(units.is_span) > 0, groups)
+    hidden = (term >= 0) & (tf.gather(terms.hidden, tf.maximum(term, 0)) | holds_span)
+    targets = tf.where(hidden, tf.gather(terms.targets, tf.maximum(term, 0)), "")
+    targets = tf.where(targets == "", units.targets, tf.where(starts, _in_case_of_start(targets, units.parts), ""))
+    units, starts = units._replace(marks=tf.where(hidden, WORD, units.marks), targets=targets), starts | ~hidden
+    return units.merged(starts), tf.boolean_mask(lost & ~hidden, starts)
 
 
-def _with_hidden_terms(parts: Parts, is_span: tf.Tensor, terms: Terms) -> tuple[Parts, tf.Tensor, tf.Tensor, tf.Tensor]:
-    """Finer parts, with each hidden term as a span. Then which are spans, which terms, and what each becomes."""
-    units = words.units(tf.where(is_span, "", parts.values))
-    is_span = tf.gather(is_span, units.rows)
-    values = tf.where(is_span, tf.gather(parts.values, units.rows), units.values)
-    rows = tf.gather(parts.rows, units.rows)
-    kept = (values != "") | Parts(values, rows).is_first
-    units, is_span = Parts(tf.boolean_mask(values, kept), tf.boolean_mask(rows, kept)), tf.boolean_mask(is_span, kept)
-
-    term, starts = terms.find(units)
-    in_term = (term >= 0) & tf.gather(terms.hidden, tf.maximum(term, 0))
-    starts |= ~in_term
-    values = Parts(units.values, running_count(starts)).join(units.values)
-    rows, is_span, is_term, term = (tf.boolean_mask(each, starts) for each in (units.rows, is_span, in_term, term))
-    targets = tf.where(is_term, tf.gather(terms.targets, tf.maximum(term, 0)), "")
-    return Parts(values, rows), is_span | is_term, is_term, tf.where(targets == "", values, targets)
-
-
-def _with_translated_terms(texts: tf.Tensor, capitals: tf.Tensor, terms: Terms) -> tuple[tf.Tensor, tf.Tensor]:
-    units = words.units(texts)
-    written = tf.where(tf.gather(capitals, units.rows), casing.upper(units.values), units.values)
-    term, starts = terms.find(units._replace(values=written))
-    in_term = (term >= 0) & ~tf.gather(terms.hidden, tf.maximum(term, 0))
-    targets = tf.where(in_term & starts, tf.gather(terms.targets, tf.maximum(term, 0)), "")
-    hinted = units.join(tf.where(in_term, targets, units.values))
-    return hinted, units.join(tf.where(in_term & starts, targets + "\n", ""))
+def _in_case_of_start(targets: tf.Tensor, units: Parts) -> tf.Tensor:
+    """A term's translation takes the capital with which the term starts its sentence, unless it is like "iPhone"."""
+    is_start = (units.count_before(contains(units.values, r"[\pL\pN]")) == 0) & matches(units.values, r"\p{Lu}.*")
+    return tf.where(is_start & matches(targets, r"\P{Lu}+(?: .*)?"), casing.capitalized(targets), targets)

@@ -1,11 +1,13 @@
 """Cutting and joining a batch of texts, in ops that stock TensorFlow Serving has. Patterns are RE2's."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 CUT = b"\xff"  # no UTF-8 text holds this byte
+TEXT, TEXTS, OUTPUTS = (tf.TensorSpec([None] * rank, tf.string) for rank in range(3))
 
 
 class Parts(NamedTuple):
@@ -34,6 +36,11 @@ class Parts(NamedTuple):
 
     def sum(self, counts: tf.Tensor) -> tf.Tensor:
         return tf.math.segment_sum(tf.cast(counts, tf.int32), self.rows)
+
+
+def traced(function: Callable[..., Any], *signature: Any) -> Any:
+    """As a `partial`, it does not count towards TensorFlow's warning of retracing, which goes by the code."""
+    return tf.function(partial(function), input_signature=signature, autograph=False)
 
 
 def split(texts: tf.Tensor, separator: tf.Tensor | bytes = CUT) -> Parts:
@@ -75,13 +82,39 @@ def indexes(mask: tf.Tensor) -> tf.Tensor:
     return tf.cast(tf.where(mask)[:, 0], tf.int32)
 
 
+def look_up(wanted: Parts, keys: Parts, values: tf.Tensor) -> tf.Tensor:
+    """For each part, the value of the first equal key of the same text, or else an empty string."""
+    kinds = tf.unique(
+        tf.concat([tf.strings.as_string(each.rows) + " " + each.values for each in (keys, wanted)], 0)
+    ).idx
+    count = tf.size(keys.values)
+    firsts = tf.math.unsorted_segment_min(tf.range(tf.size(kinds)), kinds, tf.size(kinds))
+    return tf.gather(tf.concat([values, [""]], 0), tf.minimum(tf.gather(firsts, kinds[count:]), count))
+
+
+def among(wanted: Parts, others: Parts) -> tf.Tensor:
+    """For each part, whether its text has an equal one in `others`. An empty one is never found."""
+    return look_up(wanted, others, others.values) != ""
+
+
+def chosen(mask: tf.Tensor, *fields: tf.Tensor) -> list[tf.Tensor]:
+    """The elements of each field where `mask` is true."""
+    places = indexes(mask)
+    return [tf.gather(field, places) for field in fields]
+
+
+def with_rows(old: tf.Tensor, rows: tf.Tensor, new: tf.Tensor) -> tf.Tensor:
+    """`old` with `new` in these rows. It gathers, as a GPU cannot scatter every type."""
+    count = tf.shape(old)[0]
+    places = tf.math.unsorted_segment_max(count + tf.range(tf.size(rows)), rows, count)
+    return tf.gather(tf.concat([old, new], 0), tf.maximum(places, tf.range(count)))
+
+
 def update_rows(mask: tf.Tensor, compute: Callable[[tf.Tensor], Any], values: Any) -> Any:
     """`values`, with `compute(rows)` in the rows of `mask`. If there are none, it does not run."""
 
     def updated() -> Any:
         rows = indexes(mask)
-        return tf.nest.map_structure(
-            lambda old, new: tf.tensor_scatter_nd_update(old, rows[:, None], new), values, compute(rows)
-        )
+        return tf.nest.map_structure(lambda old, new: with_rows(old, rows, new), values, compute(rows))
 
     return tf.cond(tf.reduce_any(mask), updated, lambda: values)

@@ -10,6 +10,7 @@ INVISIBLE = r"\x{AD}\x{200B}\x{200E}\x{200F}\x{2060}\x{FEFF}"  # not the joiners
 NO_BREAK = NO_BREAK_SPACES
 APOSTROPHES = "’‘ʼ"
 LINE_BREAKS = r"\n\v\f\r\x{85}\x{2028}\x{2029}"
+STOPS = "…।॥؟۔։።。！？｡"  # beside . ! and ?
 SPACES = rf"\t\p{{Zs}}{LINE_BREAKS}"
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"  # no space marks their words
 

@@ -1,15 +1,19 @@
 """Which word of a source each word of its translation comes from, by cross-attention."""
 
+from collections.abc import Callable
+
 import tensorflow as tf
 
 from keras_transformer.batching.framing import frame_target
 from keras_transformer.handling.markup import Alignment
-from keras_transformer.handling.strings import contains
+from keras_transformer.handling.strings import contains, update_rows
 from keras_transformer.handling.words import SPACES, units
+from keras_transformer.model import Transformer
 from keras_transformer.tokenizer.tokenizer import Tokenizer
 from keras_transformer.translation.graph import TextGraph
 
 SHARPNESS = 3.0
+STRETCH, LEAST_COVERED = 5, 0.3  # so many source words in a row are left out if they have less of a word each
 
 
 def align(graph: TextGraph, source: tf.Tensor, target: tf.Tensor) -> Alignment:
@@ -28,6 +32,30 @@ def align(graph: TextGraph, source: tf.Tensor, target: tf.Tensor) -> Alignment:
     links *= tf.where(same, 4.0, tf.where(is_word[:, None] == is_source_word, 1.0, 0.25))
     links = _normalized(_normalized(links) ** SHARPNESS)
     return Alignment(source_units, target_units, links)
+
+
+def confirmed_omissions(
+    graph: TextGraph, aligned: Callable[..., Alignment], sources: tf.Tensor, outputs: tf.Tensor, suspected: tf.Tensor
+) -> tf.Tensor:
+    """Which of the `suspected` outputs `[sentences, n]` have no word for a stretch of their source."""
+    count, flat = tf.shape(outputs)[1], tf.reshape(outputs, [-1])
+
+    def omits(slot: tf.Tensor) -> tf.Tensor:
+        source, output = sources[slot // count], flat[slot]
+        if graph.models[0].has_own_layers or type(graph.models[0]) is not Transformer:  # it may not tell its attention
+            return 2 * tf.strings.length(output) < tf.strings.length(source)
+        source_units, _, links = aligned(source, output)
+        is_word = contains(source_units, r"[\pL\pN]")
+        covered = tf.boolean_mask(tf.minimum(tf.reduce_sum(links, axis=0), 1.0), is_word)  # [source words]
+        stretch = tf.clip_by_value(tf.size(covered) // 2, 2, STRETCH)
+        sums = tf.cumsum(tf.pad(covered, [[1, 0]]))
+        return tf.reduce_any(sums[stretch:] - sums[:-stretch] < LEAST_COVERED * tf.cast(stretch, tf.float32))
+
+    def of_slots(slots: tf.Tensor) -> tf.Tensor:
+        return tf.map_fn(omits, slots, fn_output_signature=tf.TensorSpec([], tf.bool), parallel_iterations=1)
+
+    suspected = tf.reshape(suspected, [-1])
+    return tf.reshape(update_rows(suspected, of_slots, suspected), tf.shape(outputs))
 
 
 def _combined(weights: tf.Tensor) -> tf.Tensor:

@@ -2,21 +2,22 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate, chain, groupby
+from itertools import accumulate, chain, compress, groupby
 
 import numpy as np
 import tensorflow as tf
 
-from keras_transformer.decoding import Decoded, expected_chrf
+from keras_transformer.decoding import expected_chrf
 from keras_transformer.decoding.step import NO_SCORE
 from keras_transformer.decoding_options import WINDOW, DecodingOptions
 from keras_transformer.errors import InputError, TextError
+from keras_transformer.handling.checks import FLAGS
 from keras_transformer.handling.glossary import Terms
 from keras_transformer.handling.postprocessing import Joined
 from keras_transformer.handling.preprocessing import ModelInput
 from keras_transformer.handling.sentences import Sentences
 from keras_transformer.progress import is_watched
-from keras_transformer.translation.graph import Translations
+from keras_transformer.translation.hypotheses import Hypotheses
 from keras_transformer.translation.inputs import too_long, warn_of_unspelt
 from keras_transformer.translation.pipeline import Pipeline, Request
 from keras_transformer.translation.results import Hypothesis, Link
@@ -42,12 +43,9 @@ class Search:
     def candidates(self, on_progress: Callable[[int], None] | None = None) -> list[list[Hypothesis]]:
         size = min(self.pipeline.graph.most_rows, WATCHED_WINDOW if on_progress and is_watched() else WINDOW)
         found, self._unspelt = dict[int, list[Hypothesis]](), [""] * len(self.texts)
-        options = self.options
         for rows in _windows(self.texts, size):
             texts = tf.constant([self.texts[row] for row in rows], tf.string)
-            plain = not (options.keep or options.glossary) and (
-                not options.handles_text or self.pipeline.are_plain(texts)
-            )
+            plain = self.pipeline.are_plain(texts, self.terms)
             found.update(
                 zip(rows, self._plain(texts, rows) if plain else self._handled(texts, rows, size), strict=True)
             )
@@ -57,20 +55,26 @@ class Search:
         return [found[row] for row in range(len(self.texts))]
 
     def _plain(self, texts: tf.Tensor, rows: list[int]) -> list[list[Hypothesis]]:
-        self._note_unspelt(texts, rows)
-        return self._hypotheses(self.pipeline.search(texts, self._request(rows, [0] * len(rows))), texts, rows)
+        if not self.options.protect:
+            self._note_unspelt(texts, rows)
+        found, fits = self.pipeline.translate(ModelInput.plain(texts), self._request(rows, [0] * len(rows)))
+        return self._hypotheses(found, fits, texts, rows)
 
     def _handled(self, texts: tf.Tensor, rows: list[int], size: int) -> list[list[Hypothesis]]:
-        parts, inputs = self.pipeline.read(texts, self.terms)
-        owners, copied = [rows[index] for index in parts.rows.numpy()], inputs.copied.numpy()
+        parts, apostrophes = self.pipeline.split(texts, self.terms)
+        owners, sources = [rows[index] for index in parts.rows.numpy()], parts.texts.numpy()
         groups = [list(group) for _, group in groupby(range(len(owners)), owners.__getitem__)]
+        inputs = self.pipeline.prepare(parts.texts, self.terms)
+        copied = inputs.copied.numpy()
         earlier = [count for group in groups for count in accumulate((not copied[at] for at in group[:-1]), initial=0)]
         request, each = self._request(owners, earlier), dict[int, list[Hypothesis]]()
         self._note_unspelt(inputs.text, owners)
-        for window in _windows(inputs.text.numpy(), size):
-            own = ModelInput(*(tf.gather(field, window) for field in inputs))
-            found = self.pipeline.translate(own, request.of_rows(window))
-            each.update(zip(window, self._hypotheses(found, own.source, [owners[at] for at in window]), strict=True))
+        for window in _windows(sources, size):
+            own, asked = ModelInput(*(tf.gather(field, window) for field in inputs)), request.of_rows(window)
+            found, fits = self.pipeline.translate(own, asked)
+            found = self.pipeline.restore(found, own, tf.gather(apostrophes, window), asked)
+            hypotheses = self._hypotheses(found, fits, tf.gather(parts.texts, window), [owners[at] for at in window])
+            each.update(zip(window, hypotheses, strict=True))
         return self._joined(parts, [each[at] for at in range(len(owners))], groups)
 
     def _request(self, rows: list[int], earlier: list[int]) -> Request:
@@ -82,23 +86,21 @@ class Search:
             [self.first_line + row + STREAMS_OF_A_SENTENCE * count for row, count in places], tf.int64
         )
         seed = tf.constant(options.seed, tf.int64)
-        return Request(options.mbr or options.list_length, prefixes, streams, seed, self.log_probs)
+        return Request(options.mbr or options.list_length, prefixes, streams, seed, self.log_probs, options.check)
 
     def _note_unspelt(self, texts: tf.Tensor, rows: list[int]) -> None:
         if self.pipeline.graph.tokenizer.vocabulary:
             for row, characters in zip(rows, self.pipeline.unspelt(texts).numpy(), strict=True):
                 self._unspelt[row] += characters.decode()
 
-    def _hypotheses(self, found: Translations, sources: tf.Tensor, rows: list[int]) -> list[list[Hypothesis]]:
+    def _hypotheses(
+        self, found: Hypotheses, fits: tf.Tensor, sources: tf.Tensor, rows: list[int]
+    ) -> list[list[Hypothesis]]:
         options, tokenizer = self.options, self.pipeline.graph.target_tokenizer
-        texts, statuses, decoded = (
-            found.texts.numpy(),
-            found.status.numpy(),
-            Decoded(*(f.numpy() for f in found.decoded)),
-        )
+        (texts, decoded, flags), fits = found.each_field(np.asarray), fits.numpy()
         results = []
         for at, row in enumerate(rows):
-            if statuses[at] != b"ok":
+            if not fits[at]:
                 raise TextError(self.name, row + 1, too_long(options, self.pipeline.graph.max_pieces))
             hypotheses = [
                 Hypothesis(
@@ -108,6 +110,7 @@ class Search:
                     tuple(tokenizer.pieces(decoded.ids[at, slot, :length])),
                     tuple(decoded.log_probs[at, slot, :length].tolist()) if self.log_probs else (),
                     self._links(sources[at], texts[at, slot]) if options.alignment else (),
+                    tuple(compress(FLAGS, flags[at, slot])),
                 )
                 for slot, length in enumerate(decoded.lengths[at])
                 if decoded.scores[at, slot] > NO_SCORE
@@ -135,7 +138,8 @@ class Search:
             tf.constant([[getattr(one, name) for one in row] for row in table])
             for name in ("text", "score", "finished")
         )
-        texts, scores, finished = (field.numpy() for field in self.pipeline.join(parts, Joined(*fields)))
+        raised = tf.constant([[[name in one.flags for name in FLAGS] for one in row] for row in table])
+        texts, scores, finished, flags = (field.numpy() for field in self.pipeline.join(parts, Joined(*fields, raised)))
         lengths = np.stack([tf.strings.length(side, unit="UTF8_CHAR") for side in (parts.gaps, parts.texts)], axis=1)
 
         def candidate(row: int, slot: int) -> Hypothesis:
@@ -148,6 +152,7 @@ class Search:
                 tuple(chain.from_iterable(one.pieces for one in chosen)),
                 tuple(chain.from_iterable(one.log_probs for one in chosen)),
                 tuple(_shifted_links(chosen, source_starts, text)),
+                tuple(compress(FLAGS, flags[row, slot])),
             )
 
         return [

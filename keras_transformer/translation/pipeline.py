@@ -1,31 +1,42 @@
-"""Real text around the model: read it into sentences, translate those, mend the outputs, and join them.
+"""Real text around the model: split it into sentences, translate those, check and mend the outputs, and join them.
 
 It is all TensorFlow ops, so Python and the SavedModel run the same. Each stage is traced when a text first needs it,
 and once for all of an export's signatures.
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, Self
 
 import tensorflow as tf
 
 from keras_transformer.decoding import Decoded
-from keras_transformer.decoding.step import NO_SCORE, pad_last
-from keras_transformer.handling import glossary, postprocessing, spans
+from keras_transformer.handling import (
+    checks,
+    glossary,
+    postprocessing,
+    preprocessing,
+    sentences,
+    stand_ins,
+    unknown_letters,
+)
 from keras_transformer.handling.glossary import Terms
 from keras_transformer.handling.postprocessing import Joined
 from keras_transformer.handling.preprocessing import ModelInput, Preprocessor
 from keras_transformer.handling.sentences import Sentences
-from keras_transformer.handling.strings import Parts, indexes, update_rows
-from keras_transformer.translation.alignment import align
+from keras_transformer.handling.strings import OUTPUTS, TEXT, TEXTS, contains, cut, indexes, traced, update_rows
+from keras_transformer.tokenizer.vocabulary import UNKNOWN_SIGN
+from keras_transformer.translation.alignment import align, confirmed_omissions
 from keras_transformer.translation.graph import TextGraph, Translations
+from keras_transformer.translation.hypotheses import Hypotheses
 
-TEXT, TEXTS, OUTPUTS = (tf.TensorSpec([None] * rank, tf.string) for rank in range(3))
-FLAGS, OUTPUT_FLAGS = (tf.TensorSpec([None] * rank, tf.bool) for rank in (1, 2))
-MODEL_INPUT = ModelInput(
-    *(FLAGS if name in ("copied", "capitals", "too_long") else TEXTS for name in ModelInput._fields)
+_SCORES, _MASK = tf.TensorSpec([None, None]), tf.TensorSpec([None, None], tf.bool)
+_FLAGS = tf.TensorSpec([None, None, len(checks.FLAGS)], tf.bool)
+_DECODED = Decoded(
+    tf.TensorSpec([None] * 3, tf.int32), tf.TensorSpec([None] * 3), _SCORES, tf.TensorSpec([None] * 2, tf.int32), _MASK
 )
+# A far less likely candidate has faults that no check sees. So one may cost about 1 in log-probability for each word
+# of the source, up to this.
+LARGEST_SACRIFICE = 4.0
 
 
 class Request(NamedTuple):
@@ -36,6 +47,7 @@ class Request(NamedTuple):
     streams: tf.Tensor  # [texts]: with the seed, what decides each one's samples
     seed: tf.Tensor
     log_probs: bool = True  # whether anyone reads them. The graph has them at no cost, but another engine may not
+    check: bool = True
 
     def of_rows(self, rows: tf.Tensor) -> Self:
         prefixes = None if self.prefixes is None else tf.gather(self.prefixes, rows)
@@ -43,47 +55,68 @@ class Request(NamedTuple):
 
 
 class Pipeline:
-    def __init__(self, graph: TextGraph) -> None:
+    """`language` is the target's, which helps to restore unknown letters."""
+
+    def __init__(self, graph: TextGraph, language: str | None = None) -> None:
         self.graph, self.options = graph, graph.options
-        reader = Preprocessor(graph.tokenizer, graph.options, graph.max_pieces)
-        self.are_plain = _traced(lambda texts: tf.reduce_all(reader.are_plain(texts)), TEXTS)
-        self.read = _traced(reader.read, TEXTS, glossary.SPECS)
+        preprocessor = Preprocessor(graph.tokenizer, graph.options, graph.max_pieces)
+        self._are_plain = traced(preprocessor.are_plain, TEXTS, glossary.SPECS)
+        self._split = traced(preprocessor.split, TEXTS, glossary.SPECS)
+        self._prepare = traced(preprocessor.prepare, TEXTS, glossary.SPECS)
         self.searches: dict[tuple[int, bool, bool], Any] = {}
-        self.missing = _traced(_missing, OUTPUTS, TEXTS)
-        self.align = _traced(partial(align, graph), TEXT, TEXT)
-        self.with_spans = _traced(partial(postprocessing.with_spans, self.align), OUTPUTS, OUTPUT_FLAGS, MODEL_INPUT)
+        self._without_invented = traced(stand_ins.without_invented, OUTPUTS, TEXTS, TEXTS)
+        self._with_letters = traced(partial(unknown_letters.restore, graph.target_tokenizer, language), OUTPUTS, TEXTS)
+        self._missing = traced(_missing, OUTPUTS, TEXTS)
+        self._objections = traced(
+            partial(checks.objections, graph.tokenizer, self.options.unsure_below), TEXTS, OUTPUTS, _DECODED
+        )
+        self.align = traced(partial(align, graph), TEXT, TEXT)
+        self._omissions = traced(partial(confirmed_omissions, graph, self.align), TEXTS, OUTPUTS, _MASK)
+        self._halves = traced(sentences.halves, TEXTS)
+        self._as_in_source = traced(postprocessing.as_in_source, OUTPUTS, TEXTS, preprocessing.SPECS)
+        self._with_spans = traced(partial(postprocessing.with_spans, self.align), OUTPUTS, _MASK, preprocessing.SPECS)
         parts = Sentences(TEXTS, TEXTS, tf.TensorSpec([None], tf.int32))
-        self.join = _traced(postprocessing.join, parts, Joined(OUTPUTS, tf.TensorSpec([None, None]), OUTPUT_FLAGS))
-        self.unspelt = _traced(graph.tokenizer.unspelt, TEXTS)
+        self.join = traced(postprocessing.join, parts, Joined(OUTPUTS, _SCORES, _MASK, _FLAGS))
+        self.unspelt = traced(graph.tokenizer.unspelt, TEXTS)
 
-    def serve(self, texts: tf.Tensor, count: int, known: Terms) -> tuple[Joined, tf.Tensor, tf.Tensor]:
-        """Every stage at once. Also each text's status, and the characters of it that the model could not read."""
-        texts, status = self.graph.screen(texts)
+    def are_plain(self, texts: tf.Tensor, terms: Terms) -> tf.Tensor:
+        """Whether all go to the model whole and as they are."""
+        return self._are_plain(texts, terms) if self.options.handles_text else tf.size(terms.hashes) == 0
 
-        def request(texts: tf.Tensor) -> Request:
-            return Request(count, None, tf.zeros(tf.shape(texts), tf.int64), tf.constant(0, tf.int64))
+    def split(self, texts: tf.Tensor, terms: Terms) -> tuple[Sentences, tf.Tensor]:
+        """The sentences, and how the translation of each writes an apostrophe."""
+        parts = self._split(texts, terms) if self.options.split_sentences else sentences.whole(texts)
+        apostrophes = postprocessing.apostrophes_for(texts) if self.options.protect else tf.fill(tf.shape(texts), "'")
+        return parts, tf.gather(apostrophes, parts.rows)
 
-        def plain() -> tuple[Joined, tf.Tensor, tf.Tensor]:
-            found = self.search(texts, request(texts))
-            return _outline(found), found.status == "ok", self.unspelt(texts)
+    def prepare(self, texts: tf.Tensor, terms: Terms) -> ModelInput:
+        return tf.cond(
+            self.are_plain(texts, terms), lambda: ModelInput.plain(texts), lambda: self._prepare(texts, terms)
+        )
 
-        def handled() -> tuple[Joined, tf.Tensor, tf.Tensor]:
-            parts, inputs = self.read(texts, known)
-            found, rows = self.translate(inputs, request(inputs.text)), Parts(parts.texts, parts.rows)
-            fits = rows.sum(found.status != "ok") == 0
-            return self.join(parts, _outline(found)), fits, rows.join(self.unspelt(inputs.text))
+    def translate(self, inputs: ModelInput, request: Request) -> tuple[Hypotheses, tf.Tensor]:
+        """What the model makes of sentences, checked and with its stand-ins still in it. Also whether each one fit."""
+        found, status = self._search(tf.where(inputs.too_long, "", inputs.text), inputs.stood_for, request)
+        fits = (status == "ok") & ~inputs.too_long
+        inputs = inputs._replace(wanted=tf.where(fits, inputs.wanted, ""))
+        complete = tf.cond(
+            tf.reduce_any(inputs.wanted != ""), lambda: self._with_wanted(found, inputs, request), lambda: found
+        )
+        if not request.check:
+            return complete, fits
+        checked = self._checked(complete, inputs.text)
+        if not self.options.retry or self.options.sample or request.prefixes is not None:
+            return checked, fits
+        rows = indexes(_faults(checked.flags[:, 0]) > 0)
+        return tf.cond(tf.size(rows) > 0, lambda: self._retried(checked, rows, inputs, request), lambda: checked), fits
 
-        if self.options.keep or self.options.glossary:
-            joined, fits, unspelt = handled()
-        else:
-            joined, fits, unspelt = (
-                tf.cond(self.are_plain(texts), plain, handled) if self.options.handles_text else plain()
-            )
-        status = tf.where(fits, status, "too_long")
-        ok = (status == "ok")[:, None]
-        joined = Joined(tf.where(ok, joined.texts, ""), tf.where(ok, joined.scores, NO_SCORE), joined.finished & ok)
-        joined = Joined(*(tf.ensure_shape(field, [None, count]) for field in joined))
-        return joined, status, tf.ensure_shape(tf.where(ok[:, 0], unspelt, ""), [None])
+    def restore(self, found: Hypotheses, inputs: ModelInput, apostrophes: tf.Tensor, request: Request) -> Hypotheses:
+        """With all that the model did not see."""
+        texts = self._as_in_source(found.texts, apostrophes, inputs)
+        any_spans = tf.reduce_any(postprocessing.needs_restoring(inputs))
+        restored = tf.cond(any_spans, lambda: self._with_spans(texts, found.exists, inputs), lambda: texts)
+        flags = found.flags | (inputs.unreadable[:, None, None] & checks.only("untranslated") & request.check)
+        return found._replace(texts=tf.where(inputs.copied[:, None], inputs.copy[:, None], restored), flags=flags)
 
     def search(self, texts: tf.Tensor, request: Request, wanted: tf.Tensor | None = None) -> Translations:
         """The model's own outputs, through one trace for every batch size, length and seed."""
@@ -91,54 +124,75 @@ class Pipeline:
 
         def search(texts: tf.Tensor, prefixes: tf.Tensor, wanted: tf.Tensor, *randomness: tf.Tensor) -> Translations:
             phrases = glossary.as_phrases(wanted, self.graph.target_tokenizer) if constrained else None
-            found = self.graph.translate(texts, count, prefixes if forced else None, randomness, phrases)
-            return found._replace(texts=spans.without_invented(found.texts)) if self.options.protect else found
+            return self.graph.translate(texts, count, prefixes if forced else None, randomness, phrases)
 
         if key not in self.searches:
             randomness = tf.TensorSpec([], tf.int64), tf.TensorSpec([None], tf.int64)
-            self.searches[key] = _traced(search, TEXTS, TEXTS, TEXTS, *randomness)
+            self.searches[key] = traced(search, TEXTS, TEXTS, TEXTS, *randomness)
         prefixes, wanted = (texts if each is None else each for each in (request.prefixes, wanted))
         return self.searches[key](texts, prefixes, wanted, request.seed, request.streams)
 
-    def translate(self, inputs: ModelInput, request: Request) -> Translations:
-        """Sentences, ready to be joined."""
-        found = self.search(tf.where(inputs.too_long, "", inputs.text), request)
-        status = tf.where(inputs.too_long, "too_long", found.status)
-        wanted = tf.where(status == "ok", inputs.wanted, "")
-        texts, decoded, _ = tf.cond(
-            tf.reduce_any(wanted != ""), lambda: self._with_wanted(found, wanted, inputs, request), lambda: found
+    def _search(
+        self, sources: tf.Tensor, stood_for: tf.Tensor, request: Request, wanted: tf.Tensor | None = None
+    ) -> tuple[Hypotheses, tf.Tensor]:
+        """`search`, without invented spans and with unknown letters restored."""
+        written, decoded, status = self.search(sources, request, wanted)
+        texts = self._without_invented(written, stood_for, sources) if self.options.protect else written
+        if not (self.options.protect and self.graph.target_tokenizer.vocabulary):
+            return Hypotheses.unchecked(texts, decoded), status
+        restored = tf.cond(
+            tf.reduce_any(contains(texts, UNKNOWN_SIGN)), lambda: self._with_letters(texts, sources), lambda: texts
         )
-        has_spans = (inputs.stood_for + inputs.markup != "") & ~inputs.copied & (status == "ok")
-        written = tf.cond(
-            tf.reduce_any(has_spans),
-            lambda: self.with_spans(texts, has_spans[:, None] & (decoded.scores > NO_SCORE), inputs),
-            lambda: postprocessing.in_source_case(texts, inputs.capitals[:, None]),
-        )
-        return Translations(tf.where(inputs.copied[:, None], inputs.copy[:, None], written), decoded, status)
+        return Hypotheses.unchecked(restored, decoded), status
 
-    def _with_wanted(
-        self, found: Translations, wanted: tf.Tensor, inputs: ModelInput, request: Request
-    ) -> Translations:
+    def _with_wanted(self, found: Hypotheses, inputs: ModelInput, request: Request) -> Hypotheses:
         """Outputs that hold their stand-ins and terms. A sentence whose best one does is not searched again."""
-        lacks = self.missing(found.texts, wanted) != ""
-        kept, rows = _without(found, lacks & ~lacks[:, :1]), indexes(lacks[:, 0])
+        lacks = self._missing(found.texts, inputs.wanted) != ""
+        kept, rows = found.without(lacks & ~lacks[:, :1]), indexes(lacks[:, 0])
 
-        def again() -> Translations:
-            forced = self.search(tf.gather(inputs.hinted, rows), request.of_rows(rows), tf.gather(wanted, rows))
-            best = _with_rows(kept, rows, forced)
+        def again() -> Hypotheses:
+            hinted, stood_for, phrases = (
+                tf.gather(each, rows) for each in (inputs.hinted, inputs.stood_for, inputs.forced)
+            )
+            forced = self._search(hinted, stood_for, request.of_rows(rows), phrases)[0]
+            best = kept.with_rows(rows, forced, forced.exists[:, 0])
             # The last resort, where a length limit left no room: what is still missing goes at the end.
-            return best._replace(texts=best.texts + self.missing(best.texts, wanted))
+            return best._replace(texts=best.texts + self._missing(best.texts, inputs.wanted))
 
         return tf.cond(tf.size(rows) > 0, again, lambda: kept)
 
+    def _checked(self, found: Hypotheses, sources: tf.Tensor) -> Hypotheses:
+        flags, omitted = self._objections(sources, found.texts, found.decoded), checks.only("omitted")
+        suspected = tf.reduce_any(flags & omitted, axis=2)
 
-def _traced(function: Callable[..., Any], *signature: Any) -> Any:
-    """As a `partial`, it does not count towards TensorFlow's warning of retracing, which goes by the code."""
-    return tf.function(partial(function), input_signature=signature, autograph=False)
+        def confirmed() -> tf.Tensor:
+            return tf.where(omitted, self._omissions(sources, found.texts, suspected)[:, :, None], flags)
+
+        return found._replace(flags=tf.cond(tf.reduce_any(suspected), confirmed, lambda: flags))
+
+    def _retried(self, found: Hypotheses, rows: tf.Tensor, inputs: ModelInput, request: Request) -> Hypotheses:
+        """The next candidate that has fewer faults. A sentence that the model lost its way in is first cut in two."""
+        sources, old = tf.gather(inputs.text, rows), found.each_field(lambda field: tf.gather(field, rows)[:, 0])
+        lost = tf.reduce_any(old.flags & checks.only("omitted", "repeated", "cut"), axis=1)
+        parts = self._halves(tf.where(lost, sources, ""))
+        parts = parts._replace(texts=tf.where(tf.gather(lost, parts.rows), parts.texts, tf.gather(sources, parts.rows)))
+        owners, count = tf.gather(rows, parts.rows), request.hypotheses
+        wider = request.of_rows(owners)._replace(hypotheses=max(count, self.options.beam_size))
+        new = self._search(parts.texts, tf.gather(inputs.stood_for, owners), wider)[0].joined(parts)
+
+        words = cut(sources, r"\pL+")
+        sacrifice = tf.minimum(tf.cast(words.sum(words.is_odd), tf.float32) - 0.5, LARGEST_SACRIFICE)
+        unlikely = ~lost[:, None] & (new.decoded.scores < (old.decoded.scores - sacrifice)[:, None])
+        new = self._checked(
+            new.without(unlikely | (self._missing(new.texts, tf.gather(inputs.wanted, rows)) != "")), sources
+        )
+        new = new.sorted_by(_faults(new.flags)).each_field(lambda field: field[:, :count])
+        return found.with_rows(rows, new, new.exists[:, 0] & (_faults(new.flags[:, 0]) < _faults(old.flags)))
 
 
-def _outline(found: Translations) -> Joined:
-    return Joined(found.texts, found.decoded.scores, found.decoded.finished)
+def _faults(flags: tf.Tensor) -> tf.Tensor:
+    """How many there are. Doubt is none that searching again could mend."""
+    return tf.math.count_nonzero(flags & ~checks.only("unsure"), axis=-1, dtype=tf.int32)
 
 
 def _missing(outputs: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:
@@ -146,26 +200,3 @@ def _missing(outputs: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:
         return tf.map_fn(lambda row: glossary.missing(outputs[row], wanted[row]), rows, fn_output_signature=TEXTS)
 
     return update_rows(wanted != "", of_rows, tf.fill(tf.shape(outputs), ""))
-
-
-def _without(found: Translations, dropped: tf.Tensor) -> Translations:
-    """The other hypotheses move up."""
-    decoded = found.decoded._replace(
-        scores=tf.where(dropped, NO_SCORE, found.decoded.scores), finished=found.decoded.finished & ~dropped
-    )
-    order = tf.argsort(tf.cast(dropped, tf.int32), stable=True)
-    texts, *fields = (tf.gather(each, order, batch_dims=1) for each in (tf.where(dropped, "", found.texts), *decoded))
-    return Translations(texts, Decoded(*fields), found.status)
-
-
-def _with_rows(found: Translations, rows: tf.Tensor, other: Translations) -> Translations:
-    """`found`, with `other` in those of `rows` for which it has a hypothesis."""
-    width = tf.maximum(*(tf.shape(each.decoded.ids)[2] for each in (found, other)))
-    successes = indexes(other.decoded.scores[:, 0] > NO_SCORE)
-
-    def merged(old: tf.Tensor, new: tf.Tensor) -> tf.Tensor:
-        if old.shape.rank == 3:
-            old, new = pad_last(old, width), pad_last(new, width)
-        return tf.tensor_scatter_nd_update(old, tf.gather(rows, successes)[:, None], tf.gather(new, successes))
-
-    return tf.nest.map_structure(merged, found, other)

@@ -7,10 +7,12 @@ import tensorflow as tf
 
 from keras_transformer.export.probes import PROBES, servable_copy
 from keras_transformer.export.saved_model import Servable
+from keras_transformer.handling.checks import as_names
 from keras_transformer.handling.glossary import Terms
 from keras_transformer.translation.fused_step import prepare
 from keras_transformer.translation.graph import TextGraph
 from keras_transformer.translation.pipeline import Pipeline
+from keras_transformer.translation.requests import serve
 
 WARMUP_REQUESTS = {
     "serving_default": {"text": PROBES},
@@ -19,14 +21,14 @@ WARMUP_REQUESTS = {
 }
 
 
-def servable(live: TextGraph) -> Servable:
+def servable(live: TextGraph, language: str | None = None) -> Servable:
     graph = served_graph(live)
     # The server's loader cannot find the variables of a Keras model held by a module, so hold them directly.
     module = tf.Module()
     module.weights = [weight.value for model in graph.models for weight in model.weights]
     module.prepared = tf.nest.flatten(graph.prepared)
     module.tokenizers = graph.tokenizer.trackables + graph.target_tokenizer.trackables
-    return Servable(module, _signatures(graph), WARMUP_REQUESTS)
+    return Servable(module, _signatures(graph, language), WARMUP_REQUESTS)
 
 
 def served_graph(live: TextGraph) -> TextGraph:
@@ -35,8 +37,8 @@ def served_graph(live: TextGraph) -> TextGraph:
     return TextGraph(models, live.tokenizer, live.target_tokenizer, live.options, live.aids, prepared)
 
 
-def _signatures(graph: TextGraph) -> dict[str, Any]:
-    pipeline, options = Pipeline(graph), graph.options
+def _signatures(graph: TextGraph, language: str | None) -> dict[str, Any]:
+    pipeline, options = Pipeline(graph, language), graph.options
     terms = Terms.of(options.glossary, options.keep, graph.target_tokenizer)
 
     def if_imported(unspelt: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -44,8 +46,9 @@ def _signatures(graph: TextGraph) -> dict[str, Any]:
         return {} if graph.tokenizer.vocabulary is None else {"unspelt": unspelt}
 
     def n_best(text: tf.Tensor, count: int = options.list_length) -> dict[str, tf.Tensor]:
-        (texts, scores, finished), status, unspelt = pipeline.serve(text, count, terms)
-        return {"translation": texts, "score": scores, "finished": finished, "status": status, **if_imported(unspelt)}
+        (texts, scores, finished, flags), status, unspelt = serve(pipeline, text, count, terms)
+        outputs = {"translation": texts, "score": scores, "finished": finished, "flags": as_names(flags)}
+        return {**outputs, "status": status, **if_imported(unspelt)}
 
     def best(text: tf.Tensor) -> dict[str, tf.Tensor]:
         return {name: value[:, 0] if value.shape.rank == 2 else value for name, value in n_best(text, 1).items()}

@@ -5,6 +5,7 @@ import pytest
 from keras_transformer.decoding_options import ALL_HANDLING
 from keras_transformer.handling.defaults import handling_for
 
+ALL_ON = {**ALL_HANDLING, "check": True}
 PLAIN = [("A dog runs.", "Ein Hund rennt.")] * 40
 PARAGRAPH = "A dog runs. A cat sleeps. It rains. We stay in."
 # For each kind of handling, a pair that speaks against it, and a like one that does not.
@@ -17,17 +18,17 @@ EVIDENCE = {
 }
 
 
-@pytest.mark.parametrize("name", ALL_HANDLING)
+@pytest.mark.parametrize("name", EVIDENCE)
 def test_a_corpus_turns_off_only_the_handling_that_it_speaks_against_and_says_why(caplog, name):
     against, alike = EVIDENCE[name]
     with caplog.at_level(logging.INFO, "keras_transformer"):
-        assert handling_for(PLAIN + [against] * 10) == {**ALL_HANDLING, name: False}
+        assert handling_for(PLAIN + [against] * 10) == {**ALL_ON, name: False}
     assert f"{name} is off, because" in caplog.text
-    assert handling_for(PLAIN + [alike] * 10) == ALL_HANDLING
+    assert handling_for(PLAIN + [alike] * 10) == ALL_ON
 
 
 def test_rare_pairs_are_taken_for_noise():
-    assert handling_for(PLAIN + [against for against, _ in EVIDENCE.values()]) == ALL_HANDLING
+    assert handling_for(PLAIN + [against for against, _ in EVIDENCE.values()]) == ALL_ON
 
 
 def test_a_corpus_that_is_all_in_capitals_is_left_in_capitals():
@@ -35,4 +36,12 @@ def test_a_corpus_that_is_all_in_capitals_is_left_in_capitals():
 
 
 def test_pairs_with_an_empty_side_show_nothing():
-    assert handling_for([]) == handling_for([("42", ""), ("", "a dog")]) == ALL_HANDLING
+    assert handling_for([]) == handling_for([("42", ""), ("", "a dog")]) == ALL_ON
+
+
+@pytest.mark.parametrize(
+    "pair", [("he go to school", "he goes to school"), ("3 May 2020", "2020-05-03"), (PARAGRAPH, "Regen")]
+)
+def test_a_task_that_is_no_translation_gets_no_checks(pair):
+    chosen = handling_for([pair] * 40)
+    assert (chosen["check"], chosen["retry"]) == (False, False)

@@ -9,6 +9,7 @@ from helpers import randomize, small_model
 
 import keras_transformer as kt
 from keras_transformer.decoding_options import HANDLING
+from keras_transformer.translation import requests
 
 ON = dict.fromkeys(HANDLING, True)
 SPANS = ["{name}", "{{x}}", "%s", "%1$@", "%(n)d", "${v}", "https://a.example/b", "a@b.example", "`x. Y`", "&amp;"]
@@ -68,13 +69,6 @@ def test_links_point_at_words_of_their_own_sentence(handling):
     assert links == list(zip(["one", "two"], best.text.split("\n"), strict=True))
 
 
-def test_a_translator_that_never_chose_warns_once_of_a_paragraph(translator, caplog):
-    earlier = kt.Translator(translator.model, translator.tokenizer, beam_size=1)
-    for _ in range(2):
-        earlier.translate(["one", "One came. Two went."])
-    assert caplog.text.count("Line 2 holds several sentences") == 1
-
-
 def test_the_command_translates_a_file_with_a_glossary(cli, saved, tmp_path):
     (tmp_path / "terms.csv").write_text("source,target\nsix,Halbdutzend\n")
     (tmp_path / "in.md").write_text("# six\n\n    two\n")
@@ -84,9 +78,19 @@ def test_the_command_translates_a_file_with_a_glossary(cli, saved, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the C++ loader is reached through a Linux library")
-def test_the_server_answers_as_python_does(handling, tmp_path):
+def test_the_server_answers_as_python_does(handling, tmp_path, monkeypatch):
+    monkeypatch.setattr(requests, "WINDOW_BYTES", 600)
     generator = random.Random(1)
     texts = ["six hundred two", "TWO", "-", "", "one, " * 150, *(random_text(generator) for _ in range(5))]
     served = Server(handling.export(tmp_path, **TERMS)).predict(text=[*(text.encode() for text in texts), b"\xff"])
     assert list(served["translation"]) == [*handling.translate(texts, **TERMS), ""]
+    flags = [",".join(best.flags) for best, *_ in handling.candidates(texts, n_best=1, **TERMS)]
+    assert (list(served["flags"]), any(flags)) == ([*flags, ""], True)
     assert list(served["status"]) == ["ok"] * len(texts) + ["invalid_utf8"]
+
+
+def test_the_command_names_the_flagged_lines_unless_text_handling_is_off(cli, saved, tmp_path):
+    (tmp_path / "in.txt").write_text("one\n\ntwo 7\n")
+    arguments = "translate", saved, "--input", tmp_path / "in.txt", "--beam-size", 1
+    assert "flagged: numbers on line 3" in cli(*arguments)[2]
+    assert "flagged" not in cli(*arguments, "--no-text-handling")[2]

@@ -12,6 +12,11 @@ from keras_transformer.handling import sentences
         "你好。|“再见！”|他走了",
         "वह घर गया। |वह सो गया।",
         "A headline\n\n|A text.",
+        "Back it up. |uv deletes it, e.g. at 5 p.m. or so. |iPhone users wait. |© 2024 Acme Inc. and others",
+        "“Why?” he asked at Yahoo! today, incl. the rest... and left.",
+        "Name\t|Price   |Amount",
+        "Man hurt in road crash |The driver fled. |He told The Times so.",
+        "She gave it all to The Guardian today. |It is read.",
     ],
 )
 def test_a_text_is_split_between_its_sentences_and_loses_nothing(text):

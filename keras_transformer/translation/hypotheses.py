@@ -1,0 +1,81 @@
+"""Rearranging the hypotheses of a batch of sentences, as tensors."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import tensorflow as tf
+
+from keras_transformer.decoding import Decoded
+from keras_transformer.decoding.step import NO_SCORE, pad_last
+from keras_transformer.handling import checks, sentences
+from keras_transformer.handling.postprocessing import Joined
+from keras_transformer.handling.sentences import Sentences
+from keras_transformer.handling.strings import indexes, with_rows
+
+
+class Hypotheses(NamedTuple):
+    texts: tf.Tensor  # [sentences, n]
+    decoded: Decoded
+    flags: tf.Tensor  # [sentences, n, flags]
+
+    @classmethod
+    def unchecked(cls, texts: tf.Tensor, decoded: Decoded) -> Self:
+        return cls(texts, decoded, tf.zeros([*tf.unstack(tf.shape(texts), 2), len(checks.FLAGS)], tf.bool))
+
+    @property
+    def exists(self) -> tf.Tensor:
+        return self.decoded.scores > NO_SCORE
+
+    @property
+    def outline(self) -> Joined:
+        return Joined(self.texts, self.decoded.scores, self.decoded.finished, self.flags)
+
+    def each_field(self, change: Callable[[tf.Tensor], tf.Tensor]) -> Self:
+        return tf.nest.map_structure(change, self)
+
+    def sorted_by(self, keys: tf.Tensor) -> Self:
+        """The lowest first. Equal ones keep their order."""
+        order = tf.argsort(tf.where(self.exists, keys, 2**20), stable=True)
+        return self.each_field(lambda field: tf.gather(field, order, batch_dims=1))
+
+    def without(self, dropped: tf.Tensor) -> Self:
+        """The others move up."""
+        scores, finished = tf.where(dropped, NO_SCORE, self.decoded.scores), self.decoded.finished & ~dropped
+        kept = self._replace(
+            texts=tf.where(dropped, "", self.texts), decoded=self.decoded._replace(scores=scores, finished=finished)
+        )
+        return kept.sorted_by(tf.zeros_like(self.decoded.lengths))
+
+    def with_rows(self, rows: tf.Tensor, other: "Hypotheses", accepted: tf.Tensor) -> Self:
+        """With `other`, which has one row for each of `rows`, in those that are `accepted`."""
+        width = tf.maximum(*(tf.shape(each.decoded.ids)[2] for each in (self, other)))
+
+        places = indexes(accepted)
+        rows = tf.gather(rows, places)
+        return tf.nest.map_structure(
+            lambda old, new: with_rows(old, rows, tf.gather(new, places)), self._padded(width), other._padded(width)
+        )
+
+    def joined(self, parts: Sentences) -> Self:
+        """From the hypotheses of `parts` to those of their texts: the k-th of each part, one after another."""
+        ids, log_probs, scores, lengths, finished = self.decoded
+        starts = tf.cumsum(lengths, exclusive=True)
+        starts -= tf.gather(starts, tf.searchsorted(parts.rows, parts.rows))  # [parts, n]
+        totals = tf.math.segment_sum(lengths, parts.rows)
+        places = tf.cast(tf.where(tf.sequence_mask(lengths, tf.shape(ids)[2])), tf.int32)  # (part, slot, position)
+        row, position = tf.gather(parts.rows, places[:, 0]), tf.gather_nd(starts, places[:, :2]) + places[:, 2]
+        new, shape = (
+            tf.stack([row, places[:, 1], position], 1),
+            [*tf.unstack(tf.shape(totals), 2), tf.reduce_max(totals)],
+        )
+        decoded = Decoded(
+            *(tf.scatter_nd(new, tf.gather_nd(field, places), shape) for field in (ids, log_probs)),
+            tf.maximum(tf.math.segment_sum(scores, parts.rows), NO_SCORE),
+            totals,
+            tf.math.segment_min(tf.cast(finished, tf.int32), parts.rows) > 0,
+        )
+        return self.unchecked(sentences.join(parts, self.texts), decoded)
+
+    def _padded(self, width: tf.Tensor) -> Self:
+        ids, log_probs = pad_last(self.decoded.ids, width), pad_last(self.decoded.log_probs, width)
+        return self._replace(decoded=self.decoded._replace(ids=ids, log_probs=log_probs))
