@@ -20,7 +20,7 @@ TRAILING = _any_of(
 # Before a word in lowercase, it also goes on after these.
 IN_LOWERCASE = _any_of(
     "incl excl esp est misc resp abbr dept govt assn approx appt temp avg min max sec secs mins hr hrs yr yrs mo wk "
-    "ft lb lbs oz pt qt gal sq cu mi no vol fig ed eds ref refs ch ext ver rev tel bn mln usf chap tbsp tsp"
+    "ft lb lbs oz pt qt gal sq cu mi no vol fig ed eds ref refs ch ext ver rev tel bn mln usf chap tbsp tsp chr anm"
 )
 # With a capital, these begin the sentence that follows a headline with no stop.
 AFTER_HEADLINES = _any_of(

@@ -7,6 +7,9 @@ from keras_transformer.special_ids import UNKNOWN
 from keras_transformer.tokenizer.tokenizer import Tokenizer
 
 NO_CAPITAL = r"[^\P{Ll}ß]|\p{Lo}"  # a letter that text in capitals does not have
+SMALL_WORDS = (
+    "a an the and or but nor as at by for from in into of off on onto out over per than to up via vs with".split()
+)
 CAPITAL_COSTS = (0.0, 0.5, 2.0)  # of "nato", "Nato" and "NATO"
 
 
@@ -15,13 +18,14 @@ def in_capitals(texts: tf.Tensor) -> tf.Tensor:
 
 
 def in_title_case(texts: tf.Tensor) -> tf.Tensor:
-    """Three words or more have capitals, and only short ones lack them. A sentence with a stop may just be of names."""
-    capitals = r"(?:(?:^|[^\pL'])\p{Lu}.*)"
-    is_heading = contains(texts, f"{capitals}{{3}}") & ~contains(texts, r"(?:^| )\p{Ll}{5}|\.$")
-    is_heading &= ~contains(tf.strings.regex_replace(texts, r" (?:with|from|into|over|than) ", " "), r" \p{Ll}{4}")
-    return (is_heading | (contains(texts, f"{capitals}{{4}}") & ~contains(texts, r"(?:^| )\p{Ll}"))) & ~in_capitals(
-        texts
-    )
+    """Three words or more have capitals, and only English's small words lack them.
+
+    A short sentence with a stop may just be full of names, so it needs four, and no word in lowercase.
+    """
+    capitals, lowercase = r"(?:(?:^|[^\pL'])\p{Lu}.*)", r"(?:^| )\p{Ll}+(?:\PL|$)"
+    rest = tf.strings.regex_replace(texts, rf" (?:{'|'.join(SMALL_WORDS)})\b", "")
+    is_heading = contains(texts, f"{capitals}{{3}}") & ~contains(rest, rf"{lowercase}|\.$")
+    return (is_heading | (contains(texts, f"{capitals}{{4}}") & ~contains(texts, lowercase))) & ~in_capitals(texts)
 
 
 def upper(texts: tf.Tensor) -> tf.Tensor:

@@ -21,11 +21,15 @@ MARK = f"[{WORD}-{BLOCK}]"
 STAND_IN = r"\bX\d+"
 OWN = rf"{MARK}|{STAND_IN}\w*"  # a text that looks like our marks or stand-ins is protected from them
 
+SIGILS = r"$@#%~^|=§&+"
 BRACES = r"\{(?:[^{}\n]|\{(?:[^{}\n]|\{(?:[^{}\n]|\{[^{}\n]*\})*\})*\})*\}"  # four deep
 _FENCED = "|".join(  # <% so %>, [# so #] and the like
-    rf"[<\[(]{sigil}[^\n{sigil}]*{sigil}[>\])]" for sigil in map(re.escape, "%#?=$@*!~|+^:")
+    rf"[<\[(]{sigil}[^\n{sigil}]*{sigil}[>\])]" for sigil in map(re.escape, "?*!:" + SIGILS)
 )
-_BRACKETED = rf"{BRACES}|{_FENCED}|\[\[[^\[\]\n]+\]\]|\(\([\w. ]+\)\)|<<[\w. ]+>>|[$%#@]\w*\([^()\n]*\)(?:[a-z]\b)?"
+_BRACKETED = (
+    rf"{BRACES}|{_FENCED}|\[\[[^\[\]\n]+\]\]|\(\([\w. ]+\)\)|<<[\w. ]+>>|%%\pL(?:[.-]?\w)*"
+    rf"|[{SIGILS}]+(?:[a-z]\w*)?(?:\([^()\n]*\)|\[[^\[\]\n]*\])|[$%@#]+<[\w.-]+>(?:[\d.]*[a-z]\b)?"
+)
 DIRECTIVE = rf"%#@\w+@|%%|(?:{printf.DIRECTIVE})\b|%(?:\d+\$)?@"
 
 _URL_PART = r"[^\s\pZ<>\"“”„«»()\[\]\x{3000}-\x{303F}\x{FF00}-\x{FF65}\x{1F000}-\x{1FAFF}]"
@@ -39,16 +43,17 @@ _ENTITY = r"&(?:[A-Za-z][A-Za-z0-9]{1,31}|#\d{1,7}|#[xX][0-9A-Fa-f]{1,6});"
 _PICTURE = r"[\x{1F000}-\x{1FAFF}\x{2600}-\x{27BF}\x{2B00}-\x{2BFF}\x{231A}-\x{23FF}]|[#*\d©®™‼-◾]\x{FE0F}"
 _EMOJI = rf"(?:(?:{_PICTURE})[\x{{FE0E}}\x{{FE0F}}\x{{200D}}\x{{20E3}}\x{{E0020}}-\x{{E007F}}]*)+"
 _LINK = f"<(?:{_URL}|{_ADDRESS})>|{_URL}|{_ADDRESS}"
-_ENCLOSED = f"{_CODE}|{_LINK}|{_BRACKETED}|{TAG}|'[{{}}]+'|{DIRECTIVE}|{_ENTITY}|{_EMOJI}"
+_NAMED_DIRECTIVE = r"%\([^()\s]*\)[-+#0\d.]*[a-zA-Z]\b"
+_ENCLOSED = f"{_CODE}|{_LINK}|{_NAMED_DIRECTIVE}|{_BRACKETED}|{TAG}|'[{{}}]+'|{DIRECTIVE}|{_ENTITY}|{_EMOJI}"
 
 # A token is what stands between spaces, without the punctuation of the sentence around it.
 _APART = rf"""{SPACES}{UNSPACED}()\[\]"“”„«»—–…\x{{3000}}-\x{{303F}}\x{{FF00}}-\x{{FF65}}"""
 _CALL = rf"\([^{SPACES}()]*\)|\[[^{SPACES}\[\]]*\]"
 _EDGE = rf"[^{_APART}'‘’.,;:!?*¿¡]"
 _TOKEN = rf"\.\.\.+|:\w+:|!\w+!|\*?(?:(?:\.\.?/|[.:!])?{_EDGE})(?:(?:[^{_APART}]|{_CALL})*(?:\|\*|{_EDGE}|{_CALL}))?"
-SIGILS = r"$@#%~^|=§&"
 _SIGNS = (
-    rf"[{{}}\\_]|[{SIGILS}][^\pL\pN]*\pL|\pL[{SIGILS}]|&&|^[%$]\d$|^%\d+\$|^(?:[.:!/]|--|\.\.?/)\pL|\pL(?:::|\+\+|\(\))"
+    rf"[{{}}\\_]|[{SIGILS}][^\pL\pN]*\pL|\pL[{SIGILS}]|&&|^(?:[.:!/]|--|\.\.?/)\pL|\pL(?:::|\(\))"
+    rf"|^\$\d$|^(?:[@%&|^=]|[{SIGILS}]{{2}})\d|^[{SIGILS}]\d+[{SIGILS}]$"  # not #1, ~5 or $49
     r"|[\pL\pN)\]]\.\pL|\pL\d+\.\d|\d\.\d\d?\.\d|\pL/\pL+/\pL|^:\w+:$"
 )
 _PROSE = (  # in spite of a sign

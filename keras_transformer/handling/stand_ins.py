@@ -37,7 +37,9 @@ def in_runs(units: Spans, lost: tf.Tensor) -> Spans:
         kinds = tf.where(matches(units.values, pattern), kind, kinds)
     is_plain = matches(units.values, rf"\{{+ ?\w.*|{DIRECTIVE}")  # not {% if %} or {{/if}}, which words follow at once
     kinds = tf.where(units.marks == WORD, tf.where(lost, "U", tf.where(is_plain, "B", "W")), kinds)
-    kinds = tf.where(units.marks == POINT, tf.where(matches(units.values, f"[{STOPS}{SPACES}]+"), "q", "e"), kinds)
+    kinds = tf.where(
+        (units.marks == POINT) & (kinds != "g"), tf.where(matches(units.values, f"[{STOPS}{SPACES}]+"), "q", "e"), kinds
+    )
     runs = cut(units.parts.join(kinds), _RUN)
 
     owners = tf.repeat(tf.range(tf.size(runs.values)), tf.strings.length(runs.values))  # [units]
