@@ -42,6 +42,8 @@ def save_final_model(
     else:
         folder.save(stored, plan.signer)
         logger.info(f"The translator is in {folder.path}.")
+    if folder.writes:
+        folder.text.remove_tokenized()
     remember(stored)
     return Translator._from_stored(stored, folder.path)
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import keras
 
-from keras_transformer.batching.store_cache import keep
 from keras_transformer.errors import InputError
 from keras_transformer.experiment.folder import BEST, Author, RunFolder
 from keras_transformer.experiment.monitor import Monitor, Record
@@ -42,9 +41,9 @@ def fit(model: Transformer, plan: Plan, folder: RunFolder) -> Outcome:
     def begin(logs: object) -> None:  # by now the checkpoint has accepted the settings
         if trains and folder.writes:
             folder.begin(plan.recipe, plan.with_model(model))
-            folder.write_held_out(plan.validation)
+            folder.text.write_held_out(plan.validation)
             if plan.tokenized.key:
-                keep(folder.tokenized, plan.tokenized.store, plan.tokenized.key, plan.tokenized.findings)
+                folder.text.keep_tokenized(plan.tokenized.store, plan.tokenized.key, plan.tokenized.findings)
             _announce(model, plan)
 
     try:

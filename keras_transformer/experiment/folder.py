@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from enum import Enum, auto
 from itertools import count
@@ -14,7 +14,7 @@ from keras_transformer.decoding_options import HANDLING
 from keras_transformer.errors import InputError
 from keras_transformer.experiment import presets
 from keras_transformer.experiment.settings import Recipe, Settings
-from keras_transformer.experiment.texts import ValidationSet
+from keras_transformer.experiment.text_folder import TextFolder
 from keras_transformer.files import local_path, write_bytes
 from keras_transformer.storage import migrations, translator_folder
 from keras_transformer.storage.translator_folder import CHECKPOINTS, MANIFEST, Stored
@@ -24,7 +24,7 @@ from keras_transformer.training.resume import refuse_changes
 
 logger = logging.getLogger(__name__)
 
-SETTINGS, LOG, BEST, HELD_OUT = "settings.toml", "log.csv", "best", "held-out"
+SETTINGS, LOG, BEST = "settings.toml", "log.csv", "best"
 # Checked before the slow steps. The checkpoint itself checks the corpus, the model and the optimizer.
 FIXED = (
     *("preset", "seed", "vocab_size", "target_vocab_size", "max_length", "schedule", "accumulation_steps"),
@@ -54,9 +54,8 @@ class RunFolder:
             raise InputError("Name the folder for the translator with --out (out= in Python).")
         self.path, self.writes = local_path(settings.out), writes
         self.checkpoints = Checkpoints(self.path / CHECKPOINTS, keep=max(2, settings.average_checkpoints))
-        self.tokenized = self.checkpoints.folder / "tokenized.pairs"
-        holds_out = settings.hold_out or any(keys.get("hold_out") for keys in settings.mix)
-        self._own_names = [SETTINGS, LOG, f"{BEST}/{MANIFEST}", *([HELD_OUT] if holds_out else [])]
+        self.text = TextFolder(self.path)
+        self._holds_out = bool(settings.hold_out or any(keys.get("hold_out") for keys in settings.mix))
 
     @property
     def has_begun(self) -> bool:
@@ -67,6 +66,8 @@ class RunFolder:
         if self.writes:
             self._refuse_others_files()
         with self.checkpoints.locked() if self.writes else nullcontext():
+            if self.writes:
+                migrations.move_text_out(self.path, self.text.path, holds_out=self._holds_out and self.has_begun)
             yield
 
     def continued(self, recipe: Recipe) -> Recipe:
@@ -94,14 +95,6 @@ class RunFolder:
         path = self.path / SETTINGS
         if not (self.checkpoints.paths() and path.exists() and Recipe.read(path, {}).to_toml() == recipe.to_toml()):
             write_bytes(path, recipe.to_toml())  # only then, as a user may have added comments
-
-    def write_held_out(self, sets: Sequence[ValidationSet]) -> None:
-        for each in sets:
-            if each.held_out:
-                (self.path / HELD_OUT).mkdir(exist_ok=True)
-                for side, texts in zip(("source", "target"), zip(*each.corpus, strict=True), strict=True):
-                    name = f"{each.name}.{side}.txt" if len(sets) > 1 else f"{side}.txt"
-                    write_bytes(self.path / HELD_OUT / name, "".join(f"{text}\n" for text in texts).encode())
 
     def author(self, signer: str, place: str = "") -> Author:
         folder = self.path / place
@@ -136,7 +129,7 @@ class RunFolder:
         # A run that was killed before its first checkpoint has left its tokenizer.
         began = (self.checkpoints.folder / MANIFEST).exists() or migrations.began_without_manifest(self.path)
         if state is None and not began:
-            for path in (self.path / name for name in self._own_names):
+            for path in (self.path / SETTINGS, self.path / LOG, self.path / BEST / MANIFEST):
                 if path.exists():
                     raise InputError(f"A run writes {path}, but that file is not a run's. Move it, or use a new --out.")
         elif state is None and translator_folder.has_weights(self.checkpoints.folder):

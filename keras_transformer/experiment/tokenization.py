@@ -48,8 +48,8 @@ def tokenize(
         return hashlib.sha256(recipe + b"".join(each.identity for each in tokenizers)).hexdigest()
 
     given, batch_tokens = _given_tokenizers(settings, parent, folder), settings.batch_tokens
-    if given and batch_tokens and (found := kept(folder.tokenized, key(given, batch_tokens))):
-        logger.info(f"The text is unchanged, so its tokenized pairs come from {folder.tokenized}.")
+    if given and batch_tokens and (found := kept(folder.text.tokenized, key(given, batch_tokens))):
+        logger.info(f"The text is unchanged, so its tokenized pairs come from {folder.text.tokenized}.")
         describe_texts(training_pairs.texts, findings := Findings(*found[1]), parent)
         return Tokenized(given, batch_tokens, found[0], findings, None)
 

@@ -11,10 +11,14 @@ The formats of `translator.json`:
 Each step below states its own values, as today's defaults may change.
 """
 
+import logging
 import re
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 5
 
@@ -91,3 +95,17 @@ def current_settings(saved: Mapping[str, Any]) -> dict[str, Any]:
 def began_without_manifest(run: Path) -> bool:
     """A run of format 1 that was killed before its first checkpoint has left only these two."""
     return (run / "checkpoints" / ".lock").exists() and (run / "tensorboard").exists()
+
+
+def move_text_out(run: Path, text_folder: Path, *, holds_out: bool) -> None:
+    """Up to format 4, a run kept its text in its own folder. A user's folder of the same name stays."""
+    (run / "checkpoints" / "tokenized.pairs").unlink(missing_ok=True)
+    written_by_the_run = {"held-out": holds_out, "translated": (run / "translated" / "digests.json").is_file()}
+    for name, is_ours in written_by_the_run.items():
+        if is_ours and (run / name).is_dir() and not (text_folder / name).exists():
+            try:
+                text_folder.mkdir(exist_ok=True)
+                shutil.move(run / name, text_folder)
+                logger.info(f"{run / name} holds training text, so it has moved to {text_folder}.")
+            except OSError as error:
+                logger.warning(f"{run / name} cannot be moved ({error}). Remove it before you share the run's folder.")

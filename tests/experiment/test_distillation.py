@@ -50,7 +50,9 @@ def test_a_killed_run_goes_on_and_its_student_keeps_the_teachers_ways(translator
     student = kt.Translator.load(out)
     assert (student.languages, student.tags) == (("en", "de"), ("fr",))
     assert student.options == teacher.options.with_changes(tag="fr", beam_size=student.options.beam_size)
-    held, taught = (lines(out / "translated" / f"valid.{side}.txt") for side in ("source", "teacher"))
+    assert [path.name for path in out.rglob("*.txt")] == ["teacher-and-student.txt"]
+    translated = tmp_path / "student-training-text/translated"
+    held, taught = (lines(translated / f"valid.{side}.txt") for side in ("source", "teacher"))
     _, teachers, students, remark, _ = table.splitlines()
     assert "100.00 ± 0.00" in teachers
     assert f" {student.evaluate(held, taught, tokenize='char').bleu:.2f} ± " in students

@@ -2,6 +2,7 @@
 
 import csv
 import hashlib
+import re
 import shutil
 import tomllib
 
@@ -16,10 +17,13 @@ from keras_transformer.experiment.corpus_summary import describe_texts
 from keras_transformer.experiment.folder import RunFolder
 from keras_transformer.experiment.preparation import Inputs, read_inputs
 from keras_transformer.experiment.settings import Recipe, Settings
+from keras_transformer.experiment.text_folder import TextFolder
 from keras_transformer.experiment.training_pairs import TrainingPairs
 from keras_transformer.experiment.validation import rank
 from keras_transformer.storage import translator_folder
 from keras_transformer.training.checkpoints import Checkpoints
+
+HELD_OUT = "run-training-text/held-out"
 
 
 def in_kana(pairs):
@@ -50,6 +54,7 @@ def mixed(pairs, notebook_stderr, tmp_path_factory):
         save(self, step, *rest)
         if step == 5:
             shutil.copytree(folder / "run", folder / "cut")
+            shutil.copytree(folder / "run-training-text", folder / "cut-training-text")
 
     with pytest.MonkeyPatch.context() as patch, notebook_stderr() as shown:
         patch.setattr(Checkpoints, "save", save_and_copy)
@@ -72,7 +77,7 @@ def test_each_corpus_is_validated_with_its_own_tag_and_tokenizer(mixed):
     folder, shown = mixed
     translator = kt.Translator.load(folder / "run")
     *_, last = csv.DictReader((folder / "run/log.csv").read_text().splitlines())
-    sets = {"de": ("valid.en", "valid.de"), "ja": ("run/held-out/ja.source.txt", "run/held-out/ja.target.txt")}
+    sets = {"de": ("valid.en", "valid.de"), "ja": [f"{HELD_OUT}/ja.{side}.txt" for side in ("source", "target")]}
     found = {}
     for tag, paths in sets.items():
         sources, references = ((folder / path).read_text().splitlines() for path in paths)
@@ -85,7 +90,7 @@ def test_each_corpus_is_validated_with_its_own_tag_and_tokenizer(mixed):
 
 def test_a_mixed_run_resumes_exactly_without_reading_and_notices_a_changed_file(mixed, tmp_path, monkeypatch):
     folder, _ = mixed
-    cut = shutil.copytree(folder / "cut", tmp_path / "cut")
+    cut, text = (shutil.copytree(folder / name, tmp_path / name) for name in ("cut", "cut-training-text"))
     with monkeypatch.context() as patch:
         patch.setattr(texts, "Spool", lambda *_: pytest.fail("the corpus was read again"))
         resumed = kt.train(config=cut / "settings.toml", out=cut)
@@ -94,14 +99,43 @@ def test_a_mixed_run_resumes_exactly_without_reading_and_notices_a_changed_file(
     assert resumed.options == whole.options
     with pytest.raises(kt.InputError, match="pairs that an epoch takes of each corpus changed"):
         kt.train(config=cut / "settings.toml", out=cut, weight=3)
-    original, before = (folder / "train.de").read_bytes(), (cut / "checkpoints/tokenized.pairs").read_bytes()
+    tokenized = shutil.copy(folder / "cut-training-text/tokenized.pairs", text / "tokenized.pairs")
+    original, before = (folder / "train.de").read_bytes(), tokenized.read_bytes()
     try:
         (folder / "train.de").write_bytes(original.replace(b"zwei", b"drei"))
         with pytest.raises(kt.InputError, match="corpus changed"):
             kt.train(config=cut / "settings.toml", out=cut)
     finally:
         (folder / "train.de").write_bytes(original)
-    assert (cut / "checkpoints/tokenized.pairs").read_bytes() == before
+    assert tokenized.read_bytes() == before
+
+
+def test_a_runs_folder_never_holds_its_text(mixed, pairs):
+    folder, _ = mixed
+    texts = [text.encode() for pair in pairs[:400] for text in pair if len(text) > 25]
+    for path in (path for run in ("run", "cut") for path in (folder / run).rglob("*") if path.is_file()):
+        assert re.match(r"(translator|settings|log|\.lock|events|tokenizer-|weights-|step-)", path.name)
+        assert not any(text in path.read_bytes() for text in texts)
+    assert [path.name for path in (folder / "run-training-text").iterdir()] == ["held-out"]
+
+
+@pytest.mark.parametrize(("hold_out", "left"), [(5, set()), (None, {"held-out"})])
+def test_an_earlier_releases_text_leaves_the_run_and_a_users_own_stays(mixed, tmp_path, hold_out, left):
+    run, text = shutil.copytree(mixed[0] / "cut", tmp_path / "run"), tmp_path / "run-training-text"
+    for name in ("checkpoints/tokenized.pairs", "held-out/source.txt", "translated/digests.json"):
+        (run / name).parent.mkdir(exist_ok=True)
+        (run / name).touch()
+    with RunFolder(Settings(out=str(run), hold_out=hold_out), writes=True).claimed():
+        assert {path.name for path in run.rglob("*")} & {"held-out", "translated", "tokenized.pairs"} == left
+        assert {path.name for path in text.iterdir()} == {"held-out", "translated"} - left
+
+
+def test_a_run_goes_on_where_nothing_can_be_written_beside_it(tmp_path, pairs, caplog):
+    text = TextFolder(tmp_path / "missing/run")
+    text.keep_tokenized(None, "key", None)
+    text.write_held_out([texts.ValidationSet("1", "", kt.Corpus.from_pairs(pairs[:2]), True)])
+    text.remove_tokenized()
+    assert ("held-out pairs are not saved" in caplog.text, list(tmp_path.iterdir())) == (True, [])
 
 
 def test_a_flag_a_toml_table_and_a_dict_name_the_same_corpus(tmp_path):

@@ -11,7 +11,7 @@ from keras_transformer.experiment.compiling import compiled_model
 from keras_transformer.experiment.distillation.evaluation import StudentEvaluation
 from keras_transformer.experiment.distillation.settings import FIELDS, SIZES, Beams
 from keras_transformer.experiment.distillation.student import make_student, student_config, with_rate
-from keras_transformer.experiment.distillation.text import TRANSLATED, naming_files, read_splits, write_translations
+from keras_transformer.experiment.distillation.text import naming_files, read_splits, write_translations
 from keras_transformer.experiment.final_model import save_final_model
 from keras_transformer.experiment.fitting import fit
 from keras_transformer.experiment.folder import SETTINGS, RunFolder
@@ -21,7 +21,7 @@ from keras_transformer.experiment.texts import open_texts
 from keras_transformer.files import PathLike, write_bytes
 from keras_transformer.options import check_names, field_names
 from keras_transformer.progress import showing_messages
-from keras_transformer.storage.translator_folder import MANIFEST, Stored
+from keras_transformer.storage.translator_folder import Stored
 from keras_transformer.training.resume import refuse_changes
 from keras_transformer.training.strategies import make_strategy
 from keras_transformer.translation.translator import Translator
@@ -58,13 +58,13 @@ def student_and_table(given: Translator | PathLike, flags: dict[str, Any]) -> tu
     teacher = _teacher(given, recipe.settings.tag, beams.teacher_beam_size)
     training, validation = read_splits(recipe.settings, teacher)
     start = _untrained_student(teacher, recipe, beams.beam_size)
-    _refuse_another_run(folder, start)
 
     with folder.claimed():
-        settings = naming_files(recipe.settings, training, validation, folder.path / TRANSLATED)
+        _check_folder(folder, start)
+        settings = naming_files(recipe.settings, training, validation, folder.text.translated)
         recipe = folder.continued(Recipe(dataclasses.replace(settings, tag=teacher.options.tag), {}, {}))
         recipe = dataclasses.replace(recipe, settings=with_rate(recipe.settings, teacher.model, start.model))
-        write_translations(teacher, training, validation, folder.path / TRANSLATED)
+        write_translations(teacher, training, validation, folder.text.translated)
 
         plan = make_plan(recipe, Inputs(open_texts(recipe.settings, None, None), start), folder, strategy)
         model = compiled_model(plan, {}, strategy)
@@ -95,9 +95,11 @@ def _untrained_student(teacher: Translator, recipe: Recipe, beam_size: int | Non
     return Stored(model, teacher.tokenizer, teacher.target_tokenizer, options, teacher.origin, teacher.languages, tags)
 
 
-def _refuse_another_run(folder: RunFolder, start: Stored) -> None:
-    if not (folder.path / TRANSLATED).exists() and (folder.checkpoints.paths() or (folder.path / MANIFEST).exists()):
-        raise InputError(f"{folder.path} holds a translator, and no {TRANSLATED}/ to go on from. Use a new --out.")
+def _check_folder(folder: RunFolder, start: Stored) -> None:
+    if folder.checkpoints.paths() and not folder.text.translated.exists():
+        raise InputError(f"{folder.path} holds a run, but {folder.text.translated} is missing. Use a new --out.")
+    if not folder.text.make():
+        raise InputError(f"The translations go into {folder.text.path}, which cannot be written. Use another --out.")
     if folder.has_begun:
         sizes = {name: getattr(start.model.config, name) for name in SIZES}
         refuse_changes(Recipe.read(folder.path / SETTINGS, {}).model, sizes, folder.path)

@@ -25,7 +25,8 @@ from keras_transformer.translation.translator import Translator
 
 logger = logging.getLogger(__name__)
 
-TRANSLATED, DIGESTS = "translated", "digests.json"
+DIGESTS = "digests.json"
+UNDIGESTED = ("check", "retry", "unsure_below")  # they only choose among the teacher's own candidates
 HELD_OUT = 500  # or a tenth of a small text
 SAVED_LINES = 512  # a kill loses at most these
 
@@ -110,7 +111,8 @@ def _sources(paths: Sequence[str], settings: Settings) -> Corpus:
 def _digest_of_teacher(teacher: Translator) -> str:
     """Options at their defaults are left out, so that a release may add some."""
     defaults = vars(DecodingOptions())
-    options = {name: value for name, value in vars(teacher.options).items() if value != defaults[name]}
+    options = {name: value for name, value in vars(teacher.options).items() if name not in UNDIGESTED}
+    options = {name: value for name, value in options.items() if value != defaults[name]}
     weights = (weight.numpy().tobytes() for model in teacher._models for weight in model.weights)
     return digest_of_bytes(chain([json.dumps(options, sort_keys=True).encode(), teacher.tokenizer.identity], weights))
 
