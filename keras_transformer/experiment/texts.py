@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -14,6 +14,7 @@ from keras_transformer.corpus.spool import Spool
 from keras_transformer.errors import InputError
 from keras_transformer.experiment.corpus_settings import MAX_VALIDATION_PAIRS, CorpusSettings
 from keras_transformer.experiment.settings import Settings
+from keras_transformer.files import sha256_of
 from keras_transformer.options import field_names
 
 logger = logging.getLogger(__name__)
@@ -41,7 +42,7 @@ class Text:
     def fingerprint(self) -> list[Any]:
         """It changes if the pairs might. Named files are only hashed, but any other corpus must be read."""
         paths = [*self.part.source, *self.part.target, *filter(None, [self.part.table])]
-        content = list(map(_file_digest, paths)) if paths and all(map(os.path.isfile, paths)) else self.spool.digest
+        content = list(map(sha256_of, paths)) if paths and all(map(os.path.isfile, paths)) else self.spool.digest
         return [
             [getattr(self.part, name) for name in field_names(CorpusSettings)],
             content,
@@ -79,13 +80,9 @@ def validation_sets(texts: Sequence[Text], held_out: Sequence[Sequence[Pair]]) -
     ]
 
 
-def with_plain_spaces(pairs: Iterable[Pair]) -> Iterator[Pair]:
-    """As earlier releases read them, which kept no no-break space."""
-    return ((" ".join(source.split()), " ".join(target.split())) for source, target in pairs)
-
-
 def digest_of(pairs: Iterable[Pair]) -> str:
-    return digest_of_bytes("\t".join(pair).encode() for pair in with_plain_spaces(pairs))
+    """The kinds of whitespace do not count."""
+    return digest_of_bytes("\t".join(" ".join(text.split()) for text in pair).encode() for pair in pairs)
 
 
 def digest_of_bytes(parts: Iterable[bytes]) -> str:
@@ -93,11 +90,6 @@ def digest_of_bytes(parts: Iterable[bytes]) -> str:
     for part in parts:
         digest.update(part)
     return digest.hexdigest()
-
-
-def _file_digest(path: str) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _opened(part: CorpusSettings, *given: Any, optional: bool = False) -> Text:

@@ -4,7 +4,6 @@ import hashlib
 import json
 import logging
 from collections.abc import Iterable
-from functools import partial
 from typing import NamedTuple
 
 from keras_transformer.batching.dataset import bucket_plan
@@ -15,10 +14,9 @@ from keras_transformer.experiment import presets
 from keras_transformer.experiment.corpus_summary import describe_texts
 from keras_transformer.experiment.folder import RunFolder
 from keras_transformer.experiment.settings import Settings
-from keras_transformer.experiment.texts import with_plain_spaces
 from keras_transformer.experiment.training_pairs import Findings, TrainingPairs
 from keras_transformer.files import local_path
-from keras_transformer.storage import translator_folder
+from keras_transformer.storage import migrations, translator_folder
 from keras_transformer.storage.translator_folder import Stored
 from keras_transformer.tokenizer.tokenizer import Tokenizer
 
@@ -55,7 +53,9 @@ def tokenize(
 
     describe_texts(training_pairs.texts, findings := training_pairs.findings(), parent)
     batch_tokens = batch_tokens or presets.batch_tokens(settings, training_pairs.target_bytes())
-    tokenizers = given or _learnt_tokenizers(settings, training_pairs, earlier=bool(folder.checkpoints.paths()))
+    tokenizers = given or _learnt_tokenizers(
+        settings, training_pairs.for_vocabulary(), bool(folder.checkpoints.paths())
+    )
     plan = bucket_plan(batch_tokens, static)
     store = PairStore.of(
         training_pairs.corpora(), tokenizers, max_length, plan, weights=training_pairs.weights, by_word=not given
@@ -73,16 +73,11 @@ def _given_tokenizers(
     return folder.tokenizers()
 
 
-def _learnt_tokenizers(settings: Settings, training_pairs: TrainingPairs, earlier: bool) -> tuple[Tokenizer, Tokenizer]:
-    """An `earlier` release's run has checkpoints but no tokenizer, so it must learn the very same one again."""
+def _learnt_tokenizers(settings: Settings, pairs: Iterable[Pair], has_checkpoints: bool) -> tuple[Tokenizer, Tokenizer]:
     logger.info("Learning the vocabulary.")
-    pairs = training_pairs.for_vocabulary()
-    learn = partial(Tokenizer.train, vocab_size=settings.vocab_size, no_break_spaces=not earlier)
-
-    def text() -> Iterable[Pair]:
-        return with_plain_spaces(pairs) if earlier else pairs
-
+    learn = migrations.tokenizer_of_format_1 if has_checkpoints else Tokenizer.train
     if settings.target_vocab_size is None:
-        shared = learn(text())
+        shared = learn(pairs, vocab_size=settings.vocab_size)
         return shared, shared
-    return learn(text(), side="source"), learn(text(), side="target", vocab_size=settings.target_vocab_size)
+    source = learn(pairs, side="source", vocab_size=settings.vocab_size)
+    return source, learn(pairs, side="target", vocab_size=settings.target_vocab_size)

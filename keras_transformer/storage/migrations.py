@@ -14,9 +14,11 @@ Each step below states its own values, as today's defaults may change.
 import logging
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
+
+from keras_transformer.tokenizer.tokenizer import Tokenizer
 
 logger = logging.getLogger(__name__)
 
@@ -90,6 +92,12 @@ def current_settings(saved: Mapping[str, Any]) -> dict[str, Any]:
     if not saved["best_by"]:  # its best score so far must compare with those to come
         settings.update(best_by="bleu", valid_tokenize=saved["valid_tokenize"] or "13a")
     return settings
+
+
+def tokenizer_of_format_1(pairs: Iterable[tuple[str, str]], **options: Any) -> Tokenizer:
+    """Such a run has checkpoints but no tokenizer, so it must learn the very same one again."""
+    with_plain_spaces = ((" ".join(source.split()), " ".join(target.split())) for source, target in pairs)
+    return Tokenizer.train(with_plain_spaces, no_break_spaces=False, **options)
 
 
 def began_without_manifest(run: Path) -> bool:

@@ -56,8 +56,7 @@ def _rebuilt(model: Transformer, kind: type[Transformer], dtype: str, changes: d
         }
     classes = [type(stack.layers[0]) for stack in (model.encoder, model.decoder)]
     with keras.saving.custom_object_scope({keras.saving.get_registered_name(each): each for each in classes}):
-        copy = kind.from_config({**arguments, **changes, "dtype": dtype})
-    return copy
+        return kind.from_config({**arguments, **changes, "dtype": dtype})
 
 
 def logits_agree(left: tf.Tensor, right: tf.Tensor, dtype: str) -> bool:

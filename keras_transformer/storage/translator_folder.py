@@ -22,7 +22,7 @@ import numpy as np
 from keras_transformer.config import TransformerConfig
 from keras_transformer.decoding_options import DecodingOptions, SpeedUps
 from keras_transformer.errors import InputError
-from keras_transformer.files import locked_folder, write_bytes
+from keras_transformer.files import locked_folder, sha256_of, write_bytes
 from keras_transformer.layers.subclasses import UnknownClassError, find_subclass
 from keras_transformer.model import Transformer
 from keras_transformer.options import check_names
@@ -263,7 +263,6 @@ def _signature(manifest: Mapping[str, Any], signer: str) -> str:
 def _checked(path: Path, checksum: Any) -> Path:
     if not path.is_file():
         raise InputError(f"{path} is missing. Copy the whole folder.")
-    with path.open("rb") as file:
-        if hashlib.file_digest(file, "sha256").hexdigest() != checksum:
-            raise InputError(f"{path} is truncated or changed: its checksum is not the listed one. Copy it again.")
+    if sha256_of(path) != checksum:
+        raise InputError(f"{path} is truncated or changed: its checksum is not the listed one. Copy it again.")
     return path

@@ -4,7 +4,6 @@ Its zip comment describes the model, under the file's checksum. So an edit to `t
 same weights another model is seen, and seen before anything is allocated.
 """
 
-import hashlib
 import json
 import logging
 import zipfile
@@ -15,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from keras_transformer.errors import InputError
-from keras_transformer.files import atomic_write
+from keras_transformer.files import atomic_write, sha256_of
 from keras_transformer.layers.names import named_weights
 from keras_transformer.model import Transformer
 from keras_transformer.storage.migrations import description_from_shapes
@@ -31,14 +30,12 @@ FREE_TO_EDIT = ("dropout", "attention_dropout")
 def write(folder: Path, weights: NamedArrays, description: Mapping[str, Any]) -> tuple[str, str]:
     """The new file's name and checksum. The caller holds the folder's lock."""
     unnamed = folder / ".weights.partial"
-    with atomic_write(unnamed) as file:
-        with zipfile.ZipFile(file, "w") as archive:
-            archive.comment = json.dumps(description).encode()
-            for name, array in weights:
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.lib.format.write_array(member, array, allow_pickle=False)
-        file.seek(0)
-        checksum = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+    with atomic_write(unnamed) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.comment = json.dumps(description).encode()
+        for name, array in weights:
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+    checksum = sha256_of(unnamed)
     return unnamed.replace(folder / f"weights-{checksum[:12]}.npz").name, checksum
 
 

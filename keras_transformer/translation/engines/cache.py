@@ -11,7 +11,7 @@ from typing import Any
 
 from keras_transformer import __version__
 from keras_transformer.export.ctranslate2 import import_ctranslate2, write_ctranslate2
-from keras_transformer.files import locked_folder, write_bytes
+from keras_transformer.files import locked_folder, sha256_of, write_bytes
 from keras_transformer.lanes import decoding_lanes
 from keras_transformer.training.weights import merged_weights
 from keras_transformer.translation.graph import TextGraph
@@ -74,8 +74,4 @@ def _is_whole(entry: Path) -> bool:
 
 
 def _checksum(entry: Path) -> bytes:
-    digest = hashlib.sha256()
-    for path in sorted(entry.glob("*.*")):
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest().encode()
+    return " ".join(map(sha256_of, sorted(entry.glob("*.*")))).encode()
