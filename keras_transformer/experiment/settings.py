@@ -9,7 +9,7 @@ from typing import Any, Self
 import tomli_w
 
 from keras_transformer.config import PRESETS, TransformerConfig
-from keras_transformer.decoding_options import DecodingOptions
+from keras_transformer.decoding_options import HANDLING, DecodingOptions
 from keras_transformer.errors import InputError
 from keras_transformer.evaluation.scores import TOKENIZERS
 from keras_transformer.experiment.corpus_settings import IN_PYTHON, CorpusSettings, as_declared
@@ -113,7 +113,9 @@ class Recipe:
         model.update({name: flags.pop(name) for name in MODEL_NAMES if name in flags})
         keys = {**_without_displaced(keys, flags), **flags}
         decoding = {**saved_decoding, **(decoding or {})}
-        DecodingOptions().with_changes(**decoding)
+        checked = DecodingOptions().with_changes(**decoding)
+        if decoding.pop("text_handling", None) is not None:  # spelt out, so that it overrides what a run would choose
+            decoding.update({name: getattr(checked, name) for name in (*HANDLING, "check")})
         settings = {
             field.name: as_declared(field, keys[field.name]) for field in fields(Settings) if field.name in keys
         }
@@ -135,7 +137,7 @@ def _read_toml(path: Path) -> tuple[dict[str, Any], ...]:
         keys = tomllib.loads("\n".join(line.rstrip("\r") for line in read_lines(path)))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
-    tables = {"model": MODEL_NAMES, "decoding": field_names(DecodingOptions)}
+    tables = {"model": MODEL_NAMES, "decoding": [*field_names(DecodingOptions), "text_handling"]}
     model, decoding = (_table(keys, name, known, path) for name, known in tables.items())
     for name, known in tables.items():
         if misplaced := sorted((keys.keys() & known) - set(field_names(Settings))):

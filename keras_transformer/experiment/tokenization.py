@@ -53,9 +53,7 @@ def tokenize(
 
     describe_texts(training_pairs.texts, findings := training_pairs.findings(), parent)
     batch_tokens = batch_tokens or presets.batch_tokens(settings, training_pairs.target_bytes())
-    tokenizers = given or _learnt_tokenizers(
-        settings, training_pairs.for_vocabulary(), bool(folder.checkpoints.paths())
-    )
+    tokenizers = given or _learnt_tokenizers(settings, training_pairs.for_vocabulary(), folder)
     plan = bucket_plan(batch_tokens, static)
     store = PairStore.of(
         training_pairs.corpora(), tokenizers, max_length, plan, weights=training_pairs.weights, by_word=not given
@@ -73,9 +71,9 @@ def _given_tokenizers(
     return folder.tokenizers()
 
 
-def _learnt_tokenizers(settings: Settings, pairs: Iterable[Pair], has_checkpoints: bool) -> tuple[Tokenizer, Tokenizer]:
+def _learnt_tokenizers(settings: Settings, pairs: Iterable[Pair], folder: RunFolder) -> tuple[Tokenizer, Tokenizer]:
     logger.info("Learning the vocabulary.")
-    learn = migrations.tokenizer_of_format_1 if has_checkpoints else Tokenizer.train
+    learn = migrations.tokenizer_of_format_1 if folder.checkpoints.paths() else Tokenizer.train
     if settings.target_vocab_size is None:
         shared = learn(pairs, vocab_size=settings.vocab_size)
         return shared, shared

@@ -6,7 +6,7 @@ The formats of `translator.json`:
 2. Adds classes, origin and vocabularies. The weights' file describes its model, and a run signs what it writes.
 3. Adds languages, tags and text handling.
 4. Adds the shortlist and the drafts.
-5. `split_sentences` is true or false, and never null.
+5. `split_sentences` is true or false, and never null. Adds the checks of the output.
 
 Each step below states its own values, as today's defaults may change.
 """
@@ -55,9 +55,14 @@ def _to_format_4(manifest: Manifest) -> Manifest:
 
 
 def _to_format_5(manifest: Manifest) -> Manifest:
-    decoding = {**manifest["decoding"]}
-    decoding["split_sentences"] = bool(decoding.get("split_sentences"))
-    return {**manifest, "decoding": decoding}
+    decoding = current_handling(manifest["decoding"])
+    return {**manifest, "decoding": {**decoding, "split_sentences": bool(decoding.get("split_sentences"))}}
+
+
+def current_handling(decoding: Mapping[str, Any]) -> dict[str, Any]:
+    """Options from before `retry` get it if they split sentences and protect placeholders, as a translator's do."""
+    translates = decoding.get("split_sentences") and decoding.get("protect")
+    return {"retry": True, **decoding} if translates else {**decoding}
 
 
 def tells_its_writer(manifest: Manifest) -> bool:

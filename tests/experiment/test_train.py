@@ -10,6 +10,7 @@ from tensorflow.core.util.event_pb2 import Event
 from tensorflow.data import TFRecordDataset
 
 import keras_transformer as kt
+from keras_transformer.decoding_options import HANDLING
 from keras_transformer.experiment import presets
 from keras_transformer.experiment.compiling import make_optimizer
 from keras_transformer.experiment.settings import Recipe, Settings
@@ -190,3 +191,9 @@ def test_muon_takes_the_linear_maps_and_leaves_every_table_to_adam():
     optimizer.build(model.weights)
     for weight, velocity in zip(model.weights, optimizer.adam_velocities, strict=True):
         assert (velocity is None) == (weight.name == "kernel")
+
+
+def test_text_handling_stands_for_each_kind_that_is_not_named(tmp_path):
+    (tmp_path / "my.toml").write_text("[decoding]\ntext_handling = false\nprotect = true\n")
+    decoding = Recipe.read(tmp_path / "my.toml", {}).decoding
+    assert decoding == {**dict.fromkeys([*HANDLING, "check"], False), "protect": True}
