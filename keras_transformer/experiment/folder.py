@@ -81,9 +81,8 @@ class RunFolder:
         refuse_changes({name: getattr(begun, name) for name in FIXED}, vars(settings), self.path)
         if begun.schedule == "linear" and (begun.epochs, begun.steps) != (settings.epochs, settings.steps):
             raise self._cannot_extend(begun, settings)
-        handling = {
-            name: value for name, value in migrations.current_handling(saved.decoding).items() if name in HANDLING
-        }
+        decoding = migrations.current_handling(saved.decoding)
+        handling = {name: value for name, value in decoding.items() if name in HANDLING}
         return dataclasses.replace(recipe, settings=settings, decoding={**handling, **recipe.decoding})
 
     def tokenizers(self) -> tuple[Tokenizer, Tokenizer] | None:

@@ -195,7 +195,8 @@ class Translator:
             encoding: Of a file that states none.
             overwrite: Replace `destination`. Otherwise an existing PO, XLIFF or JSON file is only filled in.
         """
-        unchosen = {} if any(getattr(self.options, name) for name in HANDLING) else ALL_HANDLING
+        has_choice = options.get("text_handling") is not None or any(getattr(self.options, name) for name in HANDLING)
+        unchosen = {} if has_choice else ALL_HANDLING
         chosen = self.options_with(**{**unchosen, **options, "protect": True, "n_best": 1})
 
         def translate(texts: list[str]) -> list[Translated]:
