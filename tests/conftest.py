@@ -31,7 +31,7 @@ CORE = """
     test_recompute test_fused_step test_shortlist test_batching test_tokenizer test_saved_model
 """.split()
 # In these, TensorFlow optimizes each graph and an export is checked in a new process, as for a user.
-AS_SHIPPED = "test_exact test_xla test_fused_step test_saved_model test_released".split()
+AS_SHIPPED = "test_model test_exact test_xla test_fused_step test_saved_model test_released".split()
 
 
 def pytest_itemcollected(item):
