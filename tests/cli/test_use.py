@@ -19,11 +19,10 @@ def test_translate_gives_one_line_for_each_in_order(cli, saved, translator, pair
     (tmp_path / "in.txt").write_bytes(
         "\r\n".join(texts).replace("two hundred six", "two\rhundred\u2028six").encode("utf-16")
     )
-    assert cli("translate", saved, "--input", tmp_path / "in.txt") == (
-        0,
-        "\n".join(translator.translate(texts)) + "\n",
-        "",
-    )
+    status, output, errors = cli("translate", saved, "--input", tmp_path / "in.txt")
+    expected = [best for best, *_ in translator.candidates(texts)]
+    assert (status, output) == (0, "".join(f"{best.text}\n" for best in expected))
+    assert ["flagged" in line for line in errors.splitlines()] == [True] * any(best.flags for best in expected)
 
 
 def test_a_long_line_is_named_after_all_before_it_is_written(cli, saved, tmp_path, monkeypatch):
