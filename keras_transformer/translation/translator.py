@@ -203,9 +203,9 @@ class Translator:
             found = self._search("document's texts", texts, None, chosen).candidates()
             return [Translated(best.text, best.flags) for best, *_ in found]
 
-        paths = local_path(source), local_path(destination)
         languages = {"target_language": target_language, "own_language": self.languages[1], "tag": chosen.tag}
-        translate_file(translate, *paths, **languages, encoding=encoding, overwrite=overwrite)
+        source, destination = local_path(source), local_path(destination)
+        translate_file(translate, source, destination, **languages, encoding=encoding, overwrite=overwrite)
 
     def score(
         self, sources: Iterable[str], targets: Iterable[str], *, first_line: int = 0, **options: Any
