@@ -8,6 +8,7 @@ def _any_of(words: str) -> str:
 # A sentence goes on after these.
 LEADING = _any_of(
     "Mr Mrs Ms Messrs Dr Drs Prof Rev Hon Sen Rep Gov Gen Col Lt Sgt Cpl Capt Cmdr Maj Adm Det Insp Supt Pres Fr Mt Ft "
+    "Sens Reps "
     r"vs v cf viz e\.g i\.e approx "
     "Hr Hrn Frl Dipl Ing bzw ca vgl sog ggf evtl inkl exkl zzgl bspw bzgl gem geb engl dt insb lt ehem stellv "
     r"z\.B d\.h MM Mme Mlle Mgr Pr env av Sra Srta Dra Ud Uds Sig Dott Avv dhr mevr ул им см проф डॉ प्रो श्री"
