@@ -1,5 +1,7 @@
 """Text in capitals or in Title Case, as it is ordinarily written. The vocabulary is the only evidence."""
 
+from collections.abc import Callable
+
 import tensorflow as tf
 
 from keras_transformer.handling.strings import Parts, contains, matches, previous
@@ -25,6 +27,7 @@ def in_title_case(texts: tf.Tensor) -> tf.Tensor:
     capitals, lowercase = r"(?:(?:^|[^\pL'])\p{Lu}.*)", r"(?:^| )\p{Ll}+(?:\PL|$)"
     rest = tf.strings.regex_replace(texts, rf" (?:{'|'.join(SMALL_WORDS)})\b", "")
     is_heading = contains(texts, f"{capitals}{{3}}") & ~contains(rest, rf"{lowercase}|\.$")
+    is_heading |= matches(texts, rf"\p{{Lu}}\p{{Ll}}+ (?:{'|'.join(map(str.title, SMALL_WORDS[3:]))})\PL*")  # Save As
     return (is_heading | (contains(texts, f"{capitals}{{4}}") & ~contains(texts, lowercase))) & ~in_capitals(texts)
 
 
@@ -33,8 +36,16 @@ def upper(texts: tf.Tensor) -> tf.Tensor:
 
 
 def capitalized(texts: tf.Tensor) -> tf.Tensor:
+    return _with_first_letter(upper, texts)
+
+
+def uncapitalized(texts: tf.Tensor) -> tf.Tensor:
+    return _with_first_letter(lambda first: tf.strings.lower(first, "utf-8"), texts)
+
+
+def _with_first_letter(change: Callable[[tf.Tensor], tf.Tensor], texts: tf.Tensor) -> tf.Tensor:
     first = tf.strings.regex_replace(texts, "(?s)^(.?).*", r"\1")
-    return upper(first) + tf.strings.regex_replace(texts, "(?s)^.", "", replace_global=False)
+    return change(first) + tf.strings.regex_replace(texts, "(?s)^.", "", replace_global=False)
 
 
 def ordinary_case(words: Parts, capitals: tf.Tensor, tokenizer: Tokenizer) -> tf.Tensor:

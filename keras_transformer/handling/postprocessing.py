@@ -57,7 +57,7 @@ def with_spans(
         )
 
         def marked_up() -> tf.Tensor:
-            source_units, _, links = align(own.text, flat[slot])
+            source_units, _, links, _ = align(own.text, flat[slot])
             return with_markup(own.marked, markup, source_units, words, links)
 
         return tf.cond(tf.size(markup) > 0, marked_up, lambda: tf.strings.reduce_join(words))

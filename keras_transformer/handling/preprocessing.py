@@ -6,7 +6,17 @@ from typing import NamedTuple, Self
 import tensorflow as tf
 
 from keras_transformer.decoding_options import DecodingOptions
-from keras_transformer.handling import accelerators, casing, glossary, sentences, spans, stand_ins, unspellable, words
+from keras_transformer.handling import (
+    accelerators,
+    casing,
+    crowding,
+    glossary,
+    sentences,
+    spans,
+    stand_ins,
+    unspellable,
+    words,
+)
 from keras_transformer.handling.glossary import Terms
 from keras_transformer.handling.sentences import Sentences
 from keras_transformer.handling.spans import BLOCK, CLOSE, OPEN, POINT, WORD, Spans
@@ -26,9 +36,6 @@ from keras_transformer.tokenizer.tokenizer import Tokenizer
 
 LONGEST_SENTENCE = 200  # pieces. Models learn from few that are longer, and leave parts of them out
 MOST_MARKS = 256  # in a sentence, as placing each costs the square of its length
-# Forcing stand-ins and placing tags cost far more than prose. So a text with more spans than the first of these, and
-# one for so many bytes, is cut at them, and only what lies between is translated.
-FREE_SPANS, BYTES_FOR_A_SPAN = 12, 48
 
 
 class ModelInput(NamedTuple):
@@ -82,13 +89,9 @@ class Preprocessor:
     def split(self, texts: tf.Tensor, terms: Terms) -> Sentences:
         """No sentence ends inside a span."""
         found = self._hide(self._find(texts), terms)[0]
-        counts = found.parts.sum(found.is_span & (found.marks != CLOSE) & (found.marks != BLOCK))
-        dense = tf.gather(counts > FREE_SPANS + tf.strings.length(texts) // BYTES_FOR_A_SPAN, found.rows)
         # The splitter must see stops and spaces, even those that the model will not.
         is_visible = (found.marks == POINT) & matches(found.values, rf"[\pP{words.SPACES}]+")
-        marks = tf.where(
-            dense & found.is_span & (found.values == found.targets), BLOCK, tf.where(is_visible, "", found.marks)
-        )
+        marks = tf.where(crowding.too_dense(found, texts), BLOCK, tf.where(is_visible, "", found.marks))
         marked = found.parts.join(tf.where(marks == "", found.values, marks))
         parts = sentences.cut_at_clauses(sentences.split(marked), self._count_pieces, self.longest)
 

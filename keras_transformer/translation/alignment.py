@@ -13,7 +13,7 @@ from keras_transformer.tokenizer.tokenizer import Tokenizer
 from keras_transformer.translation.graph import TextGraph
 
 SHARPNESS = 3.0
-STRETCH, LEAST_COVERED = 5, 0.3  # so many source words in a row are left out if they have less of a word each
+STRETCH, LEAST_COVERED = 5, 0.3  # so many source words in a row are left out if they have less of a piece each
 
 
 def align(graph: TextGraph, source: tf.Tensor, target: tf.Tensor) -> Alignment:
@@ -31,7 +31,8 @@ def align(graph: TextGraph, source: tf.Tensor, target: tf.Tensor) -> Alignment:
     same = tf.strings.lower(target_units, "utf-8")[:, None] == tf.strings.lower(source_units, "utf-8")
     links *= tf.where(same, 4.0, tf.where(is_word[:, None] == is_source_word, 1.0, 0.25))
     links = _normalized(_normalized(links) ** SHARPNESS)
-    return Alignment(source_units, target_units, links)
+    coverage = tf.reduce_sum(_normalized(tf.matmul(weights, source_pieces, transpose_b=True) ** SHARPNESS), axis=0)
+    return Alignment(source_units, target_units, links, coverage)
 
 
 def confirmed_omissions(
@@ -44,9 +45,9 @@ def confirmed_omissions(
         source, output = sources[slot // count], flat[slot]
         if graph.models[0].has_own_layers or type(graph.models[0]) is not Transformer:  # it may not tell its attention
             return 2 * tf.strings.length(output) < tf.strings.length(source)
-        source_units, _, links = aligned(source, output)
+        source_units, _, _, coverage = aligned(source, output)
         is_word = contains(source_units, r"[\pL\pN]")
-        covered = tf.boolean_mask(tf.minimum(tf.reduce_sum(links, axis=0), 1.0), is_word)  # [source words]
+        covered = tf.boolean_mask(tf.minimum(coverage, 1.0), is_word)  # [source words]
         stretch = tf.clip_by_value(tf.size(covered) // 2, 2, STRETCH)
         sums = tf.cumsum(tf.pad(covered, [[1, 0]]))
         return tf.reduce_any(sums[stretch:] - sums[:-stretch] < LEAST_COVERED * tf.cast(stretch, tf.float32))

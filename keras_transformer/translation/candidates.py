@@ -121,7 +121,7 @@ class Search:
         return results
 
     def _links(self, source: tf.Tensor, target: bytes) -> tuple[Link, ...]:
-        source_units, units, weights = (each.numpy() for each in self.pipeline.align(source, tf.constant(target)))
+        source_units, units, weights, _ = (each.numpy() for each in self.pipeline.align(source, tf.constant(target)))
         source_words, words = _word_places(source_units), _word_places(units)
         return tuple(
             Link(*source_words[max(source_words, key=weights[at].__getitem__)], *place)

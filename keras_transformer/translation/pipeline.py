@@ -15,6 +15,7 @@ from keras_transformer.handling import (
     glossary,
     postprocessing,
     preprocessing,
+    retry,
     sentences,
     stand_ins,
     unknown_letters,
@@ -23,7 +24,7 @@ from keras_transformer.handling.glossary import Terms
 from keras_transformer.handling.postprocessing import Joined
 from keras_transformer.handling.preprocessing import ModelInput, Preprocessor
 from keras_transformer.handling.sentences import Sentences
-from keras_transformer.handling.strings import OUTPUTS, TEXT, TEXTS, contains, cut, indexes, traced, update_rows
+from keras_transformer.handling.strings import OUTPUTS, TEXT, TEXTS, contains, indexes, traced, update_rows
 from keras_transformer.tokenizer.vocabulary import UNKNOWN_SIGN
 from keras_transformer.translation.alignment import align, confirmed_omissions
 from keras_transformer.translation.graph import TextGraph, Translations
@@ -34,9 +35,6 @@ _FLAGS = tf.TensorSpec([None, None, len(checks.FLAGS)], tf.bool)
 _DECODED = Decoded(
     tf.TensorSpec([None] * 3, tf.int32), tf.TensorSpec([None] * 3), _SCORES, tf.TensorSpec([None] * 2, tf.int32), _MASK
 )
-# A far less likely candidate has faults that no check sees. So one may cost about 1 in log-probability for each word
-# of the source, up to this.
-LARGEST_SACRIFICE = 4.0
 
 
 class Request(NamedTuple):
@@ -65,14 +63,14 @@ class Pipeline:
         self._prepare = traced(preprocessor.prepare, TEXTS, glossary.SPECS)
         self.searches: dict[tuple[int, bool, bool], Any] = {}
         self._without_invented = traced(stand_ins.without_invented, OUTPUTS, TEXTS, TEXTS)
-        self._with_letters = traced(partial(unknown_letters.restore, graph.target_tokenizer, language), OUTPUTS, TEXTS)
+        self._with_letters = unknown_letters.LetterRestorer(graph.target_tokenizer, language, graph.traced_score)
         self._missing = traced(_missing, OUTPUTS, TEXTS)
         self._objections = traced(
             partial(checks.objections, graph.tokenizer, self.options.unsure_below), TEXTS, OUTPUTS, _DECODED
         )
         self.align = traced(partial(align, graph), TEXT, TEXT)
         self._omissions = traced(partial(confirmed_omissions, graph, self.align), TEXTS, OUTPUTS, _MASK)
-        self._halves = traced(sentences.halves, TEXTS)
+        self._rephrased = traced(retry.rephrased, TEXTS, tf.TensorSpec(_FLAGS.shape[1:], tf.bool))
         self._as_in_source = traced(postprocessing.as_in_source, OUTPUTS, TEXTS, preprocessing.SPECS)
         self._with_spans = traced(partial(postprocessing.with_spans, self.align), OUTPUTS, _MASK, preprocessing.SPECS)
         parts = Sentences(TEXTS, TEXTS, tf.TensorSpec([None], tf.int32))
@@ -107,7 +105,7 @@ class Pipeline:
         checked = self._checked(complete, inputs.text)
         if not self.options.retry or self.options.sample or request.prefixes is not None:
             return checked, fits
-        rows = indexes(_faults(checked.flags[:, 0]) > 0)
+        rows = indexes(retry.is_worthwhile(inputs.text, checked.flags[:, 0]))
         return tf.cond(tf.size(rows) > 0, lambda: self._retried(checked, rows, inputs, request), lambda: checked), fits
 
     def restore(self, found: Hypotheses, inputs: ModelInput, apostrophes: tf.Tensor, request: Request) -> Hypotheses:
@@ -123,6 +121,11 @@ class Pipeline:
         count, forced, constrained = key = request.hypotheses, request.prefixes is not None, wanted is not None
 
         def search(texts: tf.Tensor, prefixes: tf.Tensor, wanted: tf.Tensor, *randomness: tf.Tensor) -> Translations:
+            if not (forced or constrained or self.options.sample):  # equal texts have equal outputs
+                distinct, places = tf.unique(texts)
+                return tf.nest.map_structure(
+                    lambda field: tf.gather(field, places), self.graph.translate(distinct, count)
+                )
             phrases = glossary.as_phrases(wanted, self.graph.target_tokenizer) if constrained else None
             return self.graph.translate(texts, count, prefixes if forced else None, randomness, phrases)
 
@@ -171,28 +174,19 @@ class Pipeline:
         return found._replace(flags=tf.cond(tf.reduce_any(suspected), confirmed, lambda: flags))
 
     def _retried(self, found: Hypotheses, rows: tf.Tensor, inputs: ModelInput, request: Request) -> Hypotheses:
-        """The next candidate that has fewer faults. A sentence that the model lost its way in is first cut in two."""
-        sources, old = tf.gather(inputs.text, rows), found.each_field(lambda field: tf.gather(field, rows)[:, 0])
-        lost = tf.reduce_any(old.flags & checks.only("omitted", "repeated", "cut"), axis=1)
-        parts = self._halves(tf.where(lost, sources, ""))
-        parts = parts._replace(texts=tf.where(tf.gather(lost, parts.rows), parts.texts, tf.gather(sources, parts.rows)))
+        """For these rows, the likeliest candidate of a second search that has fewer faults, if there is one."""
+        sources, wanted = tf.gather(inputs.text, rows), tf.gather(inputs.wanted, rows)
+        flags, scores = tf.gather(found.flags[:, 0], rows), tf.gather(found.decoded.scores[:, 0], rows)
+        parts, sacrifice = self._rephrased(sources, flags)
         owners, count = tf.gather(rows, parts.rows), request.hypotheses
         wider = request.of_rows(owners)._replace(hypotheses=max(count, self.options.beam_size))
         new = self._search(parts.texts, tf.gather(inputs.stood_for, owners), wider)[0].joined(parts)
+        new = new._replace(texts=retry.completed(new.texts, sources, flags))
 
-        words = cut(sources, r"\pL+")
-        sacrifice = tf.minimum(tf.cast(words.sum(words.is_odd), tf.float32) - 0.5, LARGEST_SACRIFICE)
-        unlikely = ~lost[:, None] & (new.decoded.scores < (old.decoded.scores - sacrifice)[:, None])
-        new = self._checked(
-            new.without(unlikely | (self._missing(new.texts, tf.gather(inputs.wanted, rows)) != "")), sources
-        )
-        new = new.sorted_by(_faults(new.flags)).each_field(lambda field: field[:, :count])
-        return found.with_rows(rows, new, new.exists[:, 0] & (_faults(new.flags[:, 0]) < _faults(old.flags)))
-
-
-def _faults(flags: tf.Tensor) -> tf.Tensor:
-    """How many there are. Doubt is none that searching again could mend."""
-    return tf.math.count_nonzero(flags & ~checks.only("unsure"), axis=-1, dtype=tf.int32)
+        unlikely = new.decoded.scores < (scores - sacrifice)[:, None]
+        new = self._checked(new.without(unlikely | (self._missing(new.texts, wanted) != "")), sources)
+        new = new.sorted_by(retry.faults(new.flags)).each_field(lambda field: field[:, :count])
+        return found.with_rows(rows, new, new.exists[:, 0] & (retry.faults(new.flags[:, 0]) < retry.faults(flags)))
 
 
 def _missing(outputs: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:

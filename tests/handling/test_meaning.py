@@ -86,6 +86,8 @@ def test_a_text_that_is_dense_with_spans_is_translated_between_them(translate):
     text = " ".join(f"<b>{{a{number}}} or</b>" for number in range(150))
     assert translate([text], retry=False)[0].text == text.replace(" or", " OR")
     assert set(translate.read) == {"or"}
+    translate(["or %s " * 10 + "\nthis line is long enough to be apart, and all of %s is here"], retry=False)
+    assert set(translate.read) == {"or", "this line is long enough to be apart, and all of X1 is here"}
 
 
 @pytest.mark.parametrize(
@@ -98,7 +100,7 @@ def test_a_text_that_is_dense_with_spans_is_translated_between_them(translate):
         ("the user {0}", "l'utilisateur d'X1", "l’utilisateur d’{0}"),
         ("it''s {0}", "c'est X1", "c''est {0}"),
         ("the user", "l'utilisateur", "l'utilisateur"),
-        ("Open it.", "Öffnen Sie Österreich, Ärzte.", "Öffnen Sie Österreich, Ärzte."),
+        ("Open it.", "Öffnen Sie Österreich.", "Öffnen Sie Österreich."),
     ],
 )
 def test_an_output_is_mended_only_where_it_would_break_its_reader(translate, text, written, output):
@@ -129,6 +131,11 @@ def test_the_next_candidate_that_passes_is_taken_unless_it_is_far_less_likely(tr
     for score, expected in ((-2.0, ("nimm 12 von ihnen", ())), (-9.0, ("nimm 21 von ihnen", ("numbers",)))):
         (best,) = translate([text], {text: [*faulty, ("nimm 12 von ihnen", score)]})
         assert (best.text, best.flags) == expected
+
+
+def test_a_sentence_that_was_copied_is_tried_again_without_the_looks_of_a_title(translate):
+    (best,) = translate(['"Save it."'], {'"Save it."': ['"Save it."'], "save it": ["sichere es."]})
+    assert (best.text, best.flags) == ('"Sichere es."', ())
 
 
 def test_a_sentence_that_lost_a_stretch_is_translated_in_halves(translate):
