@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from keras_transformer.corpus.bitext import Bitext, Choice, Pair, two_sided
 from keras_transformer.documents.charsets import encoding_of
 from keras_transformer.documents.po import DECLARATION, Entry, header_field, parse_entries, plural_numbers
-from keras_transformer.documents.xliff import FOR_REVIEW, SEGMENTS, is_untranslated, languages_of
+from keras_transformer.documents.xliff import SEGMENTS, awaits_review, is_untranslated, languages_of
 from keras_transformer.documents.xml_units import Element, read_units, segment_text
 from keras_transformer.files import PathLike
 from keras_transformer.languages import related, standard
@@ -65,7 +65,7 @@ def read_xliff(path: PathLike, source: Choice, target: Choice, encoding: str = "
                 notes["untranslated segments skipped"] += 1
             elif any(a and b and not related(a, b) for a, b in zip(languages, languages_of(segment), strict=True)):
                 notes["segments in other languages skipped"] += 1
-            elif _awaits_review(segment, translation):
+            elif awaits_review(segment):
                 notes["segments skipped that await review"] += 1
             elif all(map(str.strip, pair := (segment_text(original, notes), segment_text(translation, notes)))):
                 yield pair
@@ -73,8 +73,3 @@ def read_xliff(path: PathLike, source: Choice, target: Choice, encoding: str = "
                 notes["segments with no text skipped"] += 1
 
     return two_sided(str(path), ("source", "target"), languages, (source, target), read)
-
-
-def _awaits_review(segment: Element, target: Element) -> bool:
-    """XLIFF's forms of gettext's "fuzzy"."""
-    return target.attributes.get("state", "").startswith("needs-") or segment.attributes.get("subState") == FOR_REVIEW

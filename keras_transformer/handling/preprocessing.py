@@ -138,9 +138,12 @@ class Preprocessor:
             lines = (names + parts.join(tf.where(each == "", "", each + "\n")) for each in (targets, cased))
             return hinted, *lines
 
+        hinted, wanted, forced = tf.cond(tf.reduce_all(terms.hidden), lambda: (text, names, names), with_terms)
         return ModelInput(
             text,
-            *tf.cond(tf.reduce_all(terms.hidden), lambda: (text, names, names), with_terms),
+            hinted,
+            wanted,
+            forced,
             marked,
             listed(WORD),
             listed(OPEN + CLOSE + POINT),

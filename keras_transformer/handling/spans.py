@@ -6,7 +6,7 @@ backslash, an underscore or an inner dot. Each span is taken out of its text, an
 
 import re
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import tensorflow as tf
 
@@ -84,19 +84,19 @@ class Spans(NamedTuple):
     def is_span(self) -> tf.Tensor:
         return self.marks != ""
 
-    def finer(self, cut_prose: Callable[[tf.Tensor], Parts]) -> Self:
+    def finer(self, cut_prose: Callable[[tf.Tensor], Parts]) -> "Spans":
         """With the prose in smaller parts. Only a text's first part may be empty."""
         finer = cut_prose(tf.where(self.is_span, "", self.values))
         values, rows, marks, targets = (tf.gather(field, finer.rows) for field in self)
         values, targets = (tf.where(marks == "", finer.values, each) for each in (values, targets))
         kept = (values != "") | Parts(values, rows).is_first
-        return self._make(chosen(kept, values, rows, marks, targets))
+        return Spans(*chosen(kept, values, rows, marks, targets))
 
-    def merged(self, starts: tf.Tensor) -> Self:
+    def merged(self, starts: tf.Tensor) -> "Spans":
         """Each part that is no start is joined to the one before, whose mark it takes."""
         groups = Parts(self.values, running_count(starts))
         rows, marks = chosen(starts, self.rows, self.marks)
-        return self._make((groups.join(self.values), rows, marks, groups.join(self.targets)))
+        return Spans(groups.join(self.values), rows, marks, groups.join(self.targets))
 
 
 def find(texts: tf.Tensor, *, protect: bool = True, with_blocks: bool = False) -> Spans:

@@ -139,7 +139,9 @@ class Search:
             for name in ("text", "score", "finished")
         )
         raised = tf.constant([[[name in one.flags for name in FLAGS] for one in row] for row in table])
-        texts, scores, finished, flags = (field.numpy() for field in self.pipeline.join(parts, Joined(*fields, raised)))
+        texts, scores, finished, flags = (
+            field.numpy() for field in self.pipeline.join(parts, Joined._make([*fields, raised]))
+        )
         lengths = np.stack([tf.strings.length(side, unit="UTF8_CHAR") for side in (parts.gaps, parts.texts)], axis=1)
 
         def candidate(row: int, slot: int) -> Hypothesis:

@@ -69,7 +69,8 @@ class Hypotheses(NamedTuple):
             [*tf.unstack(tf.shape(totals), 2), tf.reduce_max(totals)],
         )
         decoded = Decoded(
-            *(tf.scatter_nd(new, tf.gather_nd(field, places), shape) for field in (ids, log_probs)),
+            tf.scatter_nd(new, tf.gather_nd(ids, places), shape),
+            tf.scatter_nd(new, tf.gather_nd(log_probs, places), shape),
             tf.maximum(tf.math.segment_sum(scores, parts.rows), NO_SCORE),
             totals,
             tf.math.segment_min(tf.cast(finished, tf.int32), parts.rows) > 0,
