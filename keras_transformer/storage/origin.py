@@ -11,8 +11,8 @@ class Origin:
         name: The Hugging Face name, or the local folder's.
         revision: The commit on Hugging Face.
         licence: As its model card states it.
-        source_language: As it was chosen on import.
-        target_language: As it was chosen on import.
+        source_language: The model's own code for the language that was chosen on import.
+        target_language: The same for the target.
     """
 
     name: str
