@@ -20,8 +20,8 @@ from keras_transformer.tokenizer.tags import tagged
 from keras_transformer.tokenizer.tokenizer import Tokenizer
 from keras_transformer.translation.drafts.drafter import Drafter, can_check_drafts, suits_drafts
 from keras_transformer.translation.fused_step import Prepared, cached_decoder, prepare
-from keras_transformer.translation.shortlist.scoring import Shortlist
-from keras_transformer.translation.steps import after_prompt, can_use_cache, uncached_step
+from keras_transformer.translation.shortlist.scoring import Columns, Shortlist
+from keras_transformer.translation.steps import CachedDecoder, after_prompt, can_use_cache, uncached_step
 
 PHRASE_BEAMS = 4  # more beams, for the hypotheses that are ahead with their phrases
 SLICE_TOKENS = 2048  # bounds memory, whatever a request holds
@@ -55,7 +55,8 @@ class TextGraph:
         self.max_positions = min(model.max_positions or 2**30 for model in models)
         self.tag_ids = tokenizer.ids(tagged(options.tag, ""))
         has_shortlist = "shortlist" in self.aids and list(self.aids["shortlist"].get("tag", ())) == self.tag_ids
-        self.shortlist = Shortlist(self.aids["shortlist"], target_tokenizer) if has_shortlist else None
+        uses_shortlist = has_shortlist and not options.sample  # a sample may hold any piece
+        self.shortlist = Shortlist(self.aids["shortlist"], target_tokenizer) if uses_shortlist else None
         self.max_pieces = min(options.max_source_pieces, self.max_positions - len(self.tag_ids) - 1)  # 1 for the end
         self.traced_score = tf.function(self.score, input_signature=[_TEXTS, _TEXTS], autograph=False)
 
@@ -126,9 +127,11 @@ class TextGraph:
             for model, each in zip(self.models, prepared, strict=True)
         ]
 
-        doubted = self.shortlist.in_doubt(sources) if self.shortlist else tf.zeros_like(lengths, tf.bool)
+        unconstrained = forced is None and phrases is None and self._cached[0]  # those may hold any piece
+        shortlist, drafter = (self.shortlist, self.drafter) if unconstrained else (None, None)
 
-        def search(rows: tf.Tensor) -> Decoded:
+        def search(whole: tf.Tensor, rows: tf.Tensor) -> tuple[Decoded, tf.Tensor]:
+            """The rows' hypotheses, and which the shortlist misled. It does not apply where `whole` is true."""
             prefix = None if forced is None else tf.gather(forced, rows).to_tensor(PAD)
             source = self.frame(tf.gather(sources, rows))
             streams = randomness and (randomness[0], tf.gather(randomness[1], rows))
@@ -146,18 +149,17 @@ class TextGraph:
             step, state = decoding.ensemble(*zip(*members, strict=True)) if len(members) > 1 else members[0]
             *prompt, start = [START, *self.target_tokenizer.target_prefix]
             step, state = after_prompt(step, state, prompt, tf.size(rows))
-            free = decoders[0] if prefix is None and wanted is None else None  # those may hold any piece
-            shortlist = self.shortlist if free else None
-            columns = shortlist.columns(source, projections[0], tf.gather(doubted, rows)) if shortlist else None
+            decoder = decoders[0]
+            columns = shortlist.columns(source, projections[0], tf.gather(whole, rows)) if shortlist else None
 
             def plain() -> Decoded:
                 run = partial(self._search, tf.gather(limits, rows), count, prefix, streams, wanted)
-                if free and columns:
-                    return run(*columns.step(free, state, len(prompt)), columns.of(start), [])
+                if decoder and columns:
+                    return run(*columns.step(decoder, state, len(prompt)), columns.of(start), [])
                 return run(step, state, start, self.target_tokenizer.unwritable_ids)
 
-            if (drafter := self.drafter) and free and count == 1:
-                sentence = free._replace(first_state=state), projections[0], source, limits[rows[0]]
+            if drafter and decoder and count == 1:
+                sentence = decoder._replace(first_state=state), projections[0], source, limits[rows[0]]
                 # Several rows would keep different numbers of tokens, and they already share each step's cost.
                 found = tf.cond(
                     tf.size(rows) == 1, lambda: drafter.decode(*sentence, self.options.min_length, columns)[0], plain
@@ -165,14 +167,25 @@ class TextGraph:
             else:
                 found = plain()
             found = found._replace(ids=tf.gather(columns.ids, found.ids)) if columns else found
-            return found._replace(ids=pad_last(found.ids, longest), log_probs=pad_last(found.log_probs, longest))
+            misled = self._misled(columns, decoder, found) if decoder and columns else tf.zeros_like(rows, tf.bool)
+            padded = found._replace(ids=pad_last(found.ids, longest), log_probs=pad_last(found.log_probs, longest))
+            return padded, misled
+
+        def search_all(waiting: tf.Tensor, whole: tf.Tensor, decoded: Decoded) -> tuple[tf.Tensor, tf.Tensor, Decoded]:
+            results = decoded, tf.zeros_like(waiting)
+            decoded, misled = self._in_slices(partial(search, whole), tf.where(waiting, lengths, 0), results, whole)
+            return misled, whole | misled, decoded
 
         # What a row gets if it is empty or refused, and so is not searched: one empty text, or none.
         slots = [tf.size(texts), count]
         empty = (status == "ok")[:, None] & (tf.range(count) == 0)
         ids, scores = tf.zeros([*slots, longest], tf.int32), tf.where(empty, 0.0, NO_SCORE)
         blank = Decoded(ids, tf.zeros([*slots, longest]), scores, tf.zeros(slots, tf.int32), empty)
-        decoded = self._in_slices(search, lengths, blank, apart=doubted)
+        if shortlist:  # at most two rounds, as the whole vocabulary misleads no row. In a loop they share one trace
+            first = lengths > 0, shortlist.lacks(sources), blank
+            *_, decoded = tf.while_loop(lambda waiting, *_: tf.reduce_any(waiting), search_all, first)
+        else:
+            *_, decoded = search_all(lengths > 0, lengths > 0, blank)
         written = self.target_tokenizer.detokenize(tf.reshape(decoded.ids, [tf.size(texts) * count, longest]))
         scores = tf.where(tf.math.is_finite(decoded.scores), decoded.scores, NO_SCORE)
         return Translations(tf.reshape(written, slots), decoded._replace(scores=scores), status)
@@ -198,6 +211,20 @@ class TextGraph:
         lengths = tf.cast(tf.maximum(sources.row_lengths(), targets.row_lengths()), tf.int32) + 1
         blank = tf.fill(tf.shape(lengths), NO_SCORE)
         return self._in_slices(score_rows, tf.where(status == "ok", lengths, 0), blank), status
+
+    def hidden_states(self, encoded: tf.Tensor, written: tf.Tensor) -> tf.Tensor:
+        """`[sentences, length, d_model]`: the first model's outputs that the pieces `written` were chosen from."""
+        given = [START, *self.target_tokenizer.target_prefix]
+        fed = tf.concat([tf.tile([given], [tf.shape(written)[0], 1]), written], axis=1)[:, :-1]
+        return self.models[0].forward_pass.decode(fed, encoded, training=False)[:, len(given) - 1 :]
+
+    def _misled(self, columns: Columns, decoder: CachedDecoder, found: Decoded) -> tf.Tensor:
+        written, encoded = found.ids[:, 0, : tf.reduce_max(found.lengths[:, 0])], decoder.encoded()
+        return tf.cond(
+            tf.reduce_any(columns.withheld),
+            lambda: columns.misled(decoder.logits, self.hidden_states(encoded, written), written),
+            lambda: tf.zeros(tf.shape(written)[:1], tf.bool),
+        )
 
     def _search(
         self,

@@ -71,10 +71,12 @@ def test_wrong_drafts_change_nothing(tokenizer, pairs, passes, monkeypatch, vari
     matrices = {name: generator.normal(size=(16, 16)).astype("float32") for name in drafter.DrafterWeights._fields}
     translator.aids["drafts"] = {**matrices, "common": np.arange(size)}
     if shortlist:
-        suggested = np.pad(generator.integers(size, size=(size - 1, 3)), [(1, 0), (0, 0)])  # padding suggests nothing
+        suggested = np.pad(
+            generator.integers(1, size, size=(size - 1, 3)), [(1, 0), (0, 0)]
+        )  # padding suggests nothing
         translator.aids["shortlist"] = {"common": np.arange(300, 310), "suggested": suggested}
     assert_drafts_change_nothing(translator, [source for source, _ in pairs[:4]], min_length=3, max_length=12)
-    assert len(passes) == 4
+    assert len(passes) == (8 if shortlist else 4)  # so poor a list has each sentence searched again
 
 
 def test_too_little_text_is_refused(tokenizer):

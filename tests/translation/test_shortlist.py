@@ -21,30 +21,26 @@ def sources(pairs):
     return [source for source, _ in pairs[:12]]
 
 
-def test_a_sentence_is_searched_among_its_own_pieces_whatever_its_neighbours(translator, sources):
-    tokenizer, random = translator.tokenizer, np.random.default_rng(0)
-    suggested = random.integers(1, tokenizer.vocab_size, (tokenizer.vocab_size, 6))
+def test_a_list_that_knows_every_word_in_a_wrong_sense_changes_no_translation(translator, sources):
+    size = translator.tokenizer.vocab_size
+    suggested = np.random.default_rng(0).integers(1, size, (size, 6))
     listed = with_list(translator, {"common": np.array([0, 300]), "suggested": suggested})
-    together = listed.candidates(sources)
-    for source, found in zip(sources, together, strict=True):
-        own = {3, 300, *suggested[[*tokenizer.ids(source), 3]].ravel()} - set(tokenizer.unwritable_ids)
-        assert {piece for each in found for piece in each.pieces} <= set(tokenizer.pieces(own))
-        (alone,) = listed.candidates([source])
-        assert [each.pieces for each in alone] == [each.pieces for each in found]
-        assert [each.score for each in alone] == pytest.approx([each.score for each in found], abs=1e-3)
-    assert listed.translate(sources, shortlist=False) == translator.translate(sources) != listed.translate(sources)
+    assert listed.translate(sources) == translator.translate(sources)
     assert listed.translate(sources[:1], prefixes=["zwei"])[0].startswith("zwei")
 
 
-def test_a_word_that_the_list_seldom_saw_gets_the_whole_vocabulary(translator, pairs, sources):
-    others, sevens = ([pair for pair in pairs if ("seven" in pair[0]) == wanted] for wanted in (False, True))
-    listed = with_list(translator, learn_shortlist(translator, *zip(*others, *sevens[:2], strict=True)).arrays)
+def test_a_word_that_the_list_never_saw_gets_the_whole_vocabulary_whatever_its_neighbours(translator, pairs, sources):
+    others = [pair for pair in pairs if "seven" not in pair[0]]
+    listed = with_list(translator, learn_shortlist(translator, *zip(*others, strict=True)).arrays)
     found, expected = ([best for (best,) in each.candidates(sources, n_best=1)] for each in (listed, translator))
     assert [each.text for each in found] == [each.text for each in expected]
     # A score is a probability among the pieces that were searched, so it shows who had the list.
     had_list = [one.score > other.score + 0.3 for one, other in zip(found, expected, strict=True)]
     assert had_list == ["seven" not in text for text in sources]
     assert 0 < sum(had_list) < len(sources)
+    for source, together in zip(sources, found, strict=True):
+        ((alone,),) = listed.candidates([source], n_best=1)
+        assert (alone.pieces, alone.score) == (together.pieces, pytest.approx(together.score, abs=1e-3))
 
 
 def test_a_list_serves_only_the_tag_that_it_was_learnt_for(translator, pairs):

@@ -101,16 +101,15 @@ def _usable(graph: TextGraph, lines: Iterable[str], most: int) -> list[str]:
 
 
 def _watch(graph: TextGraph, texts: list[str]) -> list[Batch]:
-    forward_pass, given = graph.models[0].forward_pass, [START, *graph.target_tokenizer.target_prefix]
+    *_, start = START, *graph.target_tokenizer.target_prefix
 
     def watch(texts: tf.Tensor) -> Batch:
         source, decoded = graph.frame(graph.read(texts, graph.tokenizer)[0]), graph.translate(texts, 1).decoded
         written = decoded.ids[:, 0, : tf.reduce_max(decoded.lengths)]
-        ids = tf.concat([tf.tile([given], [tf.size(texts), 1]), written], axis=1)
-        encoded = forward_pass.encode(source, training=False)
-        hidden = forward_pass.decode(ids[:, :-1], encoded, training=False)[:, len(given) - 1 :]
-        hidden = tf.pad(tf.cast(hidden, tf.float16), [[0, 0], [1, 0], [0, 0]])
-        return Batch(source, tf.cast(encoded, tf.float16), ids[:, len(given) - 1 :], hidden)
+        encoded = graph.models[0].forward_pass.encode(source, training=False)
+        hidden = tf.pad(tf.cast(graph.hidden_states(encoded, written), tf.float16), [[0, 0], [1, 0], [0, 0]])
+        ids = tf.pad(written, [[0, 0], [1, 0]], constant_values=start)
+        return Batch(source, tf.cast(encoded, tf.float16), ids, hidden)
 
     traced = tf.function(watch, input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
     remaining, batches = sorted(texts, key=graph.tokenizer.count_pieces, reverse=True), []

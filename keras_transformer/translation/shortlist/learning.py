@@ -10,7 +10,7 @@ import numpy as np
 from keras_transformer.cleaning.lexicon import Lexicon
 from keras_transformer.decoding_options import WINDOW
 from keras_transformer.errors import InputError
-from keras_transformer.special_ids import END, PAD
+from keras_transformer.special_ids import END
 from keras_transformer.tokenizer.tags import tagged
 from keras_transformer.tokenizer.tokenizer import Tokenizer
 from keras_transformer.translation.translator import Translator
@@ -18,9 +18,8 @@ from keras_transformer.translation.translator import Translator
 logger = logging.getLogger(__name__)
 
 SUGGESTIONS = 20  # for each source piece
-FEWEST_SIGHTINGS = 5  # a source piece that fewer sentences hold is not trusted
 HELD_OUT = 20  # one pair in so many tells how much the list covers
-COVERAGE = 0.999  # of the held-out pieces. Less costs BLEU
+COVERAGE = 0.999  # of the held-out pieces. With less, many sentences are searched twice
 
 
 class Learnt(NamedTuple):
@@ -57,10 +56,8 @@ def learn_shortlist(
         common = int(np.quantile(needs, COVERAGE, method="higher"))
     coverage = float(np.mean(needs <= min(common, len(ranks))))
     if coverage < 0.99:
-        logger.warning(f"The list lacks {1 - coverage:.1%} of the held-out pieces, which costs BLEU. Give more text.")
+        logger.warning(f"The list lacks {1 - coverage:.1%} of the held-out pieces, so it may be slow. Give more text.")
 
-    sightings = np.bincount([piece for source, _ in rest for piece in set(source)], minlength=len(suggested))
-    suggested[sightings < FEWEST_SIGHTINGS, 1:] = PAD
     tag = translator.tokenizer.ids(tagged(translator._with_tag(translator.options).tag, ""))
     arrays = {"common": list(ranks)[:common], "suggested": suggested, "tag": tag}
     served = float(np.mean([suggested[source, -1].all() for source, _ in held_out]))

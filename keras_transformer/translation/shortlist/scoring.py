@@ -1,8 +1,8 @@
 """A vocabulary shortlist: a search scores only the commonest pieces, and those that its source's pieces suggest.
 
 A list that lacks the right word makes the model write a wrong one, with no sign of doubt. So a sentence with a piece
-that the list knows too little about gets the whole vocabulary. Checking each output against the whole vocabulary
-instead costs as much as the list saves.
+that the list never saw gets the whole vocabulary. That is not enough, as a known piece may have a new sense. So each
+other output is read against the whole vocabulary, in one pass, and searched again if a withheld piece was likelier.
 """
 
 from collections.abc import Mapping
@@ -26,6 +26,7 @@ class Columns(NamedTuple):
     ids: tf.Tensor  # [columns]: the special ids come first, and so keep their numbers
     bias: tf.Tensor  # [sentences, 1, columns]: -inf outside a sentence's own list, so its neighbours change nothing
     matrix: tf.Tensor  # [d_model, columns]
+    withheld: tf.Tensor  # [sentences, vocab]: true for what the sentence could have written without a list
 
     def of(self, piece: int) -> tf.Tensor:
         return tf.argmax(self.ids == piece, output_type=tf.int32)
@@ -42,11 +43,29 @@ class Columns(NamedTuple):
 
         return step, (Shared(self.bias), state)
 
+    def misled(self, projection: OutputProjection, hidden: tf.Tensor, written: tf.Tensor) -> tf.Tensor:
+        """For each sentence, whether a withheld piece is anywhere likelier than the piece that it has there.
+
+        Args:
+            hidden: `[sentences, length, d_model]`, the decoder's outputs that the pieces were chosen from.
+            written: `[sentences, length]`, padded with 0.
+        """
+
+        def of_sentence(row: tf.Tensor) -> tf.Tensor:  # one at a time, as each piece has a whole row of logits
+            length = tf.math.count_nonzero(written[row], dtype=tf.int32)
+            logits = tf.matmul(hidden[row, :length], projection.table, transpose_b=True)
+            logits = tf.cast(logits if projection.bias is None else logits + projection.bias, tf.float32)
+            best_withheld = tf.reduce_max(logits + tf.where(self.withheld[row], 0.0, IMPOSSIBLE), axis=1)
+            return tf.reduce_any(best_withheld > tf.gather(logits, written[row, :length], batch_dims=1))
+
+        rows = tf.range(tf.shape(written)[0])
+        return tf.map_fn(of_sentence, rows, fn_output_signature=tf.bool, parallel_iterations=1)
+
 
 class Shortlist:
     """`arrays` are "common" `[pieces]` and "suggested" `[source vocabulary, pieces]`.
 
-    A row of "suggested" that ends in 0 is that of a piece which was seen too seldom to trust it.
+    A row of "suggested" that ends in 0 is that of a piece which the list has hardly or never seen.
     """
 
     def __init__(self, arrays: Mapping[str, Any], target: Tokenizer) -> None:
@@ -55,13 +74,13 @@ class Shortlist:
 
         self.suggested = np.array(arrays["suggested"], np.int32)
         self.suggested[PAD] = END  # or a sentence's list would depend on its padding
-        self.seldom_seen = self.suggested[:, -1] == PAD
+        self.unseen = self.suggested[:, -1] == PAD
         self.common, self.writable = mask(END, *arrays["common"]), ~mask(*target.unwritable_ids)
         self.numbered = mask(*range(END + 1), *target.target_prefix)  # columns, whether written or not
 
-    def in_doubt(self, sources: tf.RaggedTensor) -> tf.Tensor:
-        """`[sentences]`, for their own ids, without a prefix or an end token."""
-        return tf.reduce_any(tf.gather(self.seldom_seen, sources), axis=1)
+    def lacks(self, sources: tf.RaggedTensor) -> tf.Tensor:
+        """For each sentence, whether it has an unseen piece. The ids are its own, with no prefix or end token."""
+        return tf.reduce_any(tf.gather(self.unseen, sources), axis=1)
 
     def columns(self, source: tf.Tensor, projection: OutputProjection, whole: tf.Tensor) -> Columns:
         """For framed sources `[sentences, length]`. Those for which `whole` is true may write any piece."""
@@ -75,4 +94,4 @@ class Shortlist:
         ids = tf.pad(ids, [[0, -tf.size(ids) % BLOCK]], constant_values=PAD)
         bias = 0.0 if projection.bias is None else tf.gather(projection.bias, ids)
         bias = tf.where(tf.gather(allowed, ids, axis=1)[:, None], bias, IMPOSSIBLE)
-        return Columns(ids, bias, tf.transpose(tf.gather(projection.table, ids)))
+        return Columns(ids, bias, tf.transpose(tf.gather(projection.table, ids)), ~allowed & self.writable)
