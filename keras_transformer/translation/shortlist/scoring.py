@@ -53,10 +53,12 @@ class Columns(NamedTuple):
 
         def of_sentence(row: tf.Tensor) -> tf.Tensor:  # one at a time, as each piece has a whole row of logits
             length = tf.math.count_nonzero(written[row], dtype=tf.int32)
-            logits = tf.matmul(hidden[row, :length], projection.table, transpose_b=True)
-            logits = tf.cast(logits if projection.bias is None else logits + projection.bias, tf.float32)
-            best_withheld = tf.reduce_max(logits + tf.where(self.withheld[row], 0.0, IMPOSSIBLE), axis=1)
-            return tf.reduce_any(best_withheld > tf.gather(logits, written[row, :length], batch_dims=1))
+            # [vocab, length]: with the table on the left, so thin a product takes under half the time.
+            logits = tf.matmul(projection.table, hidden[row, :length], transpose_b=True)
+            logits = tf.cast(logits if projection.bias is None else logits + projection.bias[:, None], tf.float32)
+            best_withheld = tf.reduce_max(logits + tf.where(self.withheld[row], 0.0, IMPOSSIBLE)[:, None], axis=0)
+            chosen = tf.gather_nd(logits, tf.stack([written[row, :length], tf.range(length)], axis=1))
+            return tf.reduce_any(best_withheld > chosen)
 
         rows = tf.range(tf.shape(written)[0])
         return tf.map_fn(of_sentence, rows, fn_output_signature=tf.bool, parallel_iterations=1)
