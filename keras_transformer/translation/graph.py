@@ -131,7 +131,7 @@ class TextGraph:
         shortlist, drafter = (self.shortlist, self.drafter) if unconstrained else (None, None)
 
         def search(whole: tf.Tensor, rows: tf.Tensor) -> tuple[Decoded, tf.Tensor]:
-            """The rows' hypotheses, and which the shortlist misled. It does not apply where `whole` is true."""
+            """The rows' hypotheses, and which the shortlist misled. `whole` lifts the shortlist."""
             prefix = None if forced is None else tf.gather(forced, rows).to_tensor(PAD)
             source = self.frame(tf.gather(sources, rows))
             streams = randomness and (randomness[0], tf.gather(randomness[1], rows))
@@ -150,7 +150,7 @@ class TextGraph:
             *prompt, start = [START, *self.target_tokenizer.target_prefix]
             step, state = after_prompt(step, state, prompt, tf.size(rows))
             decoder = decoders[0]
-            columns = shortlist.columns(source, projections[0], tf.gather(whole, rows)) if shortlist else None
+            columns = shortlist.columns(source, projections[0], whole) if shortlist else None
 
             def plain() -> Decoded:
                 run = partial(self._search, tf.gather(limits, rows), count, prefix, streams, wanted)
@@ -172,9 +172,11 @@ class TextGraph:
             return padded, misled
 
         def search_all(waiting: tf.Tensor, whole: tf.Tensor, decoded: Decoded) -> tuple[tf.Tensor, tf.Tensor, Decoded]:
-            results = decoded, tf.zeros_like(waiting)
-            decoded, misled = self._in_slices(partial(search, whole), tf.where(waiting, lengths, 0), results, whole)
-            return misled, whole | misled, decoded
+            """One round. It gives the rows that are left for a round with the whole vocabulary."""
+            later = waiting & ~whole & shortlist.lacks(sources) if shortlist else tf.zeros_like(waiting)
+            now = tf.where(waiting & ~later, lengths, 0)
+            decoded, later = self._in_slices(partial(search, whole), now, (decoded, later))
+            return later, tf.constant(True), decoded
 
         # What a row gets if it is empty or refused, and so is not searched: one empty text, or none.
         slots = [tf.size(texts), count]
@@ -182,10 +184,10 @@ class TextGraph:
         ids, scores = tf.zeros([*slots, longest], tf.int32), tf.where(empty, 0.0, NO_SCORE)
         blank = Decoded(ids, tf.zeros([*slots, longest]), scores, tf.zeros(slots, tf.int32), empty)
         if shortlist:  # at most two rounds, as the whole vocabulary misleads no row. In a loop they share one trace
-            first = lengths > 0, shortlist.lacks(sources), blank
+            first = lengths > 0, tf.constant(False), blank
             *_, decoded = tf.while_loop(lambda waiting, *_: tf.reduce_any(waiting), search_all, first)
         else:
-            *_, decoded = search_all(lengths > 0, lengths > 0, blank)
+            *_, decoded = search_all(lengths > 0, tf.constant(True), blank)
         written = self.target_tokenizer.detokenize(tf.reshape(decoded.ids, [tf.size(texts) * count, longest]))
         scores = tf.where(tf.math.is_finite(decoded.scores), decoded.scores, NO_SCORE)
         return Translations(tf.reshape(written, slots), decoded._replace(scores=scores), status)
@@ -257,23 +259,17 @@ class TextGraph:
             return decoding.greedy(step, state, limits, start=start)
         return decoding.beam_search(step, state, limits, beam_size=width, **beam)
 
-    def _in_slices(
-        self, function: Callable[[tf.Tensor], Any], lengths: tf.Tensor, results: Any, apart: tf.Tensor | bool = False
-    ) -> Any:
-        """`results`, with `function(rows)` in each row whose length is not 0.
-
-        A slice's rows have similar lengths, and at most one slice mixes those that are `apart` with the others.
-        """
-        order = tf.argsort(tf.where(apart, lengths, -lengths), stable=True)
-        order = tf.boolean_mask(order, tf.gather(lengths, order) > 0)
+    def _in_slices(self, function: Callable[[tf.Tensor], Any], lengths: tf.Tensor, results: Any) -> Any:
+        """`results`, with `function(rows)` in each row whose length is not 0. A slice's rows have similar lengths."""
+        count = tf.math.count_nonzero(lengths, dtype=tf.int32)
+        order = tf.argsort(lengths, direction="DESCENDING", stable=True)[:count]
         lanes = min(decoding_lanes(model.config.d_model) for model in self.models)
         most = min(self.options.batch_size, SLICE_TOKENS)
 
         def run_slice(first: tf.Tensor, results: Any) -> tuple[tf.Tensor, Any]:
-            longest = tf.reduce_max(tf.gather(lengths, order[first : first + lanes * most]))
-            size = lanes * tf.clip_by_value(SLICE_TOKENS // longest, 1, most)
+            size = lanes * tf.clip_by_value(SLICE_TOKENS // lengths[order[first]], 1, most)
             rows = order[first : first + size]
             found = rows_in_lanes(function, rows) if lanes > 1 else function(rows)
             return first + size, tf.nest.map_structure(lambda old, new: with_rows(old, rows, new), results, found)
 
-        return tf.while_loop(lambda first, _: first < tf.size(order), run_slice, (0, results), parallel_iterations=1)[1]
+        return tf.while_loop(lambda first, _: first < count, run_slice, (0, results), parallel_iterations=1)[1]

@@ -85,12 +85,12 @@ class Shortlist:
         return tf.reduce_any(tf.gather(self.unseen, sources), axis=1)
 
     def columns(self, source: tf.Tensor, projection: OutputProjection, whole: tf.Tensor) -> Columns:
-        """For framed sources `[sentences, length]`. Those for which `whole` is true may write any piece."""
+        """For framed sources `[sentences, length]`. If `whole` is true, they may write any piece."""
         sentences, vocab = tf.shape(source)[0], len(self.common)
         own = tf.reshape(tf.gather(self.suggested, source), [sentences, -1])
         places = tf.reshape(own + tf.range(sentences)[:, None] * vocab, [-1, 1])
         suggested = tf.scatter_nd(places, tf.ones(tf.shape(places)[:1]), [sentences * vocab]) > 0
-        allowed = (tf.reshape(suggested, [sentences, vocab]) | self.common | whole[:, None]) & self.writable
+        allowed = (tf.reshape(suggested, [sentences, vocab]) | self.common | whole) & self.writable
 
         ids = tf.cast(tf.where(tf.reduce_any(allowed, axis=0) | self.numbered)[:, 0], tf.int32)
         ids = tf.pad(ids, [[0, -tf.size(ids) % BLOCK]], constant_values=PAD)
