@@ -5,8 +5,6 @@ import os
 import sys
 import tempfile
 
-from keras_transformer.training.cpu.process import tune_for_training
-
 
 def load_tensorflow(command: str, precision: str | None = None, xla: bool | None = None) -> None:
     """Quietly. To see its log, set TF_CPP_MIN_LOG_LEVEL=0. `precision` and `xla` are a run's settings."""
@@ -14,6 +12,8 @@ def load_tensorflow(command: str, precision: str | None = None, xla: bool | None
         return
     os.environ["KERAS_BACKEND"] = "tensorflow"
     if trains := command in ("train", "distill", "demo"):
+        from keras_transformer.training.cpu.process import tune_for_training
+
         tune_for_training(in_lanes=precision in (None, "float32") and not xla)
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "0":
         _import_in_silence()

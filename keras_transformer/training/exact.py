@@ -16,7 +16,6 @@ if ON_TENSORFLOW:  # the model itself needs only Keras
 
     from keras_transformer.training.resume import Checkpointing
     from keras_transformer.training.strategies import on_tpu
-    from keras_transformer.training.updates import Updates, traced_once, tuned_memory
 
 if TYPE_CHECKING:
     from keras import Model as _Model
@@ -76,6 +75,8 @@ class ExactTraining(keras_private.BuildsFromShapes, _Model):
                 *(run_eagerly, steps_per_execution, jit_compile, auto_scale_loss),
             )
         if ON_TENSORFLOW:
+            from keras_transformer.training.updates import Updates  # only now, as it brings in all of `cpu`
+
             flat = list(metrics) if isinstance(metrics, list | tuple) else [] if metrics is None else [metrics]
             weighted = loss_weights is not None or bool(weighted_metrics)
             earlier = getattr(self, "_updates", None)
@@ -117,7 +118,11 @@ class ExactTraining(keras_private.BuildsFromShapes, _Model):
             return super().fit(**kwargs)
 
     def evaluate(self, *args: Any, **kwargs: Any) -> Any:
-        with tuned_memory() if ON_TENSORFLOW else nullcontext():
+        if not ON_TENSORFLOW:
+            return super().evaluate(*args, **kwargs)
+        from keras_transformer.training.updates import tuned_memory
+
+        with tuned_memory():
             return super().evaluate(*args, **kwargs)
 
     def train_step(self, *args: Any) -> Any:
@@ -136,6 +141,8 @@ class ExactTraining(keras_private.BuildsFromShapes, _Model):
         if self.test_function is None or force:
             super().make_test_function(force)
             if ON_TENSORFLOW:
+                from keras_transformer.training.updates import traced_once
+
                 self.test_function: Any = traced_once(self, self.test_step) or self.test_function
 
     def _forward_pass_behind_call(self) -> Any:

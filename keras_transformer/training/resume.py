@@ -12,7 +12,7 @@ import threading
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import keras
 import numpy as np
@@ -26,8 +26,10 @@ from keras_transformer.training.checkpoints import Checkpoints
 from keras_transformer.training.data_position import batches_behind
 from keras_transformer.training.keras_private import inner
 from keras_transformer.training.strategies import gatherer, is_chief
-from keras_transformer.training.updates import Updates
 from keras_transformer.training.weights import MismatchError, assign_by_name
+
+if TYPE_CHECKING:
+    from keras_transformer.training.updates import Updates
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +54,7 @@ def refuse_changes(saved: Mapping[str, Any], current: Mapping[str, Any], folder:
 class Checkpointing(keras.callbacks.Callback):
     """Goes last among the callbacks. Those with `get_state` and `set_state` are saved too."""
 
-    def __init__(self, folder: PathLike | Checkpoints, every: int, updates: Updates, others: Sequence[Any]) -> None:
+    def __init__(self, folder: PathLike | Checkpoints, every: int, updates: "Updates", others: Sequence[Any]) -> None:
         super().__init__()
         check_sizes(checkpoint_every=every)
         self.checkpoints = folder if isinstance(folder, Checkpoints) else Checkpoints(folder)
