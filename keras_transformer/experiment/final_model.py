@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from keras_transformer.experiment.confidence import with_unsure_below
 from keras_transformer.experiment.fitting import Outcome
 from keras_transformer.experiment.folder import Author, RunFolder
 from keras_transformer.experiment.monitor import check_loss
@@ -36,7 +37,8 @@ def save_final_model(
         logger.info(f"{reason}. The translator is the one that validated best, at step {step:,}.")
         copy_weights(folder.best(plan.signer).model, result)
     _check_not_diverged(result, plan, outcome)
-    stored = tune(plan.with_model(result)) if tune else plan.with_model(result)
+    stored = with_unsure_below(plan.with_model(result), plan, outcome.validation)
+    stored = tune(stored) if tune else stored
     if not outcome.trained and folder.author(plan.signer) is not Author.THIS_RUN:
         logger.warning(f"The translator in {folder.path} may have been saved since the run ended, so it stays.")
     else:

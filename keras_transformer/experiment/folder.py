@@ -82,7 +82,7 @@ class RunFolder:
         if begun.schedule == "linear" and (begun.epochs, begun.steps) != (settings.epochs, settings.steps):
             raise self._cannot_extend(begun, settings)
         decoding = migrations.current_handling(saved.decoding)
-        handling = {name: value for name, value in decoding.items() if name in HANDLING}
+        handling = {name: value for name, value in decoding.items() if name in (*HANDLING, "check")}
         return dataclasses.replace(recipe, settings=settings, decoding={**handling, **recipe.decoding})
 
     def tokenizers(self) -> tuple[Tokenizer, Tokenizer] | None:

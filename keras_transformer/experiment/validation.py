@@ -15,6 +15,7 @@ from keras_transformer.experiment.texts import ValidationSet
 from keras_transformer.experiment.training_pairs import with_tag
 from keras_transformer.model import Transformer
 from keras_transformer.storage.model_copy import blank_copy
+from keras_transformer.storage.translator_folder import Stored
 from keras_transformer.training.loss import MaskedCrossentropy
 from keras_transformer.training.metrics import MaskedAccuracy, Perplexity
 from keras_transformer.translation.translator import Translator
@@ -30,12 +31,14 @@ def rank(scores: Mapping[str, float], settings: Settings) -> list[float]:
     return [*([] if settings.best_by == "loss" else [scores[f"val_{settings.best_by}"]]), -scores["val_loss"]]
 
 
+def quick_translator(stored: Stored) -> Translator:
+    """The sources bring their own tags, so that one graph serves every set."""
+    return Translator._from_stored(stored._replace(options=stored.options.with_changes(**QUICK_DECODING), tags=()))
+
+
 class Validation:
     def __init__(self, model: Transformer, plan: Plan) -> None:
-        stored = plan.with_model(blank_copy(model))
-        # The sources bring their own tags, so that one graph serves every set.
-        quick = stored._replace(options=stored.options.with_changes(**QUICK_DECODING), tags=())
-        self.translator, self.best_by = Translator._from_stored(quick), plan.settings.best_by
+        self.translator, self.best_by = quick_translator(plan.with_model(blank_copy(model))), plan.settings.best_by
         self.scored_sets = {each.name: _ScoredSet(each, plan) for each in plan.validation}
         metrics = [MaskedAccuracy("accuracy"), Perplexity()]
         self.translator.model.compile(None, MaskedCrossentropy(plan.settings.label_smoothing), metrics=metrics)

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import tensorflow as tf
 
+from keras_transformer.decoding.step import with_rows
 from keras_transformer.decoding_options import DecodingOptions
 from keras_transformer.handling import (
     accelerators,
@@ -30,7 +31,6 @@ from keras_transformer.handling.strings import (
     matches,
     running_count,
     traced,
-    with_rows,
 )
 from keras_transformer.tokenizer.tokenizer import Tokenizer
 

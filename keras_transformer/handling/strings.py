@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from keras_transformer.decoding.step import with_rows
+
 CUT = b"\xff"  # no UTF-8 text holds this byte
 TEXT, TEXTS, OUTPUTS = (tf.TensorSpec([None] * rank, tf.string) for rank in range(3))
 
@@ -101,13 +103,6 @@ def chosen(mask: tf.Tensor, *fields: tf.Tensor) -> list[tf.Tensor]:
     """The elements of each field where `mask` is true."""
     places = indexes(mask)
     return [tf.gather(field, places) for field in fields]
-
-
-def with_rows(old: tf.Tensor, rows: tf.Tensor, new: tf.Tensor) -> tf.Tensor:
-    """`old` with `new` in these rows. It gathers, as a GPU cannot scatter every type."""
-    count = tf.shape(old)[0]
-    places = tf.math.unsorted_segment_max(count + tf.range(tf.size(rows)), rows, count)
-    return tf.gather(tf.concat([old, new], 0), tf.maximum(places, tf.range(count)))
 
 
 def update_rows(mask: tf.Tensor, compute: Callable[[tf.Tensor], Any], values: Any) -> Any:

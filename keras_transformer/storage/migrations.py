@@ -6,7 +6,7 @@ The formats of `translator.json`:
 2. Adds classes, origin and vocabularies. The weights' file describes its model, and a run signs what it writes.
 3. Adds languages, tags and text handling.
 4. Adds the shortlist and the drafts.
-5. `split_sentences` is true or false, and never null. Adds the checks of the output.
+5. Adds the checks. `split_sentences` is true or false, and never null. Adds the checks of the output.
 
 Each step below states its own values, as today's defaults may change.
 """

@@ -26,3 +26,10 @@ class FlagSummary:
 
         if self.counts:
             logger.warning(f"Check the translation. It is flagged: {'; '.join(map(lines_of, self.counts))}.")
+
+
+def warn_of_flags(lines: Iterable[Iterable[str]]) -> None:
+    summary = FlagSummary()
+    for number, flags in enumerate(lines, start=1):
+        summary.add(number, flags)
+    summary.warn()

@@ -2,6 +2,7 @@
 
 On a CPU, a search of a small model pays for each op and hardly for its arithmetic. So rows stay flat, what no step
 changes is made once, and the ops are those that TensorFlow does not hand to oneDNN, which takes 10 µs to start each.
+The weights stay plain variables: constants, transposed weights, Einsum and convolutions all measured slower.
 """
 
 import dataclasses

@@ -6,11 +6,11 @@ from typing import NamedTuple, Self
 import tensorflow as tf
 
 from keras_transformer.decoding import Decoded
-from keras_transformer.decoding.step import NO_SCORE, pad_last
+from keras_transformer.decoding.step import NO_SCORE, pad_last, with_rows
 from keras_transformer.handling import checks, sentences
 from keras_transformer.handling.postprocessing import Joined
 from keras_transformer.handling.sentences import Sentences
-from keras_transformer.handling.strings import indexes, with_rows
+from keras_transformer.handling.strings import indexes
 
 
 class Hypotheses(NamedTuple):

@@ -21,7 +21,7 @@ WARMUP_REQUESTS = {
 }
 
 
-def servable(live: TextGraph, language: str | None = None) -> Servable:
+def servable(live: TextGraph, language: str | None) -> Servable:
     graph = served_graph(live)
     # The server's loader cannot find the variables of a Keras model held by a module, so hold them directly.
     module = tf.Module()

@@ -29,6 +29,7 @@ from keras_transformer.translation.candidates import Search
 from keras_transformer.translation.engines import OWN_ENGINE
 from keras_transformer.translation.engines.ctranslate2 import EnginePipeline, check_engine, refuse_options
 from keras_transformer.translation.fingerprint import weights_fingerprint
+from keras_transformer.translation.flag_summary import warn_of_flags
 from keras_transformer.translation.graph import TextGraph
 from keras_transformer.translation.inputs import (
     check_count,
@@ -143,12 +144,13 @@ class Translator:
     def translate(self, texts: Iterable[str], *, prefixes: Iterable[str] | None = None, **options: Any) -> list[str]:
         """The best translation of each text, in the input's order.
 
-        `candidates` tells whether the length limit cut it.
+        With `retry`, it warns of the lines that are still flagged. `candidates` gives each one's flags.
 
         Args:
             prefixes: For each text, what its translation must begin with.
         """
-        found = self.candidates(texts, prefixes=prefixes, log_probs=False, **{**options, "n_best": 1})
+        found = self._search("texts", texts, prefixes, self._options_for_text(options)).candidates()
+        warn_of_flags(best.flags for best, *_ in found)
         return [best.text for best, *_ in found]
 
     def candidates(
@@ -170,10 +172,12 @@ class Translator:
 
     def translate_all(self, sources: Iterable[str], **options: Any) -> list[str]:
         """`translate` for a long list. It shows its progress, and warns if the length limit cut any translation."""
-        search = self._search("sources", sources, None, self.options_with(**{**options, "n_best": 1}))
+        search = self._search("sources", sources, None, self._options_for_text(options))
         with counting_lines(len(search.texts)) as count:
             best = [found[0] for found in search.candidates(count)]
-        _warn_of_cuts(sum(not each.finished for each in best))
+        if cuts := sum(not each.finished for each in best):
+            logger.warning(f"The length limit cut {cuts} translation(s). --max-length raises it.")
+        warn_of_flags(each.flags for each in best)
         return [each.text for each in best]
 
     def translate_file(
@@ -203,9 +207,11 @@ class Translator:
             found = self._search("document's texts", texts, None, chosen).candidates()
             return [Translated(best.text, best.flags) for best, *_ in found]
 
-        languages = {"target_language": target_language, "own_language": self.languages[1], "tag": chosen.tag}
         source, destination = local_path(source), local_path(destination)
-        translate_file(translate, source, destination, **languages, encoding=encoding, overwrite=overwrite)
+        languages: dict[str, Any] = {"target_language": target_language, "own_language": self.languages[1]}
+        translate_file(
+            translate, source, destination, **languages, tag=chosen.tag, encoding=encoding, overwrite=overwrite
+        )
 
     def score(
         self, sources: Iterable[str], targets: Iterable[str], *, first_line: int = 0, **options: Any
@@ -276,7 +282,9 @@ class Translator:
         self._drop_stale_aids()
         graph = TextGraph(self._models, self.tokenizer, self.target_tokenizer, self._with_tag(chosen), self.aids)
         self._check_sizes()
-        return export_model(graph, partial(servable, graph), local_path(folder), format, quantization)
+        return export_model(
+            graph, partial(servable, graph, self.languages[1]), local_path(folder), format, quantization
+        )
 
     @classmethod
     def _from_stored(cls, stored: translator_folder.Stored, folder: Path | None = None) -> Self:
@@ -306,6 +314,11 @@ class Translator:
                 "with vocab_size=tokenizer.vocab_size, and pass target_tokenizer if there are two vocabularies."
             )
 
+    def _options_for_text(self, changes: dict[str, Any]) -> DecodingOptions:
+        """For a caller that gets only the best text. The checks matter to it only if they can change that."""
+        chosen = self.options_with(**{**changes, "n_best": 1})
+        return chosen.with_changes(check=chosen.check and chosen.retry)
+
     def _with_tag(self, options: DecodingOptions) -> DecodingOptions:
         tag, names = options.tag or "", listed(filter(None, self.tags))
         if tag in (self.tags or [""]):
@@ -333,13 +346,17 @@ class Translator:
             self._check_sizes()
             self._pipelines.cache_clear()
             self._pipelines_hold = held
-        inputs = {"seed": 0, "keep": (), "glossary": (), "alignment": False}  # they need no graph of their own
+        inputs = {"seed": 0, "keep": (), "glossary": (), "alignment": False, "check": True}  # they need no new graph
         return self._pipelines(self._with_tag(options).with_changes(**inputs), self.engine)
 
     def _new_pipeline(self, options: DecodingOptions, engine: str) -> Pipeline:
         if engine != OWN_ENGINE:  # it goes without the aids, which speed up only our own search
-            return EnginePipeline(TextGraph(self._models, self.tokenizer, self.target_tokenizer, options), engine)
-        return Pipeline(TextGraph(self._models, self.tokenizer, self.target_tokenizer, options, self.aids))
+            return EnginePipeline(
+                TextGraph(self._models, self.tokenizer, self.target_tokenizer, options), engine, self.languages[1]
+            )
+        return Pipeline(
+            TextGraph(self._models, self.tokenizer, self.target_tokenizer, options, self.aids), self.languages[1]
+        )
 
     def _pairs(self, options: DecodingOptions, first_line: int = 0, **sides: Iterable[str]) -> list[list[bytes]]:
         """Sources and targets, under the names that messages should give them."""
@@ -376,8 +393,3 @@ class Translator:
                 check_prefixes(starts)
         terms = self._terms(options.glossary, options.keep, self.target_tokenizer)
         return Search(pipeline, options, terms, name, sources, starts, first_line, log_probs)
-
-
-def _warn_of_cuts(count: int) -> None:
-    if count:
-        logger.warning(f"The length limit cut {count} translation(s). --max-length raises it.")

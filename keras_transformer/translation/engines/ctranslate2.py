@@ -16,6 +16,7 @@ from keras_transformer.decoding.lengths import length_discount
 from keras_transformer.decoding.step import NO_SCORE
 from keras_transformer.errors import InputError
 from keras_transformer.export.ctranslate2 import MOST_POSITIONS, import_ctranslate2, prefixes_of, refuse_inexpressible
+from keras_transformer.handling.strings import TEXTS
 from keras_transformer.model import Transformer
 from keras_transformer.options import check_names
 from keras_transformer.special_ids import END
@@ -24,7 +25,7 @@ from keras_transformer.translation.engines import ENGINES, OWN_ENGINE
 from keras_transformer.translation.engines.cache import open_converted
 from keras_transformer.translation.fingerprint import weights_fingerprint
 from keras_transformer.translation.graph import SLICE_TOKENS, TextGraph, Translations
-from keras_transformer.translation.pipeline import TEXTS, Pipeline, Request
+from keras_transformer.translation.pipeline import Pipeline, Request
 
 REFUSED = {
     "sample": "its draws cannot follow a seed for each line",
@@ -65,9 +66,9 @@ class Output(NamedTuple):
 
 
 class EnginePipeline(Pipeline):
-    def __init__(self, graph: TextGraph, engine: str) -> None:
+    def __init__(self, graph: TextGraph, engine: str, language: str | None) -> None:
         check_engine(engine, graph.models)
-        super().__init__(graph)
+        super().__init__(graph, language)
         target, self.quantization = graph.target_tokenizer, engine.partition("-")[2] or "float32"
         self.before_source, self.prompt = prefixes_of(graph).values()
         self.ids = {piece: index for index, piece in enumerate(target.pieces(range(target.vocab_size)))}
