@@ -90,3 +90,12 @@ def test_format_4_keeps_a_shortlist_and_drafts():
     assert sorted(translator.aids) == ["drafts", "shortlist"]
     ((best,),) = translator.candidates([expected["source"]])
     assert (list(best.pieces), best.score) == (expected["pieces"], pytest.approx(expected["score"], abs=1e-3))
+
+
+def test_format_5_keeps_its_checks():
+    folder = Path(__file__).parent / "fixtures/format-5"
+    expected, translator = json.loads((folder / "expected.json").read_text()), kt.Translator.load(folder / "translator")
+    assert translator.score(*expected["pair"]) == pytest.approx(expected["score"], abs=1e-3)
+    options = translator.options
+    assert (options.check, options.retry, options.unsure_below) == (True, True, -0.75)
+    assert sorted(translator.aids["shortlist"]) == ["common", "suggested", "tag"]
