@@ -10,14 +10,15 @@ from keras_transformer.tokenizer.tokenizer import Tokenizer
 _REST = r"[\pL'’-]*"
 _SURE = (
     rf"&\pL{_REST}|\pL{_REST}(?:&\p{{Ll}}|-[&_]\pL){_REST}"  # not AT&T
-    r"|_\p{Lu}\p{Ll}*(?:[-'’]\pL+)*|_\p{Lu}{2,4}|\p{Lu}[\p{Ll}'’-]*_\p{Ll}+"
+    r"|_\p{Lu}\p{Ll}*(?:[-'’]\pL+)*|_\p{Lu}{2,4}"
 )
-_IN_A_LABEL = r"\p{Ll}?_\p{Ll}+|\p{Ll}+_\p{Ll}"  # "Zoom _in" and "Save a_s". In a sentence, these are identifiers
+# "Re_name", "Zoom _in" and "Save a_s". In a sentence, these are identifiers.
+_IN_A_LABEL = r"\p{Lu}[\p{Ll}'’-]*_\p{Ll}+|\p{Ll}?_\p{Ll}+|\p{Ll}+_\p{Ll}"
 
 
 def take_out(tokens: Spans, texts: tf.Tensor, tokenizer: Tokenizer) -> tuple[Spans, tf.Tensor]:
     """The tokens with no accelerator, and for each text its marker and letter. A text with several has none."""
-    is_label = tf.gather(matches(texts, r"\p{Lu}\S*(?: \S+){1,4}") & ~matches(texts, r".*[^.]\."), tokens.rows)
+    is_label = tf.gather(matches(texts, r"\p{Lu}\S*(?: \S+){0,7}") & ~matches(texts, r".*[^.]\."), tokens.rows)
     marked = matches(tokens.values, _SURE) | (is_label & matches(tokens.values, _IN_A_LABEL))
     whole = tf.strings.regex_replace(tf.where(marked, tokens.values, ""), "[&_]", "")
     marked &= tf.gather(tokens.parts.sum(marked) == 1, tokens.rows) & survive(whole, tokenizer)

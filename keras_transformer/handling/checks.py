@@ -6,7 +6,7 @@ from keras_transformer.decoding import Decoded
 from keras_transformer.decoding.step import NO_SCORE
 from keras_transformer.handling import numbers
 from keras_transformer.handling.spans import STAND_IN
-from keras_transformer.handling.strings import contains, cut, previous, update_rows
+from keras_transformer.handling.strings import among, contains, cut, matches, previous, update_rows
 from keras_transformer.handling.words import UNSPACED
 from keras_transformer.tokenizer.tokenizer import Tokenizer
 from keras_transformer.tokenizer.vocabulary import UNKNOWN_SIGN
@@ -40,7 +40,6 @@ def objections(
     scores, finished = tf.reshape(decoded.scores, [-1]), tf.reshape(decoded.finished, [-1])
     lengths = tf.cast(tf.reshape(decoded.lengths, [-1]), tf.float32)
     repeats = _repeated_trigrams(tf.reshape(decoded.ids, [tf.size(outputs), tf.shape(decoded.ids)[2]]))
-    letters, source_letters = _letters(outputs), _letters(sources)
 
     found = {
         "unknown": contains(outputs, UNKNOWN_SIGN) & ~contains(sources, UNKNOWN_SIGN),
@@ -50,7 +49,7 @@ def objections(
             tf.zeros_like(finished),
         ),
         "omitted": finished & tf.reduce_all(_sizes(outputs) < SHORT * _sizes(sources), axis=0),
-        "untranslated": (letters == source_letters) & contains(letters, r"\pL"),
+        "untranslated": _are_copies(sources, outputs),
         "repeated": (repeats > 2 * source_repeats + tf.maximum(4.0, lengths / 4))
         | (_stutters(outputs) > _stutters(sources)),
         "cut": ~finished,
@@ -66,8 +65,14 @@ def _sizes(texts: tf.Tensor) -> tf.Tensor:
     return tf.cast([words.sum(words.is_odd), tf.strings.length(texts)], tf.float32)
 
 
-def _letters(texts: tf.Tensor) -> tf.Tensor:
-    return tf.strings.lower(tf.strings.regex_replace(texts, rf"{STAND_IN}|[^\pL-]", ""), "utf-8")
+def _are_copies(sources: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
+    """With the same letters, or with nearly all of the source's words in lower case, which are no names."""
+    both = tf.strings.regex_replace(tf.stack([sources, outputs]), rf"{STAND_IN}|[^\pL-]", "")
+    letters = tf.strings.lower(both, "utf-8")
+    words = cut(sources, r"\pL+")
+    is_common = matches(words.values, r"\p{Ll}+")
+    common, kept = words.sum(is_common), words.sum(is_common & among(words, cut(outputs, r"\pL+")))
+    return ((letters[0] == letters[1]) & contains(letters[0], r"\pL")) | ((common >= 5) & (4 * kept >= 3 * common))
 
 
 def _repeated_trigrams(ids: tf.Tensor) -> tf.Tensor:

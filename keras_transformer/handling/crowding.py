@@ -5,17 +5,17 @@ Forcing stand-ins into an output, and placing tags in it, cost far more than pro
 
 import tensorflow as tf
 
-from keras_transformer.handling.spans import BLOCK, CLOSE, Spans
+from keras_transformer.handling.spans import BLOCK, CLOSE, WORD, Spans
 from keras_transformer.handling.strings import chosen, indexes
 
-FREE_SPANS, BYTES_FOR_A_SPAN = 12, 48  # a text may have so many, and one more for so many bytes
+FREE_SPANS, BYTES_FOR_A_SPAN = 12, 48  # a text may have so many stand-ins, and one more for so many bytes
 CROWD, LEAST_PROSE = 9, 40  # so many spans in a row need so many bytes of prose between them
 
 
 def too_dense(found: Spans, texts: tf.Tensor) -> tf.Tensor:
     """For each part, whether it is a span to cut at. A pair of tags counts once."""
     counts = found.is_span & (found.marks != CLOSE) & (found.marks != BLOCK)
-    overall = found.parts.sum(counts) > FREE_SPANS + tf.strings.length(texts) // BYTES_FOR_A_SPAN
+    overall = found.parts.sum(found.marks == WORD) > FREE_SPANS + tf.strings.length(texts) // BYTES_FOR_A_SPAN
 
     prose = tf.cumsum(tf.where(found.is_span, 0, tf.strings.length(found.values)))
     places = indexes(counts)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from keras_transformer.config import TransformerConfig
-from keras_transformer.decoding_options import ALL_HANDLING, DecodingOptions
+from keras_transformer.decoding_options import DecodingOptions
 from keras_transformer.errors import InputError
 from keras_transformer.files import PathLike
 from keras_transformer.languages import standard
@@ -72,7 +72,9 @@ def import_model(
         *text.languages,
     )
     logger.warning(str(origin))
-    options = DecodingOptions().with_changes(**ALL_HANDLING)
+    # T5 also summarizes and answers. Cutting such an input into sentences, or checking it as a translation, ruins it.
+    translates = family is not t5 or all(text.languages) or (prefix or "").lower().startswith("translate")
+    options = DecodingOptions().with_changes(text_handling=translates)
     if architecture.max_positions:
         room = architecture.max_positions - len(text.source_prefix) - 1
         options = options.with_changes(max_source_pieces=min(options.max_source_pieces, room))

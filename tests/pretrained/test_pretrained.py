@@ -138,7 +138,9 @@ def test_the_served_graph_applies_the_prefixes_and_names_what_it_cannot_spell(or
     server = Server(ours.export(tmp_path, max_length=6))
     answer = server.predict(text=[text.encode() for text in texts])
     assert answer["translation"] == ours.translate(texts, max_length=6)
-    assert (answer["unspelt"], answer["status"]) == (["", "}€", ""], ["ok"] * 3)
+    assert (answer["unspelt"], answer["status"]) == ([""] * 3, ["ok"] * 3)
+    assert "}" in answer["translation"][1] and "€" in answer["translation"][1]
+    ours.translate(texts, max_length=6, protect=False)
     assert "cannot spell '}', '€', in line 2" in caplog.text
     scored = server.predict("score", source=[b"six"], target=["sechs €".encode()])
     assert scored["score"] == pytest.approx([their_score(original(name), "six", "sechs €")], abs=1e-3)
@@ -364,3 +366,10 @@ def test_the_published_t5_small_equals_transformers():
     )
     assert ours.translate(["The house is wonderful."]) == ["Das Haus ist wunderbar."]
     assert (ours.origin.licence, len(ours.origin.revision)) == ("apache-2.0", 40)
+
+
+def test_a_t5_for_another_task_gets_no_text_handling(original):
+    folder = original("flan_t5").folder
+    for prefix, translates in (("German: ", False), ("translate English to German: ", True)):
+        options = kt.Translator.from_pretrained(folder, prefix=prefix).options
+        assert (options.handles_text, options.check) == (translates, translates)
