@@ -11,8 +11,8 @@ from keras_transformer.handling.checks import DOUBT_ALLOWED
 from keras_transformer.storage.translator_folder import Stored
 
 FEWEST, MOST = 20, 300  # sentences to judge by
-SHARE_UNSURE = 0.05
-MARGIN, MARGIN_ON_TRAINING_TEXT = 1.1, 1.5  # a model is surer of the very text that it learnt
+SHARE_UNSURE = 0.07  # of greedy outputs. A beam finds likelier ones, of which far fewer are unsure
+MARGIN_ON_TRAINING_TEXT = 1.4  # a model is surer of the very text that it learnt
 HIGHEST = -0.2  # a model that is never in doubt must still be allowed some
 BATCHES = 20
 
@@ -30,7 +30,7 @@ def with_unsure_below(stored: Stored, plan: Plan, validation: Validation | None)
     translator = validation.translator if validation else quick_translator(stored)
     found = translator.candidates(sources[:: -(-len(sources) // MOST)], n_best=1, log_probs=False)
     means = [(best.score + DOUBT_ALLOWED) / max(len(best.pieces), 1) for best, *_ in found]
-    threshold = np.quantile(means, SHARE_UNSURE) * (MARGIN if validation else MARGIN_ON_TRAINING_TEXT)
+    threshold = np.quantile(means, SHARE_UNSURE) * (1 if validation else MARGIN_ON_TRAINING_TEXT)
     return stored._replace(options=stored.options.with_changes(unsure_below=round(min(float(threshold), HIGHEST), 2)))
 
 

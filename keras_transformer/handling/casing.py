@@ -13,6 +13,7 @@ SMALL_WORDS = (
     "a an the and or but nor as at by for from in into of off on onto out over per than to up via vs with".split()
 )
 CAPITAL_COSTS = (0.0, 0.5, 2.0)  # of "nato", "Nato" and "NATO"
+COSTS_IN_A_TITLE = (0.0, -0.8, 2.0)  # a name in lower case does more harm than a word with a capital
 
 
 def in_capitals(texts: tf.Tensor) -> tf.Tensor:
@@ -60,7 +61,9 @@ def ordinary_case(words: Parts, capitals: tf.Tensor, tokenizer: Tokenizer) -> tf
     ids = tokenizer.tokenize(tf.reshape(forms, [-1]))
     costs = tf.where(ids.values == UNKNOWN, 99.0, tf.math.log(tf.cast(ids.values, tf.float32)))
     costs = tf.reshape(tf.math.unsorted_segment_sum(costs, ids.value_rowids(), tf.size(forms)), [-1, 3])
-    form = tf.argmin(costs + CAPITAL_COSTS, axis=1, output_type=tf.int32)
+    form = tf.argmin(costs + tf.where(capitals[:, None], CAPITAL_COSTS, COSTS_IN_A_TITLE), axis=1, output_type=tf.int32)
+    follows_name = (previous(previous(form, 0), 0) == 1) & (previous(words.values, "") == " ")  # as Gates follows Bill
+    form = tf.where(follows_name & ~capitals & ~matches(lower, "|".join(SMALL_WORDS)), tf.maximum(form, 1), form)
 
     is_word = contains(words.values, r"\pL")
     is_first = is_word & (words.count_before(is_word) == 0)

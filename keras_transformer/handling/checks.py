@@ -72,7 +72,8 @@ def _are_copies(sources: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
     words = cut(sources, r"\pL+")
     is_common = matches(words.values, r"\p{Ll}+")
     common, kept = words.sum(is_common), words.sum(is_common & among(words, cut(outputs, r"\pL+")))
-    return ((letters[0] == letters[1]) & contains(letters[0], r"\pL")) | ((common >= 5) & (4 * kept >= 3 * common))
+    nearly = (common >= 5) & (4 * kept >= 3 * common) & (tf.strings.length(outputs) < 2 * tf.strings.length(sources))
+    return nearly | ((letters[0] == letters[1]) & contains(letters[0], r"\pL"))
 
 
 def _repeated_trigrams(ids: tf.Tensor) -> tf.Tensor:

@@ -3,6 +3,7 @@
 import tensorflow as tf
 
 from keras_transformer import printf
+from keras_transformer.decoding.step import with_rows
 from keras_transformer.handling.spans import (
     BRACES,
     CLOSE,
@@ -16,14 +17,14 @@ from keras_transformer.handling.spans import (
     WORD,
     Spans,
 )
-from keras_transformer.handling.strings import contains, cut, following, matches, previous, split
-from keras_transformer.handling.words import SPACES, STOPS
+from keras_transformer.handling.strings import contains, cut, following, indexes, matches, previous, split
+from keras_transformer.handling.words import SPACES, STOPS, UNSPACED
 
 _UNNUMBERED = rf"{printf.UNNUMBERED}|\{{(?:[:!][^{{}}]*)?\}}"
 
 # Patterns over one letter for each unit. W is a span with a stand-in, B one that is a plain placeholder, and U one that
 # the model cannot spell. q is a point that may end a sentence, and e any other. The rest is prose:
-_PROSE = {"g": f"[{SIGILS}]", "a": r"[a-z]\w*", "d": r"\d+", "p": "[-/:.]", "s": " ", ",": "[,;]"}
+_PROSE = {"g": f"[{SIGILS}]", "a": r"[a-z]\w?", "d": r"\d+", "p": "[-/:.]", "s": " ", ",": "[,;]"}
 _NUMBER = "d(?:[p,]d)*"
 _ITEM = f"g*(?:[ad]?B[ad]?|W|(?:{_NUMBER}|e+)?U(?:{_NUMBER}|e+)?)g*"
 _GLUED = f"(?:{_ITEM})(?:[pqe]*(?:{_ITEM}))*"
@@ -45,7 +46,22 @@ def in_runs(units: Spans, lost: tf.Tensor) -> Spans:
     owners = tf.repeat(tf.range(tf.size(runs.values)), tf.strings.length(runs.values))  # [units]
     in_run, marks = tf.gather(runs.is_odd, owners), tf.where(matches(runs.values, "[qe]+"), POINT, WORD)
     units = units._replace(marks=tf.where(in_run, tf.gather(marks, owners), units.marks))
-    return units.merged(~in_run | (owners != previous(owners, -1)))
+    return _with_pairs_as_tags(units.merged(~in_run | (owners != previous(owners, -1))))
+
+
+def _with_pairs_as_tags(units: Spans) -> Spans:
+    """Two placeholders that hug some words, as in `{0}here{1}`, must stay around their translation."""
+    is_word = ~units.is_span & contains(units.values, rf"^[^\PL{UNSPACED}]")
+    is_placeholder = (units.marks == WORD) & matches(units.values, r"\{[^:!}].*\}|%\d+\$[s@]|<%.*%>")
+    after_word, before_word = previous(is_word, False), following(is_word, False)
+    places = indexes(units.is_span)
+    opens, closes, rows = (
+        tf.gather(each, places)
+        for each in (is_placeholder & before_word & ~after_word, is_placeholder & after_word & ~before_word, units.rows)
+    )
+    starts = opens & following(closes, False) & (rows == following(rows, -1))
+    marks = tf.where(starts, OPEN, tf.where(previous(starts, False), CLOSE, tf.gather(units.marks, places)))
+    return units._replace(marks=with_rows(units.marks, places, marks))
 
 
 def with_stand_ins(marked: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

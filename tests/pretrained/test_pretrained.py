@@ -135,12 +135,10 @@ def test_ctranslate2_gives_our_scores_from_plain_pieces(original, name, tmp_path
 @pytest.mark.parametrize("name", ["marian_tags", "nllb"])
 def test_the_served_graph_applies_the_prefixes_and_names_what_it_cannot_spell(original, name, tmp_path, caplog):
     ours, texts = original(name).ours, ["two hundred", "six } €", ""]
-    server = Server(ours.export(tmp_path, max_length=6))
+    server = Server(ours.export(tmp_path, max_length=6, protect=False))
     answer = server.predict(text=[text.encode() for text in texts])
-    assert answer["translation"] == ours.translate(texts, max_length=6)
-    assert (answer["unspelt"], answer["status"]) == ([""] * 3, ["ok"] * 3)
-    assert "}" in answer["translation"][1] and "€" in answer["translation"][1]
-    ours.translate(texts, max_length=6, protect=False)
+    assert answer["translation"] == ours.translate(texts, max_length=6, protect=False)
+    assert (answer["unspelt"], answer["status"]) == (["", "}€", ""], ["ok"] * 3)
     assert "cannot spell '}', '€', in line 2" in caplog.text
     scored = server.predict("score", source=[b"six"], target=["sechs €".encode()])
     assert scored["score"] == pytest.approx([their_score(original(name), "six", "sechs €")], abs=1e-3)
