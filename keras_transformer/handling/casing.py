@@ -1,5 +1,6 @@
 """Text in capitals or in Title Case, as it is ordinarily written. The vocabulary is the only evidence."""
 
+import math
 from collections.abc import Callable
 
 import tensorflow as tf
@@ -13,7 +14,8 @@ SMALL_WORDS = (
     "a an the and or but nor as at by for from in into of off on onto out over per than to up via vs with".split()
 )
 CAPITAL_COSTS = (0.0, 0.5, 2.0)  # of "nato", "Nato" and "NATO"
-COSTS_IN_A_TITLE = (0.0, -0.8, 2.0)  # a name in lower case does more harm than a word with a capital
+# In a title, a name in lower case does more harm than a word with a capital. But the commonest words are no names.
+COSTS_IN_A_TITLE, COMMONEST = (0.0, -0.5, 2.0), 2500
 
 
 def in_capitals(texts: tf.Tensor) -> tf.Tensor:
@@ -61,9 +63,11 @@ def ordinary_case(words: Parts, capitals: tf.Tensor, tokenizer: Tokenizer) -> tf
     ids = tokenizer.tokenize(tf.reshape(forms, [-1]))
     costs = tf.where(ids.values == UNKNOWN, 99.0, tf.math.log(tf.cast(ids.values, tf.float32)))
     costs = tf.reshape(tf.math.unsorted_segment_sum(costs, ids.value_rowids(), tf.size(forms)), [-1, 3])
-    form = tf.argmin(costs + tf.where(capitals[:, None], CAPITAL_COSTS, COSTS_IN_A_TITLE), axis=1, output_type=tf.int32)
-    follows_name = (previous(previous(form, 0), 0) == 1) & (previous(words.values, "") == " ")  # as Gates follows Bill
-    form = tf.where(follows_name & ~capitals & ~matches(lower, "|".join(SMALL_WORDS)), tf.maximum(form, 1), form)
+    may_be_name = ~capitals & (costs[:, 0] > math.log(COMMONEST))
+    costs += tf.where(may_be_name[:, None], COSTS_IN_A_TITLE, CAPITAL_COSTS)
+    form = tf.argmin(costs, axis=1, output_type=tf.int32)
+    follows_name = previous(previous(may_be_name & (form == 1), False), False) & (previous(words.values, "") == " ")
+    form = tf.where(may_be_name & follows_name, tf.maximum(form, 1), form)  # as Gates follows Bill
 
     is_word = contains(words.values, r"\pL")
     is_first = is_word & (words.count_before(is_word) == 0)

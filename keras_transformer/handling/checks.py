@@ -50,8 +50,7 @@ def objections(
         ),
         "omitted": finished & tf.reduce_all(_sizes(outputs) < SHORT * _sizes(sources), axis=0),
         "untranslated": _are_copies(sources, outputs),
-        "repeated": (repeats > 2 * source_repeats + tf.maximum(4.0, lengths / 4))
-        | (_stutters(outputs) > _stutters(sources)),
+        "repeated": (repeats > 2 * source_repeats + tf.maximum(4.0, lengths / 4)) | _stutters(sources, outputs),
         "cut": ~finished,
         "unsure": scores + DOUBT_ALLOWED < unsure_below * lengths,
     }
@@ -89,9 +88,11 @@ def _repeated_trigrams(ids: tf.Tensor) -> tf.Tensor:
     return tf.math.unsorted_segment_sum(tf.cast(is_repeat, tf.float32), places[:, 0], tf.shape(ids)[0])
 
 
-def _stutters(texts: tf.Tensor) -> tf.Tensor:
-    """Whether a long word stands twice in a row, as 1 or 0. Short ones rightly do, as in "die die" and "nous nous"."""
-    words = cut(texts, r"\pL{5,}")
+def _stutters(sources: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
+    """Whether words stand twice in a row more than in the source. A short one may, as in "die die" and "nous nous"."""
+    words = cut(tf.concat([sources, outputs], 0), r"\pL+")
     between = previous(words.values, "")
     twice = words.is_odd & (between == " ") & (words.values == previous(between, ""))
-    return tf.minimum(words.sum(twice), 1)
+    weights = tf.where(matches(words.values, ".{5,}"), 3, 1)
+    before, after = tf.split(words.sum(tf.where(twice, weights, 0)), 2)
+    return after >= before + 3

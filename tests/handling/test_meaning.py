@@ -122,6 +122,7 @@ FLAGGED = [
     ("untranslated", "Add a page", ["add a page."]),
     ("untranslated", "it is neat and calm, he says", ["it is neat and calm, he admits"]),
     ("repeated", "Ha ha ha ha ha ha ha.", ["ha " * 58]),
+    ("repeated", "no no no", ["nee " * 7]),
     ("repeated", "settings", ["Einstellungen Einstellungen"]),
     ("unsure", "a dog", [("ein Hund", -30.0)]),
 ]
