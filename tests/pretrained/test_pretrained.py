@@ -371,3 +371,10 @@ def test_a_t5_for_another_task_gets_no_text_handling(original):
     for prefix, translates in (("German: ", False), ("translate English to German: ", True)):
         options = kt.Translator.from_pretrained(folder, prefix=prefix).options
         assert (options.handles_text, options.check) == (translates, translates)
+
+
+def test_with_real_weights_a_tag_lands_on_the_translation_of_its_word():
+    translator = kt.Translator.from_pretrained("google-t5/t5-small", **ENGLISH_TO_GERMAN)
+    texts = ["Do <b>not</b> share your password.", "I have bought a <b>house</b>.", "The <b>dog</b> sees the cat."]
+    tagged = [output.partition("<b>")[2].partition("</b>")[0] for output in translator.translate(texts)]
+    assert tagged == ["nicht", "Haus", "Hund"]
