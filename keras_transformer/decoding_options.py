@@ -32,10 +32,14 @@ class DecodingOptions:
     min_length: int = option(1, "The fewest pieces in an output, before its end token.", minimum=0, maximum=16384)
     max_length: int | None = option(
         None,
-        "The most pieces in an output, end token included. By default the source's + 50.",
+        "The most pieces in an output, end token included. By default the source's length decides.",
         minimum=1,
         maximum=16384,
     )
+    length_ratio: float = option(
+        1.0, "With no max_length, an output may have this many pieces for each of its source's.", minimum=0, maximum=64
+    )
+    extra_length: int = option(50, "And this many more. `train` sets both from its corpus.", minimum=1, maximum=16384)
     no_repeat_ngram: int | None = option(None, "Write no run of this many pieces twice.", minimum=1, maximum=2**20)
     sample: bool = option(False, "Draw outputs at random, in place of a search.")
     temperature: float = option(1.0, "Sampling: divides the logits.", above=0)
@@ -106,6 +110,11 @@ class DecodingOptions:
         unchosen = "max_source_bytes" not in changes and self.max_source_bytes in (SENTENCE_BYTES, PARAGRAPH_BYTES)
         if unchosen and values["split_sentences"] != self.split_sentences:
             values["max_source_bytes"] = PARAGRAPH_BYTES if values["split_sentences"] else SENTENCE_BYTES
+        if "max_length" not in changes and changes.keys() & {"length_ratio", "extra_length"}:
+            values["max_length"] = None
+        shortest, longest = values["min_length"], values["max_length"]
+        if isinstance(shortest, Integral) and isinstance(longest, Integral) and 0 < int(longest) < int(shortest):
+            values |= {"min_length": longest, "max_length": shortest, **changes}
         most = values["mbr"] or (None if values["sample"] else values["beam_size"])
         if "n_best" not in changes and self.n_best and isinstance(most, Integral):
             values["n_best"] = max(1, min(self.n_best, int(most)))
