@@ -17,10 +17,12 @@ from keras_transformer.special_ids import END, PAD, START, UNKNOWN
 from keras_transformer.tokenizer.normalization import normalization_rules
 
 
-class Segmenter:
-    """`in_graph` gives the pieces as strings, or with `tf.int32` by the numbers that they have in the model file."""
+class Segmenter(tf.Module):
+    """`split` gives the pieces as strings, or with `tf.int32` by the numbers that they have in the model file."""
 
     def __init__(self, model: bytes, piece_type: tf.DType) -> None:
+        super().__init__()
+        sentencepiece.set_min_log_level(1)  # no notes
         self.processor = sentencepiece.SentencePieceProcessor(model_proto=model)
         with tf.init_scope():
             # Unnamed, two of these in one SavedModel would share the first one's pieces.
@@ -28,6 +30,19 @@ class Segmenter:
             self.in_graph = tensorflow_text.SentencepieceTokenizer(model, out_type=piece_type, name=name)
             if tuple(map(int, tensorflow_text.__version__.split(".")[:2])) < (2, 22):
                 _outlive_the_kernel_cache(self.in_graph, model, name)
+
+    def split(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        return self.in_graph.tokenize(texts)
+
+    def split_with_offsets(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor, tf.RaggedTensor]:
+        return self.in_graph.tokenize_with_offsets(texts)
+
+    def count(self, text: str) -> int:
+        return len(self.processor.encode(text))
+
+    def spelling(self, piece: str) -> bytes:
+        byte = re.fullmatch(r"<0x([0-9A-F]{2})>", piece)
+        return bytes.fromhex(byte[1]) if byte else piece.replace("▁", " ").encode()
 
     def pieces(self) -> list[str]:
         return self.processor.id_to_piece(list(range(self.processor.vocab_size())))

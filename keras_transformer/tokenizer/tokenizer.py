@@ -4,11 +4,13 @@ import random
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
+import numpy as np
 import tensorflow as tf
 
 from keras_transformer.errors import InputError
 from keras_transformer.options import check_names
 from keras_transformer.special_ids import END, PAD, START, UNKNOWN
+from keras_transformer.tokenizer.byte_pairs import HEADER, BytePairSegmenter
 from keras_transformer.tokenizer.segmenter import Segmenter, learn_pieces
 from keras_transformer.tokenizer.vocabulary import Lookup, Vocabulary
 
@@ -17,24 +19,28 @@ MAX_TRAINING_BYTES = 4096  # longer lines are no sentences
 _SIDES = {"both": slice(0, 2), "source": slice(0, 1), "target": slice(1, 2)}
 
 
-class Tokenizer:
+class Tokenizer(tf.Module):
     """Text to ids and back. With one that `train` made, any text round-trips, but for NFC and breaking spaces.
 
     Args:
-        model: The bytes of a SentencePiece `.model` file, which are kept as `tokenizer.model`.
+        model: The bytes of a SentencePiece `.model` file, or of a byte-level `merges.txt` that comes with a
+            `vocabulary`. They are kept as `tokenizer.model`.
         vocabulary: An imported model's ids and prefixes. By default the ids are those of `model`.
     """
 
     def __init__(self, model: bytes, *, vocabulary: Vocabulary | None = None) -> None:
-        self.model, self.vocabulary = model, vocabulary
-        self._segmenter = Segmenter(model, tf.string if vocabulary else tf.int32)
-        self._lookup = Lookup(vocabulary) if vocabulary else None
+        super().__init__()
+        self.model, self.vocabulary, self.is_byte_level = model, vocabulary, model.startswith(HEADER)
+        piece_type = tf.string if vocabulary else tf.int32
+        self._segmenter = BytePairSegmenter(model) if self.is_byte_level else Segmenter(model, piece_type)
+        self._lookup = Lookup(vocabulary, self._segmenter.spelling) if vocabulary else None
         if not (vocabulary or self._segmenter.has_our_special_ids()):
             raise InputError("A SentencePiece model must be trained with pad_id=0, unk_id=1, bos_id=2 and eos_id=3.")
-        self._pieces = vocabulary.pieces if vocabulary else self._segmenter.pieces()
+        # An array, as a module would look through a list for things to track.
+        self._pieces = np.array(pieces := vocabulary.pieces if vocabulary else self._segmenter.pieces(), object)
         self.vocab_size = len(self._pieces)
-        self.source_prefix = [self._pieces.index(piece) for piece in vocabulary.source_prefix] if vocabulary else []
-        self.target_prefix = [self._pieces.index(piece) for piece in vocabulary.target_prefix] if vocabulary else []
+        self.source_prefix = [pieces.index(piece) for piece in vocabulary.source_prefix] if vocabulary else []
+        self.target_prefix = [pieces.index(piece) for piece in vocabulary.target_prefix] if vocabulary else []
 
     @classmethod
     def train(
@@ -70,12 +76,12 @@ class Tokenizer:
 
     def tokenize(self, texts: tf.Tensor | Sequence[str]) -> tf.RaggedTensor:
         """Ids `[batch, (pieces)]`, with no start or end token. It runs in a graph too."""
-        pieces = self._segmenter.in_graph.tokenize(tf.convert_to_tensor(texts, tf.string))
+        pieces = self._segmenter.split(tf.convert_to_tensor(texts, tf.string))
         return pieces if self._lookup is None else self._lookup.ids(pieces)
 
     def tokenize_with_offsets(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor, tf.RaggedTensor]:
         """The ids, and the bytes of its text at which each piece starts and ends."""
-        pieces, starts, ends = self._segmenter.in_graph.tokenize_with_offsets(texts)
+        pieces, starts, ends = self._segmenter.split_with_offsets(texts)
         return pieces if self._lookup is None else self._lookup.ids(pieces), starts, ends
 
     def detokenize(self, ids: tf.Tensor | tf.RaggedTensor | Sequence[Sequence[int]]) -> tf.Tensor:
@@ -94,7 +100,7 @@ class Tokenizer:
         texts = tf.convert_to_tensor(texts, tf.string)
         if self._lookup is None:
             return tf.fill(tf.shape(texts), "")
-        pieces = self._segmenter.in_graph.tokenize(texts)
+        pieces = self._segmenter.split(texts)
         unknown = tf.where(self._lookup.ids(pieces).values == UNKNOWN, pieces.values, "")
         return tf.strings.regex_replace(tf.strings.reduce_join(pieces.with_values(unknown), axis=1), "▁", "")
 
@@ -105,7 +111,7 @@ class Tokenizer:
 
     def count_pieces(self, text: str) -> int:
         """The length of a text, in pieces."""
-        return len(self._segmenter.processor.encode(text))
+        return self._segmenter.count(text)
 
     def pieces(self, ids: Iterable[int]) -> list[str]:
         """The piece that each id stands for."""
@@ -130,7 +136,7 @@ class Tokenizer:
     @property
     def trackables(self) -> list[Any]:
         """What a SavedModel must hold on to."""
-        return [self._segmenter.in_graph, *([] if self._lookup is None else [self._lookup])]
+        return [self]
 
 
 def _reservoir(texts: Iterable[str], size: int, generator: random.Random) -> list[str]:

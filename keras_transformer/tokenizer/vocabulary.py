@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -34,11 +34,11 @@ class Vocabulary:
 class Lookup(tf.Module):
     """A vocabulary as graph ops."""
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    def __init__(self, vocabulary: Vocabulary, spelling: Callable[[str], bytes]) -> None:
         super().__init__()
         controls = set(vocabulary.controls)
         ids = {piece: at for at, piece in enumerate(vocabulary.pieces) if at > END and piece not in controls}
-        spellings = [_spelling(piece) if piece in ids else b"" for piece in vocabulary.pieces]
+        spellings = [spelling(piece) if piece in ids else b"" for piece in vocabulary.pieces]
         spellings[UNKNOWN] = UNKNOWN_SIGN.encode()
         with tf.init_scope():
             entries = tf.lookup.KeyValueTensorInitializer(list(ids), list(ids.values()), tf.string, tf.int32)
@@ -51,8 +51,3 @@ class Lookup(tf.Module):
     def text(self, ids: tf.RaggedTensor) -> tf.Tensor:
         joined = tf.strings.reduce_join(tf.gather(self.spellings, ids), axis=1)
         return tf.strings.strip(tf.strings.unicode_transcode(joined, "UTF-8", "UTF-8", errors="replace"))
-
-
-def _spelling(piece: str) -> bytes:
-    byte = re.fullmatch(r"<0x([0-9A-F]{2})>", piece)
-    return bytes.fromhex(byte[1]) if byte else piece.replace("▁", " ").encode()

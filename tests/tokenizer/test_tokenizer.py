@@ -1,10 +1,13 @@
 import random
 import re
+import sys
 import unicodedata
 
 import keras
 import pytest
 import sentencepiece
+import tensorflow as tf
+from cpp_loader import Server
 
 import keras_transformer as kt
 from keras_transformer.tokenizer.vocabulary import SPECIAL_PIECES, Vocabulary
@@ -74,3 +77,33 @@ def test_a_foreign_vocabulary_has_its_own_ids_and_shows_what_it_lacks(tokenizer)
     assert foreign.unspelt(["one two", "one"]).numpy().tolist() == [b"two", b""]
     assert kt.make_batch(["one"], ["one"], foreign)[0][0].numpy().tolist() == [[4, 5, 3]]
     assert foreign.original_ids([5, 0]) == [4, 9]
+
+
+class Reader(keras.Layer):
+    def __init__(self, tokenizer):
+        super().__init__()
+        self.tokenizer = tokenizer
+
+    def call(self, text):
+        return self.tokenizer.tokenize(text).to_tensor()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="The server's loader is called through a Linux library.")
+@pytest.mark.parametrize("holder", ["module", "model"])
+def test_a_tokenizer_in_a_module_or_a_keras_model_is_saved_with_it(tokenizer, holder, tmp_path):
+    pieces = (*SPECIAL_PIECES, *tokenizer.pieces(range(300, tokenizer.vocab_size)))
+    foreign = kt.Tokenizer(tokenizer.model, vocabulary=Vocabulary(pieces, tuple(range(len(pieces)))))
+    spec, texts = tf.TensorSpec([None], tf.string, "text"), [b"one two", b"three"]
+    if holder == "module":
+        module = tf.Module()
+        module.tokenizers = [tokenizer, foreign]
+        module.read = tf.function(lambda text: foreign.tokenize(text).to_tensor(), input_signature=[spec])
+        tf.saved_model.save(module, str(tmp_path), module.read)
+    else:
+        text = keras.Input((), dtype="string")
+        model = keras.Model(text, Reader(foreign)(text))
+        model.export(str(tmp_path), input_signature=[spec], verbose=False)
+    expected = foreign.tokenize(texts).to_tensor().numpy().tolist()
+    assert Server(tmp_path).predict(text=texts) == {"output_0": expected}
+    loaded = tf.saved_model.load(str(tmp_path))
+    assert loaded.signatures["serving_default"](text=tf.constant(texts))["output_0"].numpy().tolist() == expected
