@@ -49,6 +49,8 @@ class TransformerConfig:
     use_bias: bool = option(True, "Give the layers' projections biases.")
     norm_epsilon: float = option(1e-6, "Added to the variance in each norm.", above=0)
     scale_embeddings: bool = option(True, "Multiply the embeddings by the square root of d_model.")
+    embedding_norm: bool = option(False, "Normalize the embeddings. Each side then has its own norm and positions.")
+    separate_positions: bool = option(False, "Give each side its own learned positions, over one table of tokens.")
     tie_output: bool = option(True, "Let the target's embeddings serve as the output matrix.")
     output_bias: bool = option(False, "Add a bias to the logits.")
     sinusoids: str = option(

@@ -19,12 +19,13 @@ from keras_transformer.layers import (
     PositionalEmbedding,
 )
 from keras_transformer.layers.block import OPTIONS as LAYER_OPTIONS
+from keras_transformer.layers.front_end import FrontEnd, example_of
+from keras_transformer.layers.masks import mask_of
 from keras_transformer.layers.names import named_layers
 from keras_transformer.layers.positions import ATTENTION_POSITIONS
 from keras_transformer.layers.saving import changes_to_parts, register, repeat_changes
 from keras_transformer.layers.subclasses import is_stock, overrides
 from keras_transformer.layers.tensors import Tensor
-from keras_transformer.special_ids import PAD
 from keras_transformer.training.exact import ExactTraining
 
 
@@ -35,7 +36,7 @@ class ForwardPass:
     Training, scoring and the attention pictures are made of these three. A search has `Decoder.step` for `decode`.
     """
 
-    source_embedding: PositionalEmbedding
+    source_embedding: PositionalEmbedding | FrontEnd
     target_embedding: PositionalEmbedding
     encoder: Encoder
     decoder: Decoder
@@ -57,6 +58,8 @@ class Transformer(ExactTraining, keras.Model):
 
     Args:
         config: A `TransformerConfig`.
+        front_end: A Keras model that reads the source in place of an embedding: from any input to
+            `[batch, length, d_model]`, positions included. It may give a Keras mask, or the pair `(vectors, mask)`.
         encoder_layer: A subclass of `EncoderLayer` to use in its place.
         decoder_layer: A subclass of `DecoderLayer` to use in its place.
         dtype: A dtype policy such as "mixed_bfloat16". By default Keras's global one.
@@ -66,6 +69,7 @@ class Transformer(ExactTraining, keras.Model):
         self,
         config: TransformerConfig,
         *,
+        front_end: keras.Model | None = None,
         encoder_layer: type[EncoderLayer] | str | None = None,
         decoder_layer: type[DecoderLayer] | str | None = None,
         dtype: Any = None,
@@ -77,12 +81,12 @@ class Transformer(ExactTraining, keras.Model):
                 f"Transformer takes a config such as TransformerConfig.base(vocab_size=...), not {config!r}."
             )
         forward_pass = ForwardPass(
-            *_embeddings(config, dtype),
+            *_embeddings(config, front_end, dtype),
             Encoder(config.encoder_layers, layer=encoder_layer, **_stack_options(config, dtype, "encoder")),
             Decoder(config.decoder_layers, layer=decoder_layer, **_stack_options(config, dtype, "decoder")),
         )
-        source = keras.Input((None,), dtype="int32", name="source")
-        target = keras.Input((None,), dtype="int32", name="target")
+        source, target = (keras.Input((None,), dtype="int32", name=name) for name in ("source", "target"))
+        source = source if front_end is None else forward_pass.source_embedding.new_input()
         logits = forward_pass.project(forward_pass.decode(target, forward_pass.encode(source)))
         super().__init__(inputs=(source, target), outputs=logits, name=name, **kwargs)
 
@@ -91,8 +95,13 @@ class Transformer(ExactTraining, keras.Model):
         self.encoder, self.decoder = forward_pass.encoder, forward_pass.decoder
         self.dtype_policy = self.encoder.dtype_policy  # `compile` reads it to decide on loss scaling
         if self.has_own_layers:  # parts that a subclass adds are built only by a real call
-            ids = ops.ones((1, 2), "int32")
-            forward_pass.decode(ids, forward_pass.encode(ids))
+            vectors = ops.ones((1, 2, config.d_model))
+            self.decoder(vectors, self.encoder(vectors))
+
+    @property
+    def front_end(self) -> keras.Model | None:
+        """The model that reads the source, if that is not an embedding."""
+        return self.source_embedding.model if isinstance(self.source_embedding, FrontEnd) else None
 
     @property
     def max_positions(self) -> int | None:
@@ -104,9 +113,22 @@ class Transformer(ExactTraining, keras.Model):
         """Whether any layer inside is of a class that the user wrote."""
         return not all(is_stock(layer) for layer in named_layers(self).values() if layer is not self)
 
+    def generate(self, source: Tensor, prefix: Tensor | None = None, **options: Any) -> Tensor:
+        """The ids that the model writes, `[batch, length]`, with the end token and padded with 0. It needs TensorFlow.
+
+        Args:
+            prefix: Ids that each output must begin with, `[batch, length]` padded with 0.
+            options: The search's part of `DecodingOptions`, such as `beam_size`, `max_length` or `sample`.
+                With `n_best`, the result is `[batch, n_best, length]`.
+        """
+        from keras_transformer.generation.generate import generate
+
+        return generate(self, source, prefix, **options)
+
     def encode(self, source: Tensor) -> list[Memory]:
-        """Read source ids `[batch, length]` once, for every `decode_step` that follows."""
-        return self.decoder.project_memory(self.forward_pass.encode(source, training=False), ops.not_equal(source, PAD))
+        """Read the source once, for every `decode_step` that follows."""
+        encoded = self.forward_pass.encode(source, training=False)
+        return self.decoder.project_memory(encoded, mask_of(encoded))
 
     def decode_step(
         self, tokens: Tensor, position: Tensor, cache: Sequence[KeyValues], memory: Sequence[Memory]
@@ -131,6 +153,11 @@ class Transformer(ExactTraining, keras.Model):
         _, decoder = self.forward_pass.decode(target, memory, weights=True)
         return {"encoder": encoder, "decoder": [w["self"] for w in decoder], "cross": [w["cross"] for w in decoder]}
 
+    def example_inputs(self) -> tuple[Tensor, Tensor]:
+        """One made-up source and target, on which two ways to compute the model can be compared."""
+        ids = ops.convert_to_tensor([[2, 1, 3, 1][: self.max_positions]], "int32")
+        return ids if self.front_end is None else example_of(self.input[0]), ids
+
     def _forward_pass_behind_call(self) -> ForwardPass | None:
         return None if overrides(self, Transformer, "call") else self.forward_pass
 
@@ -140,6 +167,8 @@ class Transformer(ExactTraining, keras.Model):
         for key, stack in (("encoder_layer", self.encoder), ("decoder_layer", self.decoder)):
             if not is_stock(stack.layers[0]):
                 config[key] = keras.saving.get_registered_name(type(stack.layers[0]))
+        if self.front_end is not None:
+            config["front_end"] = keras.saving.serialize_keras_object(self.front_end)
         changes = changes_to_parts(self)
         return {**config, "changes": changes} if changes else config
 
@@ -148,12 +177,14 @@ class Transformer(ExactTraining, keras.Model):
         arguments = {**config, "config": TransformerConfig(**config["config"])}
         changes = arguments.pop("changes", {})
         with keras.saving.custom_object_scope(custom_objects or {}):
+            if "front_end" in arguments:
+                arguments["front_end"] = keras.saving.deserialize_keras_object(arguments["front_end"])
             model = cls(**arguments)
         repeat_changes(model, changes)
         return model
 
 
-def _embeddings(config: TransformerConfig, dtype: Any) -> tuple[PositionalEmbedding, PositionalEmbedding]:
+def _embeddings(config: TransformerConfig, front_end: keras.Model | None, dtype: Any) -> tuple[Any, Any]:
     """The source's and the target's, which are one layer if they share a vocabulary (section 3.4)."""
     options = {
         "positions": config.positions if config.positions in ("sinusoidal", "learned") else None,
@@ -161,15 +192,24 @@ def _embeddings(config: TransformerConfig, dtype: Any) -> tuple[PositionalEmbedd
         "sinusoids": config.sinusoids,
         "first_position": config.first_position,
         "scale": config.scale_embeddings,
+        "norm": config.norm if config.embedding_norm else None,
+        "norm_epsilon": config.norm_epsilon,
         "dropout": config.dropout,
         "dtype": dtype,
     }
     output = {**options, "tie_output": config.tie_output, "output_bias": config.output_bias}
-    if config.target_vocab_size is None:
-        shared = PositionalEmbedding(config.vocab_size, config.d_model, **output, name="embedding")
+    sizes = config.target_vocab_size or config.vocab_size, config.d_model
+    if front_end is not None:
+        reader = FrontEnd(front_end, config.d_model, dtype=dtype, name="front_end")
+        return reader, PositionalEmbedding(*sizes, **output, name="embedding")
+    if not (config.target_vocab_size or config.embedding_norm or config.separate_positions):
+        shared = PositionalEmbedding(*sizes, **output, name="embedding")
         return shared, shared
     source = PositionalEmbedding(config.vocab_size, config.d_model, **options, name="embedding")
-    return source, PositionalEmbedding(config.target_vocab_size, config.d_model, **output, name="target_embedding")
+    target = PositionalEmbedding(*sizes, **output, name="target_embedding")
+    if config.target_vocab_size is None:
+        target.borrow_table(source)
+    return source, target
 
 
 def _stack_options(config: TransformerConfig, dtype: Any, name: str) -> dict[str, Any]:

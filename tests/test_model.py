@@ -8,6 +8,7 @@ import tensorflow as tf
 from helpers import LEAN, VARIANTS, array, batch, randomize, small_model
 
 import keras_transformer as kt
+from keras_transformer.layers.names import named_weights
 
 variants = pytest.mark.parametrize("options", VARIANTS.values(), ids=VARIANTS)
 (SOURCE, TARGET), LABELS = batch([6, 3, 5])
@@ -148,3 +149,17 @@ np.savez("weights.npz", *model.get_weights())
     model.fit((SOURCE, TARGET), LABELS, batch_size=1, shuffle=False, verbose=0)
     for theirs, ours in zip(np.load(tmp_path / "weights.npz").values(), model.get_weights(), strict=True):
         np.testing.assert_allclose(theirs, ours, atol=1e-6)
+
+
+def test_each_side_can_have_its_own_positions_and_norm_over_one_table(tmp_path):
+    model = randomize(small_model(positions="learned", max_positions=8, embedding_norm=True))
+    weights = {name: array(weight) for name, weight in named_weights(model).items() if "embedding/" in name}
+    assert len(weights) == 7
+    for side, layer in (("embedding", model.source_embedding), ("target_embedding", model.target_embedding)):
+        x = weights["embedding/table"][TARGET] * 4 + weights[f"{side}/positions/table"][:6]
+        x = (x - x.mean(-1, keepdims=True)) / x.std(-1, keepdims=True)
+        expected = x * weights[f"{side}/norm/scale"] + weights[f"{side}/norm/offset"]
+        np.testing.assert_allclose(array(layer(TARGET)), expected, atol=1e-4)
+    model.save(tmp_path / "model.keras")
+    reloaded = keras.saving.load_model(tmp_path / "model.keras")
+    np.testing.assert_array_equal(array(reloaded((SOURCE, TARGET))), array(model((SOURCE, TARGET))))

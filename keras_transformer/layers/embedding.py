@@ -8,6 +8,7 @@ from keras import ops
 
 from keras_transformer.layers.checks import check_choice, check_sizes
 from keras_transformer.layers.dropout import Dropout
+from keras_transformer.layers.norm import EPSILON, NORMS
 from keras_transformer.layers.positions import PositionalEncoding
 from keras_transformer.layers.saving import Composite, register
 from keras_transformer.layers.tensors import Shape, Tensor
@@ -44,6 +45,8 @@ class PositionalEmbedding(Composite):
         output_bias: Add a bias to the logits.
         sinusoids: As in `PositionalEncoding`.
         first_position: As in `PositionalEncoding`.
+        norm: "layer" or "rms" normalizes the sum, before the dropout.
+        norm_epsilon: Added to the variance.
     """
 
     def __init__(
@@ -59,15 +62,20 @@ class PositionalEmbedding(Composite):
         output_bias: bool = False,
         sinusoids: str = "interleaved",
         first_position: int = 0,
+        norm: str | None = None,
+        norm_epsilon: float = EPSILON,
         **kwargs: Any,
     ) -> None:
         super().__init__(**{**kwargs, "autocast": False})  # float16 would round ids that come as floats
         check_sizes(vocab_size=vocab_size, d_model=d_model)
         check_choice("positions", positions, ("sinusoidal", "learned", None))
+        check_choice("norm", norm, (*NORMS, None))
         self.vocab_size, self.d_model, self.positions, self.max_length = vocab_size, d_model, positions, max_length
         self.scale, self.tie_output, self.output_bias = scale, tie_output, output_bias
         self.sinusoids, self.first_position = sinusoids, first_position
         self.dropout = Dropout(dropout, dtype=self.dtype_policy, name="dropout")
+        self.norm, self.norm_epsilon = norm, norm_epsilon
+        self.normalize = NORMS[norm](epsilon=norm_epsilon, dtype=self.dtype_policy, name="norm") if norm else None
         self.encoding = None
         if positions is not None:
             self.encoding = PositionalEncoding(
@@ -81,14 +89,22 @@ class PositionalEmbedding(Composite):
 
     def build(self, shape: Shape | None = None) -> None:
         normal = partial(keras.initializers.RandomNormal, stddev=self.d_model**-0.5)
-        self.table = self.add_weight((self.vocab_size, self.d_model), normal(), name="table")
+        if not hasattr(self, "table"):
+            self.table = self.add_weight((self.vocab_size, self.d_model), normal(), name="table")
         if not self.tie_output:
             self.output_table = self.add_weight(self.table.shape, normal(), name="output_table")
         if self.output_bias:
             self.bias = self.add_weight((self.vocab_size,), "zeros", name="output_bias")
-        if self.encoding is not None:
-            self.encoding.build((None, None, self.d_model))
+        for part in (self.encoding, self.normalize):
+            if part is not None:
+                part.build((None, None, self.d_model))
         self._pass_on_freezing()
+
+    def borrow_table(self, owner: "PositionalEmbedding") -> None:
+        """Read the tokens from another's table, which stays that layer's to save and to freeze."""
+        if not owner.built:
+            owner.build((None, None))
+        vars(self)["table"] = owner.table
 
     def call(self, inputs: Tensor, start: Tensor = 0, reverse: bool = False, training: bool | None = None) -> Tensor:
         self._check_rank(inputs, reverse)
@@ -99,6 +115,8 @@ class PositionalEmbedding(Composite):
         x = ops.cast(x * self.d_model**0.5 if self.scale else x, self.compute_dtype)
         if self.encoding is not None:
             x = self.encoding(x, start=start)
+        if self.normalize is not None:
+            x = self.normalize(x, training=training)
         return self.dropout(x, training=training)
 
     def output_weights(self) -> tuple[keras.Variable, keras.Variable | None]:
@@ -118,6 +136,7 @@ class PositionalEmbedding(Composite):
 
     def get_config(self) -> dict[str, Any]:
         names = "vocab_size d_model positions max_length scale tie_output output_bias sinusoids first_position".split()
+        names += ["norm", "norm_epsilon"]
         return {**super().get_config(), **{name: getattr(self, name) for name in names}, "dropout": self.dropout.rate}
 
     def _check_rank(self, inputs: Tensor, reverse: bool) -> None:

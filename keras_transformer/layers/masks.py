@@ -2,6 +2,7 @@
 
 from functools import reduce
 
+import keras
 from keras import ops
 
 from keras_transformer.layers.tensors import Tensor
@@ -27,3 +28,16 @@ def all_of(*masks: Tensor | None) -> Tensor | None:
 def first_given(*masks: Tensor | None) -> Tensor | None:
     """Keras fills `mask` in a call with one tensor, and `<argument>_mask` in a call with several."""
     return next((mask for mask in masks if mask is not None), None)
+
+
+def mask_of(x: Tensor) -> Tensor | None:
+    """The Keras mask that `x` carries. Keras tells it only to a layer."""
+    return first_given(*_MaskReader(autocast=False, name="mask_reader")(x))
+
+
+class _MaskReader(keras.Layer):
+    def call(self, x: Tensor, mask: Tensor | None = None) -> list[Tensor]:
+        return [] if mask is None else [mask]
+
+    def compute_mask(self, x: Tensor, previous_mask: Tensor | None = None) -> None:
+        return None

@@ -18,10 +18,11 @@ def add_adapters(model: keras.Model, rank: int) -> None:
 
 
 def freeze(model: keras.Model, parts: Iterable[str]) -> None:
+    reads_ids = model.front_end is None
     layers = {
-        "encoder": [model.encoder],
+        "encoder": [model.encoder] if reads_ids else [model.source_embedding, model.encoder],
         "decoder": [model.decoder],
-        "embeddings": [model.source_embedding, model.target_embedding],
+        "embeddings": [model.source_embedding, model.target_embedding] if reads_ids else [model.target_embedding],
     }
     for part in parts:
         for layer in layers[part]:

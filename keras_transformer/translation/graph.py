@@ -10,20 +10,19 @@ import tensorflow as tf
 from keras_transformer import decoding
 from keras_transformer.batching.framing import frame_source, frame_target
 from keras_transformer.decoding import Decoded
-from keras_transformer.decoding.lengths import EXTRA_LENGTH
-from keras_transformer.decoding.step import NO_SCORE, Step, pad_last, with_rows
+from keras_transformer.decoding.step import NO_SCORE, pad_last, with_rows
 from keras_transformer.decoding_options import DecodingOptions, SpeedUps
+from keras_transformer.generation.fused_step import Prepared, cached_decoder, prepare, projection_of
+from keras_transformer.generation.search import output_limits, search
+from keras_transformer.generation.steps import CachedDecoder, after_prompt, can_use_cache, uncached_step
 from keras_transformer.lanes import decoding_lanes, rows_in_lanes
 from keras_transformer.model import Transformer
 from keras_transformer.special_ids import PAD, START
 from keras_transformer.tokenizer.tags import tagged
 from keras_transformer.tokenizer.tokenizer import Tokenizer
 from keras_transformer.translation.drafts.drafter import Drafter, can_check_drafts, suits_drafts
-from keras_transformer.translation.fused_step import Prepared, cached_decoder, prepare
 from keras_transformer.translation.shortlist.scoring import Columns, Shortlist
-from keras_transformer.translation.steps import CachedDecoder, after_prompt, can_use_cache, uncached_step
 
-PHRASE_BEAMS = 4  # more beams, for the hypotheses that are ahead with their phrases
 SLICE_TOKENS = 2048  # bounds memory, whatever a request holds
 MOST_SLOTS = 2**23  # for the pieces of all hypotheses in one call from Python
 _TEXTS = tf.TensorSpec([None], tf.string)
@@ -70,10 +69,8 @@ class TextGraph:
 
     def limits(self, source_lengths: Any, given: Any = 0) -> tf.Tensor:
         """The most pieces in each output, with its end token. `given` counts those of its prefix and phrases."""
-        options = self.options
-        if options.max_length:
-            return tf.fill(tf.shape(source_lengths), min(options.max_length, self.max_positions))
-        return tf.minimum(tf.maximum(source_lengths + EXTRA_LENGTH, options.min_length + 1) + given, self.max_positions)
+        room = self.max_positions - len(self.target_tokenizer.target_prefix)
+        return output_limits(self.options, source_lengths, room, given)
 
     @cached_property
     def _cached(self) -> list[bool]:
@@ -122,25 +119,20 @@ class TextGraph:
         longest = tf.maximum(tf.reduce_max(limits), 0)
 
         prepared = tf.nest.map_structure(tf.convert_to_tensor, self.prepared) or [prepare(each) for each in self.models]
-        projections = [
-            model.target_embedding.output_projection()._replace(matrix=each.output_matrix)
-            for model, each in zip(self.models, prepared, strict=True)
-        ]
+        projection = projection_of(self.models[0], prepared[0])
 
         unconstrained = forced is None and phrases is None and self._cached[0]  # those may hold any piece
         shortlist, drafter = (self.shortlist, self.drafter) if unconstrained else (None, None)
 
-        def search(whole: tf.Tensor, rows: tf.Tensor) -> tuple[Decoded, tf.Tensor]:
+        def search_rows(whole: tf.Tensor, rows: tf.Tensor) -> tuple[Decoded, tf.Tensor]:
             """The rows' hypotheses, and which the shortlist misled. `whole` lifts the shortlist."""
             prefix = None if forced is None else tf.gather(forced, rows).to_tensor(PAD)
             source = self.frame(tf.gather(sources, rows))
             streams = randomness and (randomness[0], tf.gather(randomness[1], rows))
             wanted = None if phrases is None else tf.gather(phrases, rows).to_tensor(PAD)
             decoders = [
-                cached_decoder(model, each, projection, source) if cached else None
-                for model, each, projection, cached in zip(
-                    self.models, prepared, projections, self._cached, strict=True
-                )
+                cached_decoder(model, source, each) if cached else None
+                for model, each, cached in zip(self.models, prepared, self._cached, strict=True)
             ]
             members = [
                 (each.step, each.first_state) if each else uncached_step(model, source)
@@ -148,18 +140,19 @@ class TextGraph:
             ]
             step, state = decoding.ensemble(*zip(*members, strict=True)) if len(members) > 1 else members[0]
             *prompt, start = [START, *self.target_tokenizer.target_prefix]
-            step, state = after_prompt(step, state, prompt, tf.size(rows))
+            step, state = after_prompt(step, state, tf.tile(tf.constant([prompt], tf.int32), [tf.size(rows), 1]))
             decoder = decoders[0]
-            columns = shortlist.columns(source, projections[0], whole) if shortlist else None
+            columns = shortlist.columns(source, projection, whole) if shortlist else None
 
             def plain() -> Decoded:
-                run = partial(self._search, tf.gather(limits, rows), count, prefix, streams, wanted)
+                run = partial(search, limits=tf.gather(limits, rows), options=self.options, count=count)
+                run = partial(run, prefix=prefix, phrases=wanted, randomness=streams)
                 if decoder and columns:
-                    return run(*columns.step(decoder, state, len(prompt)), columns.of(start), [])
-                return run(step, state, start, self.target_tokenizer.unwritable_ids)
+                    return run(*columns.step(decoder, state, len(prompt)), start=columns.of(start), forbidden=[])
+                return run(step, state, start=start, forbidden=self.target_tokenizer.unwritable_ids)
 
             if drafter and decoder and count == 1:
-                sentence = decoder._replace(first_state=state), projections[0], source, limits[rows[0]]
+                sentence = decoder._replace(first_state=state), projection, source, limits[rows[0]]
                 # Several rows would keep different numbers of tokens, and they already share each step's cost.
                 found = tf.cond(
                     tf.size(rows) == 1, lambda: drafter.decode(*sentence, self.options.min_length, columns)[0], plain
@@ -175,7 +168,7 @@ class TextGraph:
             """One round. It gives the rows that are left for a round with the whole vocabulary."""
             later = waiting & ~whole & shortlist.lacks(sources) if shortlist else tf.zeros_like(waiting)
             now = tf.where(waiting & ~later, lengths, 0)
-            decoded, later = self._in_slices(partial(search, whole), now, (decoded, later))
+            decoded, later = self._in_slices(partial(search_rows, whole), now, (decoded, later))
             return later, tf.constant(True), decoded
 
         # What a row gets if it is empty or refused, and so is not searched: one empty text, or none.
@@ -227,37 +220,6 @@ class TextGraph:
             lambda: columns.misled(decoder.logits, self.hidden_states(encoded, written), written),
             lambda: tf.zeros(tf.shape(written)[:1], tf.bool),
         )
-
-    def _search(
-        self,
-        limits: tf.Tensor,
-        count: int,
-        prefix: Any,
-        randomness: Any,
-        phrases: Any,
-        step: Step,
-        state: Any,
-        start: tf.Tensor | int,
-        forbidden: Sequence[int],
-    ) -> Decoded:
-        options = self.options
-        step = decoding.forbid(step, forbidden, min_length=options.min_length)
-        if prefix is not None:
-            step, state = decoding.force_prefix(step, state, prefix)
-        if options.no_repeat_ngram:
-            step, state = decoding.block_ngrams(step, state, options.no_repeat_ngram, batch_size=tf.size(limits))
-
-        width = max(options.beam_size, count)
-        beam: dict[str, Any] = {"n_best": count, "length_penalty": options.length_penalty, "start": start}
-        if phrases is not None:
-            return decoding.beam_search(step, state, limits, beam_size=width + PHRASE_BEAMS, phrases=phrases, **beam)
-        if options.sample:
-            shape: dict[str, Any] = {name: getattr(options, name) for name in ("temperature", "top_k", "top_p")}
-            seed, streams = randomness
-            return decoding.sample(step, state, limits, seed=seed, samples=count, streams=streams, start=start, **shape)
-        if width == 1:
-            return decoding.greedy(step, state, limits, start=start)
-        return decoding.beam_search(step, state, limits, beam_size=width, **beam)
 
     def _in_slices(self, function: Callable[[tf.Tensor], Any], lengths: tf.Tensor, results: Any) -> Any:
         """`results`, with `function(rows)` in each row whose length is not 0. A slice's rows have similar lengths."""

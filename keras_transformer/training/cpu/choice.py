@@ -5,10 +5,17 @@ from typing import NamedTuple
 import keras
 
 from keras_transformer.lanes import on_cpu
+from keras_transformer.layers.names import named_layers
 from keras_transformer.layers.subclasses import overrides
 from keras_transformer.training.keras_private import has_regularizers
 from keras_transformer.training.loss import MaskedCrossentropy
 from keras_transformer.training.metrics import MaskedAccuracy, Perplexity
+
+# Keras's layers that give the same on slices of a batch, and change no state. BatchNormalization does neither.
+ROW_WISE = {
+    *("Functional", "Sequential", "InputLayer", "Dense", "Conv1D", "Conv2D", "Embedding", "LayerNormalization"),
+    *("Activation", "Dropout", "Masking", "Reshape", "Rescaling", "ZeroPadding1D", "MaxPooling1D", "MaxPooling2D"),
+}
 
 
 class Choice(NamedTuple):
@@ -34,6 +41,7 @@ def choose_step(model: keras.Model, *, weighted: bool = False) -> Choice:
         "there is an accelerator": not on_cpu(),
         "the model's call is not that of Transformer": model._forward_pass_behind_call() is None,
         "the model has layers of your own, which may add a loss or keep state": getattr(model, "has_own_layers", False),
+        "the front end has a layer that may keep state or mix rows": not _treats_rows_alone(model),
         f"it computes in {model.compute_dtype}": model.compute_dtype != "float32",
         "the optimizer scales the loss": scales_loss,
         "XLA compiles it": model.jit_compile,
@@ -44,3 +52,9 @@ def choose_step(model: keras.Model, *, weighted: bool = False) -> Choice:
     }
     reason = next((reason for reason, applies in obstacles.items() if applies), None)
     return Choice(reason is None, reason or "it computes in float32 on a CPU")
+
+
+def _treats_rows_alone(model: keras.Model) -> bool:
+    front_end = getattr(model, "front_end", None)
+    kinds = [] if front_end is None else [type(layer) for layer in named_layers(front_end).values()]
+    return all(kind.__name__ in ROW_WISE or kind.__module__.startswith("keras_transformer.") for kind in kinds)

@@ -27,11 +27,14 @@ def fast_step(
     forward_pass, smoothing = model._forward_pass_behind_call(), model.loss.label_smoothing
 
     def factors(ids: Any) -> Factors:
-        source, target = keras.tree.flatten(ids)
+        source, target = keras.tree.pack_sequence_as(model.input, keras.tree.flatten(ids))
         hidden = forward_pass.decode(target, forward_pass.encode(source, training=training), training=training)
         return Factors(hidden, *forward_pass.target_embedding.output_weights())
 
-    sums, totals = sum_over_slices(factors, x, y, variables, dropout_seeds(model) if training else [], smoothing)
+    seeds = dropout_seeds(model) if training else []
+    # What a front end reads counts as the vectors that its numbers would fill.
+    read = sum(map(tf.size, keras.tree.flatten(x))) // model.config.d_model if model.front_end is not None else 0
+    sums, totals = sum_over_slices(factors, x, y, variables, seeds, smoothing, read)
     for metric in model._updates.metrics:
         metric.add_totals(totals, tokens)
     return tf.math.divide_no_nan(totals.crossentropy(smoothing), tokens), sums
@@ -44,13 +47,14 @@ def sum_over_slices(
     variables: Sequence[keras.Variable],
     seeds: Sequence[keras.Variable],
     label_smoothing: float,
+    more_tokens: tf.Tensor | int = 0,
 ) -> tuple[list[tf.Tensor], TokenScores]:
     """The gradients of the summed loss, and the sums of the tokens' scores.
 
     `factors` maps rows of `x` to the decoder's output and the output projection's variables. It draws from `seeds`.
     """
     rows = tf.shape(y)[0]
-    slices = tf.minimum(rows, LANES * -(-tf.size(y) // (LANES * SLICE_TOKENS)))
+    slices = tf.minimum(rows, LANES * -(-(tf.size(y) + more_tokens) // (LANES * SLICE_TOKENS)))
 
     def seeds_after(slices: tf.Tensor) -> list[tuple[keras.Variable, tf.Tensor]]:
         draws = tf.stack([0, slices * DRAWS_PER_SLICE])  # a seed is a key and a counter

@@ -12,13 +12,13 @@ import tensorflow as tf
 
 from keras_transformer.decoding_options import DecodingOptions
 from keras_transformer.errors import InputError
+from keras_transformer.generation.steps import after_prompt, layered_decoder
 from keras_transformer.progress import counting_lines, progress_bar
 from keras_transformer.special_ids import PAD, START
 from keras_transformer.training.keras_private import has_current_muon
 from keras_transformer.training.schedules import LinearSchedule
 from keras_transformer.translation.drafts.drafter import Drafter, DrafterWeights, can_check_drafts
 from keras_transformer.translation.graph import TextGraph
-from keras_transformer.translation.steps import after_prompt, layered_decoder
 from keras_transformer.translation.translator import Translator
 
 logger = logging.getLogger(__name__)
@@ -76,8 +76,9 @@ def tokens_per_pass(graph: TextGraph, arrays: dict[str, np.ndarray], texts: Sequ
     def count(text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         pieces, projection = graph.read(text, graph.tokenizer)[0], model.target_embedding.output_projection()
         source, limit = graph.frame(pieces), graph.limits(tf.size(pieces))
-        passes = layered_decoder(model, projection, source)
-        state = after_prompt(passes.step, passes.first_state, [START, *graph.target_tokenizer.target_prefix][:-1], 1)[1]
+        passes = layered_decoder(model, source, projection)
+        prompt = tf.constant([[START, *graph.target_tokenizer.target_prefix][:-1]], tf.int32)
+        state = after_prompt(passes.step, passes.first_state, prompt)[1]
         decoded, taken = drafter.decode(passes._replace(first_state=state), projection, source, limit, 1)
         return decoded.lengths[0, 0], taken
 

@@ -8,9 +8,9 @@ from helpers import SMALL, randomize, small_model
 
 import keras_transformer as kt
 from keras_transformer.decoding.step import take
+from keras_transformer.generation import fused_step
+from keras_transformer.generation.fused_step import cached_decoder, prepare
 from keras_transformer.options import option
-from keras_transformer.translation import fused_step
-from keras_transformer.translation.fused_step import cached_decoder, prepare
 
 SOURCE = tf.constant([[5, 6, 7, 3], [8, 3, 0, 0]])
 TARGET = tf.constant([[2, 9, 4, 11, 5], [2, 7, 7, 6, 10], [2, 5, 8, 4, 4], [2, 12, 6, 9, 1]])
@@ -18,7 +18,8 @@ VARIANTS = [
     {},
     {"norm_first": True, "positions": "rotary", "gated": True, "activation": "silu", "output_bias": True},
     {"norm": "rms", "norm_first": True, "use_bias": False, "positions": "bucketed", "scale_embeddings": False},
-    {"positions": "learned", "tie_output": False, "key_dim": 6, "max_positions": 9},
+    {"positions": "learned", "tie_output": False, "key_dim": 6, "max_positions": 9, "separate_positions": True},
+    {"positions": "learned", "embedding_norm": True},
     {"positions": "relative", "activation": "gelu", "target_vocab_size": 15, "value_dim": 8, "num_key_value_heads": 2},
     {"activation": "gelu_tanh", "sinusoids": "halves", "first_position": 2, "norm_epsilon": 0.1, "dropout": 0.5},
     {"positions": "bucketed", "position_buckets": 4, "max_distance": 3, "attention_dropout": 0.5},
@@ -34,7 +35,7 @@ def test_fused_passes_of_one_or_several_positions_give_the_models_logits(options
     model = model_with(**options)
     prepared = prepare(model)
     assert prepared.joined_kernels
-    passes = cached_decoder(model, prepared, model.target_embedding.output_projection(), SOURCE)
+    passes = cached_decoder(model, SOURCE, prepared)
     state, found = take(passes.first_state, tf.constant([0, 0, 1, 1]), tf.range(2)), []  # two beams for each
     for start, end in ((0, 1), (1, 4), (4, 5)):
         hidden, state = passes.hidden(TARGET[:, start:end], tf.constant(start), state)
