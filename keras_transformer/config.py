@@ -53,6 +53,7 @@ class TransformerConfig:
     separate_positions: bool = option(False, "Give each side its own learned positions, over one table of tokens.")
     tie_output: bool = option(True, "Let the target's embeddings serve as the output matrix.")
     output_bias: bool = option(False, "Add a bias to the logits.")
+    train_output_bias: bool = option(True, "Let training change that bias.")
     sinusoids: str = option(
         "interleaved", "How sinusoidal positions are laid out.", choices=("interleaved", "halves", "halves_inclusive")
     )

@@ -197,7 +197,7 @@ def _embeddings(config: TransformerConfig, front_end: keras.Model | None, dtype:
         "dropout": config.dropout,
         "dtype": dtype,
     }
-    output = {**options, "tie_output": config.tie_output, "output_bias": config.output_bias}
+    output = options | {name: getattr(config, name) for name in ("tie_output", "output_bias", "train_output_bias")}
     sizes = config.target_vocab_size or config.vocab_size, config.d_model
     if front_end is not None:
         reader = FrontEnd(front_end, config.d_model, dtype=dtype, name="front_end")

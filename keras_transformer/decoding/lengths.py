@@ -1,8 +1,6 @@
-"""How long an output may be, and how its length counts when outputs are ranked (section 6.1)."""
+"""How an output's length counts when outputs are ranked (section 6.1)."""
 
 from typing import Any
-
-EXTRA_LENGTH = 50  # an output may be this much longer than its source
 
 
 def length_discount(length: Any, alpha: float) -> Any:

@@ -28,7 +28,7 @@ ANY_VALUE = (
     *("vocab_size", "target_vocab_size", "encoder_layers", "decoder_layers", "d_model", "d_ff", "num_heads", "key_dim"),
     *("value_dim", "num_key_value_heads"),  # but only where they equal the keys' size and the number of heads
     *("dropout", "attention_dropout", "norm_first", "norm_epsilon", "gated", "use_bias"),
-    *("scale_embeddings", "tie_output", "output_bias", "embedding_norm", "separate_positions"),
+    *("scale_embeddings", "tie_output", "output_bias", "train_output_bias", "embedding_norm", "separate_positions"),
     *("max_positions", "sinusoids", "first_position", "position_buckets", "max_distance"),
 )
 LISTED_VALUES = {

@@ -12,17 +12,8 @@ from keras_transformer.special_ids import PAD, START
 
 PHRASE_BEAMS = 4  # more beams, for the hypotheses that are ahead with their phrases
 SEARCH_OPTIONS = (
-    *(
-        "beam_size",
-        "length_penalty",
-        "n_best",
-        "min_length",
-        "max_length",
-        "length_ratio",
-        "extra_length",
-        "no_repeat_ngram",
-    ),
-    *("sample", "temperature", "top_k", "top_p", "seed"),
+    *("beam_size", "length_penalty", "n_best", "min_length", "max_length", "length_ratio", "extra_length"),
+    *("no_repeat_ngram", "sample", "temperature", "top_k", "top_p", "seed"),
 )
 
 

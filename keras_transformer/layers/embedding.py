@@ -43,6 +43,7 @@ class PositionalEmbedding(Composite):
         scale: False leaves out the factor sqrt(d_model).
         tie_output: False gives `reverse=True` a table of its own.
         output_bias: Add a bias to the logits.
+        train_output_bias: False keeps that bias as it was set.
         sinusoids: As in `PositionalEncoding`.
         first_position: As in `PositionalEncoding`.
         norm: "layer" or "rms" normalizes the sum, before the dropout.
@@ -60,6 +61,7 @@ class PositionalEmbedding(Composite):
         scale: bool = True,
         tie_output: bool = True,
         output_bias: bool = False,
+        train_output_bias: bool = True,
         sinusoids: str = "interleaved",
         first_position: int = 0,
         norm: str | None = None,
@@ -72,7 +74,7 @@ class PositionalEmbedding(Composite):
         check_choice("norm", norm, (*NORMS, None))
         self.vocab_size, self.d_model, self.positions, self.max_length = vocab_size, d_model, positions, max_length
         self.scale, self.tie_output, self.output_bias = scale, tie_output, output_bias
-        self.sinusoids, self.first_position = sinusoids, first_position
+        self.train_output_bias, self.sinusoids, self.first_position = train_output_bias, sinusoids, first_position
         self.dropout = Dropout(dropout, dtype=self.dtype_policy, name="dropout")
         self.norm, self.norm_epsilon = norm, norm_epsilon
         self.normalize = NORMS[norm](epsilon=norm_epsilon, dtype=self.dtype_policy, name="norm") if norm else None
@@ -94,7 +96,9 @@ class PositionalEmbedding(Composite):
         if not self.tie_output:
             self.output_table = self.add_weight(self.table.shape, normal(), name="output_table")
         if self.output_bias:
-            self.bias = self.add_weight((self.vocab_size,), "zeros", name="output_bias")
+            self.bias = self.add_weight(
+                (self.vocab_size,), "zeros", trainable=self.train_output_bias, name="output_bias"
+            )
         for part in (self.encoding, self.normalize):
             if part is not None:
                 part.build((None, None, self.d_model))
@@ -136,7 +140,7 @@ class PositionalEmbedding(Composite):
 
     def get_config(self) -> dict[str, Any]:
         names = "vocab_size d_model positions max_length scale tie_output output_bias sinusoids first_position".split()
-        names += ["norm", "norm_epsilon"]
+        names += ["train_output_bias", "norm", "norm_epsilon"]
         return {**super().get_config(), **{name: getattr(self, name) for name in names}, "dropout": self.dropout.rate}
 
     def _check_rank(self, inputs: Tensor, reverse: bool) -> None:

@@ -27,3 +27,8 @@ def freeze(model: keras.Model, parts: Iterable[str]) -> None:
     for part in parts:
         for layer in layers[part]:
             layer.trainable = False
+
+
+def train_only_rows_from(table: keras.Variable, first: int) -> None:
+    """Let the last rows of a frozen table learn. The others get no gradient."""
+    table.trainable, table.frozen_rows = True, first

@@ -13,10 +13,16 @@ def apply_weighted(
     optimizer: keras.Optimizer, variables: Sequence[keras.Variable], sums: Sequence[tf.Tensor], weight: tf.Tensor
 ) -> None:
     """Update by (sum of `sums`) / (sum of `weight`) over the replicas. Keras would average their means."""
+    sums = [_without_frozen_rows(total, variable) for total, variable in zip(sums, variables, strict=True)]
     weight, *sums = tf.distribute.get_replica_context().all_reduce("SUM", [weight, *sums])
     scale = tf.math.divide_no_nan(1.0, weight)
     with taking_reduced_gradients(optimizer):
         optimizer.apply([gradient * tf.cast(scale, gradient.dtype) for gradient in sums], variables)
+
+
+def _without_frozen_rows(gradient: tf.Tensor, variable: keras.Variable) -> tf.Tensor:
+    count = getattr(variable, "frozen_rows", 0)
+    return tf.pad(gradient[count:], [[count, 0], [0, 0]]) if count else gradient
 
 
 class Accumulator:

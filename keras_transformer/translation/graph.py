@@ -56,7 +56,9 @@ class TextGraph:
         has_shortlist = "shortlist" in self.aids and list(self.aids["shortlist"].get("tag", ())) == self.tag_ids
         uses_shortlist = has_shortlist and not options.sample  # a sample may hold any piece
         self.shortlist = Shortlist(self.aids["shortlist"], target_tokenizer) if uses_shortlist else None
-        self.max_pieces = min(options.max_source_pieces, self.max_positions - len(self.tag_ids) - 1)  # 1 for the end
+        with tf.init_scope():
+            framing = self.frame(tf.RaggedTensor.from_row_lengths(tf.zeros([0], tf.int32), [0])).shape[1]
+        self.max_pieces = min(options.max_source_pieces, self.max_positions - framing)
         self.traced_score = tf.function(self.score, input_signature=[_TEXTS, _TEXTS], autograph=False)
 
     @cached_property

@@ -19,7 +19,7 @@ VARIANTS = [
     {"norm_first": True, "positions": "rotary", "gated": True, "activation": "silu", "output_bias": True},
     {"norm": "rms", "norm_first": True, "use_bias": False, "positions": "bucketed", "scale_embeddings": False},
     {"positions": "learned", "tie_output": False, "key_dim": 6, "max_positions": 9, "separate_positions": True},
-    {"positions": "learned", "embedding_norm": True},
+    {"positions": "learned", "embedding_norm": True, "output_bias": True, "train_output_bias": False},
     {"positions": "relative", "activation": "gelu", "target_vocab_size": 15, "value_dim": 8, "num_key_value_heads": 2},
     {"activation": "gelu_tanh", "sinusoids": "halves", "first_position": 2, "norm_epsilon": 0.1, "dropout": 0.5},
     {"positions": "bucketed", "position_buckets": 4, "max_distance": 3, "attention_dropout": 0.5},
