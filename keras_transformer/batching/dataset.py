@@ -33,6 +33,7 @@ def make_dataset(
     target_tokenizer: Tokenizer | None = None,
     batch_tokens: int = 4096,
     max_length: int = 256,
+    truncate: bool = False,
     shuffle: bool = True,
     seed: int = 1,
     static_shapes: bool = False,
@@ -48,6 +49,7 @@ def make_dataset(
         batch_tokens: The most tokens on either side of a batch, padding included, over all replicas.
             A longer pair is a batch of its own.
         max_length: Pairs with more pieces than this on a side are dropped, as are those with none.
+        truncate: Cut a longer source to `max_length` pieces, and keep its pair.
         shuffle: Draw new batches, in a new order, on each pass.
         static_shapes: Use at most 8 batch shapes, for XLA and TPUs.
         replicas: With static shapes, rows come in multiples of this. By default 8.
@@ -60,7 +62,9 @@ def make_dataset(
         raise InputError(f"token_dropout must be at least 0 and below 1, but is {token_dropout}.")
 
     tokenizers = (tokenizer, target_tokenizer or tokenizer)
-    store = PairStore.of([corpus], tokenizers, max_length, bucket_plan(batch_tokens, static_shapes))
+    pairs = corpus.with_line_breaks() if isinstance(corpus, Corpus) else corpus
+    plan = bucket_plan(batch_tokens, static_shapes)
+    store = PairStore.of([pairs], tokenizers, max_length, plan, truncate=truncate)
     store.warn_of_losses(max_length)
     row_multiple = (replicas or STATIC_ROW_MULTIPLE) if static_shapes else None
     return BatchDataset(
@@ -91,7 +95,8 @@ class Batches:
     ) -> None:
         self.position = 0
         self._prefixes = tokenizers[0].source_prefix, tokenizers[1].target_prefix
-        self._widths = np.array(store.contents.widths) + [len(each) for each in self._prefixes]
+        self._suffix = tokenizers[0].source_suffix
+        self._widths = np.array(store.contents.widths) + [len(each) for each in self._prefixes] + [len(self._suffix), 0]
         self._token_dropout = token_dropout
         self._store, self._seed, self._static = store, seed, row_multiple is not None
         self._mixture = Mixture(np.array(store.contents.sizes), store.contents.passes, seed or 0)
@@ -138,7 +143,7 @@ class Batches:
                 ids[(generator.random(ids.shape) < self._token_dropout) & (ids > END)] = UNKNOWN  # no special id
         before_source, before_target = self._prefixes
         return (
-            _insert(source, 0, before_source),
+            _insert(_after_end(source, self._suffix), 0, before_source),
             _insert(target_in, 1, before_target),
             _insert(target, 0, [PAD] * len(before_target)),  # the decoder is given its prefix, so that is no label
         )
@@ -173,6 +178,13 @@ class Batches:
 
     def _shuffled(self, indexes: np.ndarray, size: int, epoch: int, stream: int) -> np.ndarray:
         return indexes if self._seed is None else permute(indexes, size, (self._seed, epoch, stream))
+
+
+def _after_end(ids: np.ndarray, suffix: list[int]) -> np.ndarray:
+    rows, ends = np.nonzero(ids == END)
+    ids = np.pad(ids, ((0, 0), (0, len(suffix))))
+    ids[rows[:, None], ends[:, None] + 1 + np.arange(len(suffix))] = suffix
+    return ids
 
 
 def _insert(ids: np.ndarray, column: int, inserted: list[int]) -> np.ndarray:

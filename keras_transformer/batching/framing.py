@@ -25,8 +25,8 @@ def make_batch(
 
 
 def frame_source(ids: tf.RaggedTensor, tokenizer: Tokenizer, tag_ids: Sequence[int] = ()) -> tf.Tensor:
-    """The prefix, a tag, the ids, END and padding."""
-    return _after([*tokenizer.source_prefix, *tag_ids], _with_end(ids))
+    """The prefix, a tag, the ids, END, the suffix and padding."""
+    return _after([*tokenizer.source_prefix, *tag_ids], _with_end(ids, tokenizer.source_suffix))
 
 
 def frame_target(ids: tf.RaggedTensor, tokenizer: Tokenizer) -> tuple[tf.Tensor, tf.Tensor]:
@@ -35,9 +35,11 @@ def frame_target(ids: tf.RaggedTensor, tokenizer: Tokenizer) -> tuple[tf.Tensor,
     return _after([START, *prefix], ids.to_tensor(PAD)), _after([PAD] * len(prefix), _with_end(ids))
 
 
-def _with_end(ids: tf.RaggedTensor) -> tf.Tensor:
-    padded = tf.pad(ids.to_tensor(PAD), [[0, 0], [0, 1]])
-    return padded + tf.one_hot(ids.row_lengths(), tf.shape(padded)[1], on_value=END, off_value=0)
+def _with_end(ids: tf.RaggedTensor, suffix: Sequence[int] = ()) -> tf.Tensor:
+    padded = tf.pad(ids.to_tensor(PAD), [[0, 0], [0, 1 + len(suffix)]])
+    for offset, last in enumerate([END, *suffix]):
+        padded += tf.one_hot(ids.row_lengths() + offset, tf.shape(padded)[1], on_value=last, off_value=0)
+    return padded
 
 
 def _after(first: Sequence[int], ids: tf.Tensor) -> tf.Tensor:

@@ -39,6 +39,7 @@ class Contents:
     empty: int = 0
     too_long: int = 0
     unspelt: int = 0
+    truncated: int = 0
 
 
 class PairStore:
@@ -63,13 +64,14 @@ class PairStore:
         *,
         weights: Sequence[float] | None = None,
         by_word: bool = False,
+        truncate: bool = False,
     ) -> Self:
         """In a temporary file. It has no name, so a killed run leaves nothing."""
         contents = Contents(np.min_scalar_type(max(tokenizer.vocab_size for tokenizer in tokenizers)).str)
         with naming_the_disk(), tempfile.TemporaryFile() as file:
             unsorted = _Unsorted(file, contents, max_length)
             for corpus in corpora:
-                unsorted.add(corpus, tokenized(corpus, tokenizers, max_length, by_word))
+                unsorted.add(corpus, tokenized(corpus, tokenizers, max_length, by_word, truncate))
             bucket_of = _lay_out(contents, unsorted.histograms, weights, plan)
             store = cls(tempfile.TemporaryFile(), contents)  # noqa: SIM115
             store._fill(unsorted, bucket_of)
@@ -87,8 +89,10 @@ class PairStore:
         if contents.empty or contents.too_long:
             logger.warning(
                 f"Dropped {contents.empty:,} pairs with an empty side and {contents.too_long:,} longer than "
-                f"{max_length} pieces. {sum(map(sum, contents.sizes)):,} are left."
+                f"{max_length} pieces. {sum(map(sum, contents.sizes)):,} are left.{_remedy(contents.too_long)}"
             )
+        if contents.truncated:
+            logger.warning(f"Cut {contents.truncated:,} sources to their first {max_length} pieces.")
         if contents.unspelt:
             logger.warning(
                 f"{contents.unspelt:,} pairs hold characters that the vocabulary cannot spell. They train as unknown "
@@ -128,11 +132,12 @@ class _Unsorted:
                 self._write(block.kept, lengths, sides)
                 empty, too_long = empty + block.empty, too_long + int((~block.kept).sum()) - block.empty
                 self.contents.unspelt += block.unspelt
+                self.contents.truncated += block.truncated
                 bar.update(len(block.kept))
         if not histogram:
             raise InputError(
                 f"No pair is left of {getattr(corpus, 'name', 'the corpus')}: {empty} have an empty side, "
-                f"and {too_long} are longer than max_length={self.max_length} pieces."
+                f"and {too_long} are longer than max_length={self.max_length} pieces.{_remedy(too_long)}"
             )
         self.histograms.append(histogram)
         self.contents.empty += empty
@@ -153,6 +158,10 @@ class _Unsorted:
         ends = np.cumsum(np.vstack([[0, 0], lengths - 1]), axis=0)[rows]
         for arrays in zip(np.split(lengths, rows), *map(np.split, sides, ends.T), strict=True):
             self.digest.update(b"".join(array.tobytes() for array in arrays))
+
+
+def _remedy(too_long: int) -> str:
+    return " To keep long pairs, raise max_length, or cut their sources with --truncate." if too_long else ""
 
 
 def _lay_out(

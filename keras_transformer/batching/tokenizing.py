@@ -16,7 +16,6 @@ from keras_transformer.tokenizer.tokenizer import Tokenizer
 
 CHUNK_PAIRS = 4096  # a block is whole chunks. Checkpoints hold a digest that is taken by chunk, so this must stay
 BLOCK_CHARACTERS = 2**22  # the more, the more often a word repeats within a block
-MAX_PIECE_CHARACTERS = 16  # SentencePiece's limit
 
 
 class Block(NamedTuple):
@@ -27,21 +26,27 @@ class Block(NamedTuple):
     ids: list[np.ndarray]
     empty: int
     unspelt: int
+    truncated: int
 
 
 def tokenized(
-    pairs: Iterable[Pair], tokenizers: tuple[Tokenizer, Tokenizer], max_length: int, by_word: bool
+    pairs: Iterable[Pair],
+    tokenizers: tuple[Tokenizer, Tokenizer],
+    max_length: int,
+    by_word: bool,
+    truncate: bool = False,
 ) -> Iterator[Block]:
-    """In order, without the pairs that have an empty or too long side.
+    """In order, without the pairs that have an empty or too long side. `truncate` cuts a long source instead.
 
     `by_word` is quicker, and gives the same ids if `Tokenizer.train` made the tokenizers.
     """
     # What must be too long is cut to a length that still is, and so costs little to tokenize.
-    cut, cores = (max_length + 1) * MAX_PIECE_CHARACTERS, usable_cores()
+    longest = max(len(piece) for each in tokenizers for piece in each.pieces(range(each.vocab_size)))
+    cut, cores = (max_length + 1) * max(longest, 16), usable_cores()
 
     def work(sides: list[list[str]]) -> Block:
         ids, counts = zip(*map(_ids_by_word if by_word else _ids, tokenizers, sides), strict=True)
-        return _without_unusable(ids, np.stack(counts, axis=1), max_length)
+        return _without_unusable(ids, np.stack(counts, axis=1), max_length, truncate)
 
     with ThreadPoolExecutor(cores) as pool:  # TensorFlow's ops let other threads run
         waiting = deque[Future[Block]]()
@@ -86,11 +91,16 @@ def _ids_by_word(tokenizer: Tokenizer, texts: list[str]) -> tuple[np.ndarray, np
     return ids[places], np.diff(splits[words.row_splits.numpy()])
 
 
-def _without_unusable(sides: tuple[np.ndarray, ...], lengths: np.ndarray, max_length: int) -> Block:
+def _without_unusable(sides: tuple[np.ndarray, ...], lengths: np.ndarray, max_length: int, truncate: bool) -> Block:
+    cut = truncate & (lengths[:, 0] > max_length)
+    if cut.any():
+        counts = lengths[:, 0]
+        places = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+        sides, lengths[cut, 0] = (sides[0][places < max_length], sides[1]), max_length
     empty = lengths.min(axis=1) == 0
     kept = ~empty & (lengths.max(axis=1) <= max_length)
     unspelt = np.zeros(len(kept), bool)
     for ids, counts in zip(sides, lengths.T, strict=True):
         unspelt[np.searchsorted(np.cumsum(counts), np.flatnonzero(ids == UNKNOWN), side="right")] = True
     kept_ids = [ids[np.repeat(kept, counts)] for ids, counts in zip(sides, lengths.T, strict=True)]
-    return Block(kept, lengths[kept], kept_ids, int(empty.sum()), int((unspelt & kept).sum()))
+    return Block(kept, lengths[kept], kept_ids, int(empty.sum()), int((unspelt & kept).sum()), int((cut & kept).sum()))

@@ -1,11 +1,13 @@
 """Sentence pairs, read afresh on each pass so that memory does not grow with their number."""
 
+import copy
 import logging
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Self, TypeAlias
 
+from keras_transformer.corpus.bitext import Bitext
 from keras_transformer.corpus.columns import Choice
 from keras_transformer.corpus.direction import AS_GIVEN, Direction, of_files
 from keras_transformer.corpus.rows import GIVEN, open_rows
@@ -29,14 +31,22 @@ class Corpus:
     """
 
     def __init__(self, read: Callable[[], Iterable[Pair]], name: str, direction: Direction = AS_GIVEN) -> None:
-        self._read, self.name = read, name
+        self._read, self._clean, self.name = read, clean, name
         self.languages, self.direction = direction.languages, str(direction)
 
     def __iter__(self) -> Iterator[Pair]:
-        return ((clean(source), clean(target)) for source, target in self._read())
+        pairs = self._read()
+        tidy = clean if isinstance(pairs, Bitext) else self._clean  # a translation memory's line breaks are layout
+        return ((tidy(source), tidy(target)) for source, target in pairs)
 
     def __repr__(self) -> str:
         return f"Corpus({self.name})"
+
+    def with_line_breaks(self) -> Self:
+        """The same pairs, but a line break inside a cell or a string stays. Training reads a corpus so."""
+        corpus = copy.copy(self)
+        corpus._clean = _clean_lines
+        return corpus
 
     @classmethod
     def from_files(
@@ -122,6 +132,10 @@ class Corpus:
         direction, read = open_rows(pairs, Choice(source_column, target_column, header=False))
         _warn_of_guess(direction, GIVEN, "source_column= and target_column=")
         return cls(read, GIVEN, direction)
+
+
+def _clean_lines(text: str) -> str:
+    return "\n".join(map(clean, text.strip().split("\n"))) if "\n" in text else clean(text)
 
 
 def _require_file(path: PathLike) -> None:

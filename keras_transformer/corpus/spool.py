@@ -18,7 +18,7 @@ BLOCK_PAIRS = 4096
 
 
 class Spool:
-    """The texts must hold no line feed, as those of a `Corpus` never do."""
+    """The texts must hold no carriage return, as those of a `Corpus` never do. It stands for a line feed here."""
 
     def __init__(self, pairs: Iterable[Pair], name: str) -> None:
         self.name, self.size, self.target_bytes = name, 0, 0
@@ -28,7 +28,9 @@ class Spool:
             self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it has no name, so a killed run leaves nothing)
             weakref.finalize(self, self._file.close)
             while block := list(islice(rest, BLOCK_PAIRS)):
-                sides = ["\n".join([pair[side] for pair in block]).encode() + b"\n" for side in (0, 1)]
+                sides = [
+                    "\n".join([pair[side].replace("\n", "\r") for pair in block]).encode() + b"\n" for side in (0, 1)
+                ]
                 start = self._file.tell()
                 self._places.append([(len(sides[0]) - 1, start), (len(sides[1]) - 1, start + len(sides[0]))])
                 for side in sides:
@@ -64,7 +66,8 @@ class Spool:
         """
 
         def rank(source: str) -> bytes:
-            return hashlib.blake2s(f"{seed} {source}".encode(), digest_size=8).digest()
+            one_line = " ".join(filter(None, source.split("\n")))
+            return hashlib.blake2s(f"{seed} {one_line}".encode(), digest_size=8).digest()
 
         chosen: dict[bytes, Pair] = {}
         pairs = filter(all, self)
@@ -74,7 +77,8 @@ class Spool:
         return list(chosen.values())
 
     def _block(self, number: int) -> list[list[str]]:
-        return [os.pread(self._file.fileno(), *place).decode().split("\n") for place in self._places[number]]
+        sides = (os.pread(self._file.fileno(), *place).decode().split("\n") for place in self._places[number])
+        return [[text.replace("\r", "\n") for text in texts] for texts in sides]
 
 
 @contextmanager

@@ -7,6 +7,7 @@ The model is a merges.txt, whose first line also lists our options.
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
+import sentencepiece
 import tensorflow as tf
 
 from keras_transformer.errors import InputError
@@ -46,11 +47,14 @@ def _last_merge(piece: str, ranks: dict[tuple[str, ...], int]) -> tuple[str, ...
 class BytePairSegmenter(Segmenter):
     def __init__(self, model: bytes) -> None:
         header, *merges = model.decode().splitlines()
-        self.add_prefix_space = "add_prefix_space" in header.split()
         pieces = [*map(chr, ALPHABET), *(merge.replace(" ", "") for merge in merges)]
         fields = [piece_fields("<no piece>", 0, UNKNOWN), *(piece_fields(each, -at) for at, each in enumerate(pieces))]
-        as_it_is = field(3, field(3, 0) + field(4, 0))  # normalizer_spec: no dummy prefix, and no space removed
-        super().__init__(b"".join([*fields, field(2, field(3, BPE)), as_it_is]), tf.string)
+        # It gets no dummy prefix, and one rule that never applies, as SentencePiece logs a lack of rules.
+        as_it_is = sentencepiece.SentencePieceNormalizer(norm_map=[("\t", " ")]).serialized_normalizer_spec()
+        super().__init__(b"".join([*fields, field(2, field(3, BPE)), field(3, as_it_is + field(3, 0))]), tf.string)
+        self.add_prefix_space, self.line_breaks = (
+            name in header.split() for name in ("add_prefix_space", "line_breaks")
+        )
 
     def split(self, texts: tf.Tensor) -> tf.RaggedTensor:
         texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8", errors="replace")

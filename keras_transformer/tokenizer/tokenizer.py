@@ -1,7 +1,9 @@
 """Text to ids and back: a segmenter cuts text into pieces, and a vocabulary numbers them."""
 
 import random
-from collections.abc import Iterable, Sequence
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -11,11 +13,12 @@ from keras_transformer.errors import InputError
 from keras_transformer.options import check_names
 from keras_transformer.special_ids import END, PAD, START, UNKNOWN
 from keras_transformer.tokenizer.byte_pairs import HEADER, BytePairSegmenter
-from keras_transformer.tokenizer.segmenter import Segmenter, learn_pieces
+from keras_transformer.tokenizer.model_file import piece_fields
+from keras_transformer.tokenizer.segmenter import LINE_BREAK, Segmenter, are_line_breaks_usual, learn_pieces
 from keras_transformer.tokenizer.vocabulary import Lookup, Vocabulary
 
 LINE_BREAK_BYTES = b"\n\v\f\r\x1c\x1d\x1e"
-MAX_TRAINING_BYTES = 4096  # longer lines are no sentences
+MAX_TRAINING_BYTES = 4096  # SentencePiece skips a much longer text, so such a one is learnt from in parts
 _SIDES = {"both": slice(0, 2), "source": slice(0, 1), "target": slice(1, 2)}
 
 
@@ -26,6 +29,9 @@ class Tokenizer(tf.Module):
         model: The bytes of a SentencePiece `.model` file, or of a byte-level `merges.txt` that comes with a
             `vocabulary`. They are kept as `tokenizer.model`.
         vocabulary: An imported model's ids and prefixes. By default the ids are those of `model`.
+
+    Attributes:
+        line_breaks: Whether it writes them. It does if it was learnt or grown from targets that have them.
     """
 
     def __init__(self, model: bytes, *, vocabulary: Vocabulary | None = None) -> None:
@@ -39,8 +45,11 @@ class Tokenizer(tf.Module):
         # An array, as a module would look through a list for things to track.
         self._pieces = np.array(pieces := vocabulary.pieces if vocabulary else self._segmenter.pieces(), object)
         self.vocab_size = len(self._pieces)
-        self.source_prefix = [pieces.index(piece) for piece in vocabulary.source_prefix] if vocabulary else []
-        self.target_prefix = [pieces.index(piece) for piece in vocabulary.target_prefix] if vocabulary else []
+        self.line_breaks = self._segmenter.line_breaks
+        self.source_prefix, self.target_prefix, self.source_suffix = (
+            [pieces.index(piece) for piece in getattr(vocabulary, name, ())]
+            for name in ("source_prefix", "target_prefix", "source_suffix")
+        )
 
     @classmethod
     def train(
@@ -62,17 +71,18 @@ class Tokenizer(tf.Module):
             no_break_spaces: Keep them, as French needs. Otherwise they become plain ones.
         """
         check_names([side], _SIDES, "the sides")
+        has_break = Counter[bool]()  # of the targets
 
-        def texts() -> Iterable[str]:
-            return (text for pair in corpus for text in pair[_SIDES[side]] if text)
+        def parts() -> Iterator[str]:
+            for pair in corpus.with_line_breaks() if hasattr(corpus, "with_line_breaks") else corpus:
+                has_break[LINE_BREAK in pair[1]] += 1
+                yield from (part for text in pair[_SIDES[side]] if text for part in _parts(text))
 
-        short = (text for text in texts() if len(text.encode()) <= MAX_TRAINING_BYTES)
-        if sample := _reservoir(short, sample_size, random.Random(seed)):
-            return cls(learn_pieces(sample, vocab_size, no_break_spaces))
-        name = getattr(corpus, "name", "the corpus")
-        if any(texts()):
-            raise InputError(f"Every line of {name} is over {MAX_TRAINING_BYTES:,} bytes. Put one sentence on each.")
-        raise InputError(f"There are no sentences in {name}. Check the files.")
+        if not (sample := _reservoir(parts(), sample_size, random.Random(seed))):
+            raise InputError(f"There are no sentences in {getattr(corpus, 'name', 'the corpus')}. Check the files.")
+        if side != "source" and are_line_breaks_usual(has_break[True], has_break.total()):
+            return cls(learn_pieces(sample, vocab_size, no_break_spaces, spare=1) + piece_fields(LINE_BREAK, 0))
+        return cls(learn_pieces(sample, vocab_size, no_break_spaces))
 
     def tokenize(self, texts: tf.Tensor | Sequence[str]) -> tf.RaggedTensor:
         """Ids `[batch, (pieces)]`, with no start or end token. It runs in a graph too."""
@@ -85,15 +95,18 @@ class Tokenizer(tf.Module):
         return pieces if self._lookup is None else self._lookup.ids(pieces), starts, ends
 
     def detokenize(self, ids: tf.Tensor | tf.RaggedTensor | Sequence[Sequence[int]]) -> tf.Tensor:
-        """One line of text for each row of ids, up to its first end token. It runs in a graph too."""
+        """Each row of ids as text, up to its first end token: one line, unless `line_breaks`. It runs in a graph too."""
         if not isinstance(ids, tf.Tensor | tf.RaggedTensor):
             ids = tf.ragged.constant(ids, tf.int32, ragged_rank=1)
         ids = ids.to_tensor(PAD) if isinstance(ids, tf.RaggedTensor) else ids
         before_end = tf.cumsum(tf.cast(ids == END, tf.int32), axis=1) == 0
         kept = tf.ragged.boolean_mask(ids, before_end & (ids != PAD))
         texts = self._segmenter.in_graph.detokenize(kept) if self._lookup is None else self._lookup.text(kept)
+        if self.line_breaks and not self.is_byte_level:  # the first piece of a line starts with a space
+            texts = tf.strings.regex_replace(texts, r" *\n *", "\n")
         # Several byte pieces together can still spell a line break.
-        return tf.strings.regex_replace(texts, r"[\n\v\f\r\x1c-\x1e\x{85}\x{2028}\x{2029}]", " ")
+        breaks = r"\v\f\r\x1c-\x1e\x{85}\x{2028}\x{2029}" + ("" if self.line_breaks else r"\n")
+        return tf.strings.regex_replace(texts, f"[{breaks}]", " ")
 
     def unspelt(self, texts: tf.Tensor | Sequence[str | bytes]) -> tf.Tensor:
         """For each text, the characters that the vocabulary has no piece for. Only an imported one can lack any."""
@@ -137,6 +150,11 @@ class Tokenizer(tf.Module):
     def trackables(self) -> list[Any]:
         """What a SavedModel must hold on to."""
         return [self]
+
+
+def _parts(text: str) -> list[str]:
+    is_short = len(text.encode()) <= MAX_TRAINING_BYTES
+    return [text] if is_short else re.findall(r"(?s).{1,500}(?!\S)|.{1,500}", text)
 
 
 def _reservoir(texts: Iterable[str], size: int, generator: random.Random) -> list[str]:

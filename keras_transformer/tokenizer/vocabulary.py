@@ -1,6 +1,5 @@
 """Pieces to ids, for a model whose ids are not those of its SentencePiece file."""
 
-import dataclasses
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,14 +20,16 @@ class Vocabulary:
     controls: tuple[str, ...] = ()  # those that spell no text, such as language tokens
     source_prefix: tuple[str, ...] = ()  # the encoder reads these before each text
     target_prefix: tuple[str, ...] = ()  # the decoder is given these after the start token
+    source_suffix: tuple[str, ...] = ()  # the encoder reads these after the end token
 
     def to_json(self) -> bytes:
-        return json.dumps(vars(self), ensure_ascii=False).encode()
+        # Checkpoints hold a digest of this, from before there were suffixes.
+        fields = {name: value for name, value in vars(self).items() if value or name != "source_suffix"}
+        return json.dumps(fields, ensure_ascii=False).encode()
 
     @classmethod
     def from_json(cls, content: bytes) -> Self:
-        fields = json.loads(content)
-        return cls(*(tuple(fields[field.name]) for field in dataclasses.fields(cls)))
+        return cls(**{name: tuple(value) for name, value in json.loads(content).items()})
 
 
 class Lookup(tf.Module):

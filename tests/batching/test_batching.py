@@ -7,6 +7,7 @@ import tensorflow as tf
 
 import keras_transformer as kt
 from keras_transformer.batching.shuffle import permute
+from keras_transformer.tokenizer.vocabulary import SPECIAL_PIECES, Vocabulary
 
 
 @pytest.fixture(scope="module")
@@ -104,3 +105,26 @@ def test_a_users_own_pipeline_makes_the_same_batches(tokenizer):
     (found,) = own.map(lambda sources, targets: kt.make_batch(sources, targets, tokenizer))
     (expected,) = kt.make_dataset(kt.Corpus.from_pairs(pairs), tokenizer, shuffle=False)
     tf.nest.map_structure(np.testing.assert_array_equal, found, expected)
+
+
+def test_a_long_source_is_cut_only_if_asked_and_a_long_target_never(tokenizer, caplog):
+    long = "one two three " * 50
+    corpus = kt.Corpus.from_pairs([(long, "eins"), ("two", long), ("one", "zwei")])
+    for truncate, expected in [(False, []), (True, [[*tokenizer.ids(long)[:5], 3]])]:
+        dataset = kt.make_dataset(corpus, tokenizer, max_length=5, batch_tokens=1, truncate=truncate)
+        sources = [row[row > 0].tolist() for (source, _), _ in dataset.as_numpy_iterator() for row in source]
+        assert sorted(sources, key=len) == [[*tokenizer.ids("one"), 3], *expected]
+    assert "Cut 1 sources" in caplog.text
+
+
+@pytest.mark.parametrize("static_shapes", [False, True])
+def test_a_source_suffix_follows_the_end_token(tokenizer, static_shapes):
+    pieces = (*SPECIAL_PIECES, "<en>", *tokenizer.pieces(tokenizer.ids("one")))
+    vocabulary = Vocabulary(pieces, tuple(range(6)), ("<en>",), source_suffix=("<en>",))
+    assert Vocabulary.from_json(vocabulary.to_json()) == vocabulary
+    foreign, texts = kt.Tokenizer(tokenizer.model, vocabulary=vocabulary), ["one", "one one"]
+    dataset = kt.make_dataset(
+        kt.Corpus.from_pairs(zip(texts, texts, strict=True)), foreign, static_shapes=static_shapes
+    )
+    for (source, _), _ in (kt.make_batch(texts, texts, foreign), *dataset):
+        assert sorted(row for row in source.numpy().tolist() if any(row)) == [[5, 3, 4, 0], [5, 5, 3, 4]]

@@ -63,9 +63,31 @@ def test_a_tokenizer_outlives_a_new_seed(tokenizer):
     assert tokenizer.tokenize(["one"]).to_list() == before
 
 
-def test_lines_that_are_all_too_long_to_learn_from_are_called_so():
-    with pytest.raises(kt.InputError, match="over 4,096 bytes"):
-        kt.Tokenizer.train(kt.Corpus.from_pairs([("a " * 3000, "b " * 3000)]))
+def test_pieces_are_learnt_from_documents_too():
+    tokenizer = kt.Tokenizer.train(kt.Corpus.from_pairs([("document " * 3000, "short"), ("文書" * 3000, "short")]))
+    assert tokenizer.count_pieces("document") == 1
+    assert tokenizer.count_pieces("文書文書") < 4
+
+
+def test_line_breaks_are_kept_if_the_targets_have_them():
+    corpus = kt.Corpus.from_pairs([("one two", "\n one \r\n\r\n two\u2028three\n")])
+    assert list(corpus) == [("one two", "one two three")]
+    assert list(corpus.with_line_breaks()) == [("one two", "one\n\ntwo three")]
+    tokenizer, texts = kt.Tokenizer.train(corpus, vocab_size=280), ["one \r\n\ntwo\n", "", "\nö\ntwo one"]
+    assert tokenizer.vocab_size == 280
+    assert round_trip(tokenizer, texts) == ["one\n\ntwo", "", "\nö\ntwo one"]
+    assert tokenizer.ids("one\ntwo") == [*tokenizer.ids("one"), 279, *tokenizer.ids("two")]
+    ids, starts, ends = (each.to_list() for each in tokenizer.tokenize_with_offsets(tf.constant(texts)))
+    assert list(map(tokenizer.count_pieces, texts)) == list(map(len, ids))
+    assert (
+        b"".join(texts[2].encode()[start:end] for start, end in zip(starts[2], ends[2], strict=True))
+        == texts[2].encode()
+    )
+
+
+@pytest.mark.parametrize("pairs", [[("one\ntwo", "one two")], [("a", "one\ntwo"), *[("a", "one")] * 200]])
+def test_line_breaks_in_sources_alone_or_in_a_stray_target_are_spaces(pairs):
+    assert round_trip(kt.Tokenizer.train(kt.Corpus.from_pairs(pairs)), ["one\ntwo"]) == ["one two"]
 
 
 def test_a_foreign_vocabulary_has_its_own_ids_and_shows_what_it_lacks(tokenizer):
