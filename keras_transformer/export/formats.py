@@ -6,7 +6,7 @@ from pathlib import Path
 from keras_transformer.errors import InputError
 from keras_transformer.export import FORMATS, QUANTIZATIONS
 from keras_transformer.export.ctranslate2 import write_ctranslate2
-from keras_transformer.export.probes import Live
+from keras_transformer.export.probes import PROBES, Live, check_scores
 from keras_transformer.export.saved_model import Servable, write_saved_model
 from keras_transformer.options import check_names
 
@@ -18,4 +18,4 @@ def export_model(graph: Live, servable: Callable[[], Servable], folder: Path, fo
         return write_ctranslate2(graph, folder, quantization)
     if quantization != "float32":
         raise InputError(f"A SavedModel is always float32. For {quantization}, use the format ctranslate2.")
-    return write_saved_model(servable, graph, folder)
+    return write_saved_model(servable, lambda scores: check_scores(scores, graph, PROBES), folder)

@@ -12,7 +12,7 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 
 def main(folder: str) -> None:
-    scores = {}
+    scores = []
     with tf.compat.v1.Session(graph=tf.Graph()) as session:
         signatures = tf.compat.v1.saved_model.load(session, ["serve"], folder).signature_def
         for record in tf.compat.v1.io.tf_record_iterator(f"{folder}/assets.extra/tf_serving_warmup_requests"):
@@ -20,8 +20,8 @@ def main(folder: str) -> None:
             name = request.model_spec.signature_name
             feeds = {signatures[name].inputs[key].name: tf.make_ndarray(value) for key, value in request.inputs.items()}
             outputs = session.run({key: tensor.name for key, tensor in signatures[name].outputs.items()}, feeds)
-            scores[name] = outputs["score"].tolist()
-    print(json.dumps(scores))
+            scores = outputs["score"].tolist() if "score" in outputs else scores
+    print(json.dumps({"score": scores}))
 
 
 if __name__ == "__main__":

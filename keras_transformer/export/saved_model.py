@@ -5,7 +5,7 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -13,27 +13,32 @@ import tensorflow as tf
 from tensorflow_serving.apis import predict_pb2, prediction_log_pb2
 
 from keras_transformer.errors import InputError
-from keras_transformer.export.probes import PROBES, Live, check_scores
 from keras_transformer.files import draft_folder
 
-Requests: TypeAlias = Mapping[str, Mapping[str, list[str]]]  # for each signature, a value of each input
+DESCRIPTION = "assets.extra/keras_transformer.json"  # for `serve`. TensorFlow Serving does not read it
+Requests: TypeAlias = Mapping[str, Mapping[str, Sequence[str | bytes]]]  # for each signature, a value of each input
 
 
 class Servable(NamedTuple):
     module: tf.Module  # holds all that the signatures use
     signatures: dict[str, Any]
     warmup_requests: Requests
+    description: Mapping[str, Any]
 
 
-def write_saved_model(build: Callable[[], Servable], live: Live, folder: Path) -> Path:
-    """Write, check, and only then rename to the next version. The server ignores names that are no number."""
+def write_saved_model(build: Callable[[], Servable], check: Callable[[list[float]], None], folder: Path) -> Path:
+    """Write, check, and only then rename to the next version. The server ignores names that are no number.
+
+    `check` gets the output "score" of the last warm-up request that has one, as a new process computed it.
+    """
     if (folder / "saved_model.pb").exists():
         raise InputError(f"{folder} is itself a SavedModel. Give the folder that holds the numbered versions.")
     servable = build()
     with draft_folder(folder) as draft:
         tf.saved_model.save(servable.module, str(draft), signatures=servable.signatures)
         _write_warmup(draft, servable.warmup_requests)
-        check_scores(_scores_in_new_process(draft), live, PROBES)
+        (draft / DESCRIPTION).write_text(json.dumps(servable.description))
+        check(_scores_in_new_process(draft))
         return _publish(draft, folder)
 
 

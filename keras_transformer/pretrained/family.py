@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from keras_transformer.errors import InputError
+from keras_transformer.languages import Languages, standard
 from keras_transformer.pretrained.hub import Repository
 
 logger = logging.getLogger(__name__)
@@ -34,6 +35,8 @@ class Text(NamedTuple):
     source_prefix: list[str]
     target_prefix: list[str]
     languages: tuple[str | None, str | None]  # in the model's own codes
+    translates: bool = True
+    max_length: int | None = None  # as published for the task, in place of the generation config's
 
 
 class Weight(NamedTuple):
@@ -42,6 +45,7 @@ class Weight(NamedTuple):
     names: tuple[str, ...]  # a tied weight may be stored under any or all of several
     factor: float = 1.0
     optional: bool = False  # zeros stand in for it
+    first_row: int = 0  # of a table of positions: those before it are never read
 
 
 class Architecture(NamedTuple):
@@ -55,6 +59,11 @@ def activation(name: str) -> str:
     if name not in ACTIVATIONS:
         raise InputError(f"The activation {name!r} is not supported. Those that are: {', '.join(ACTIVATIONS)}.")
     return ACTIVATIONS[name]
+
+
+def two_languages(languages: Languages) -> bool:
+    """How a model that can do any task is known to translate."""
+    return all(languages) and standard(languages[0]) != standard(languages[1])
 
 
 def added_tokens(repository: Repository) -> tuple[dict[str, int], dict[str, int]]:

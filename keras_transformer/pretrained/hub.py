@@ -2,7 +2,9 @@
 
 import json
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,8 +15,10 @@ import safetensors
 
 from keras_transformer.errors import InputError
 from keras_transformer.files import NO_ROOM, PathLike, local_path
+from keras_transformer.storage.translator_folder import MANIFEST
 
-SMALL_FILES = ["*.json", "*.model", "*.spm", "README.md", "tokenization_*.py"]  # the last is never run
+FIRST_FILES = (MANIFEST, "config.json")  # of one of our translators, and of a model for transformers
+SMALL_FILES = ["*.json", "*.model", "*.spm", "merges.txt", "README.md", "tokenization_*.py"]  # the last is never run
 WEIGHT_FILES = {"model.safetensors": "model*.safetensors", "pytorch_model.bin": "pytorch_model*.bin"}
 
 
@@ -26,8 +30,11 @@ class Repository:
         self.is_local, self.name, self.revision = path.is_dir(), str(name_or_folder), revision
         if self.is_local and revision:
             raise InputError(f"{path} is a folder, so it has no revisions. Leave the revision out.")
-        self.folder = path if self.is_local else self._download(SMALL_FILES)
-        self.revision = None if self.is_local else self.folder.name
+        self.folder, self._remote_files = path, list[str]()
+        if not self.is_local:
+            with self._downloading():
+                self._find_snapshot()
+            self.download(SMALL_FILES)
 
     def has(self, name: str) -> bool:
         return (self.folder / name).is_file()
@@ -44,6 +51,10 @@ class Repository:
         except (ValueError, TypeError) as error:
             raise InputError(f"{name} of {self.name} is damaged ({error}). Fetch it again.") from None
 
+    def generation(self) -> dict[str, Any]:
+        """The settings of transformers' `generate`, which older models keep in their config."""
+        return self.json("generation_config.json", optional=True) or self.json("config.json")
+
     def card(self) -> dict[str, Any]:
         """The model card's metadata, or none if it has none that can be read."""
         import yaml
@@ -57,10 +68,9 @@ class Repository:
     def tensors(self) -> dict[str, Callable[[], np.ndarray]]:
         """For each weight, a function that reads it in float32."""
         for single, pattern in WEIGHT_FILES.items():
-            if not self.is_local:
-                if single.endswith(".bin"):
-                    _torch()  # before a long download
-                self._download([pattern])
+            if single.endswith(".bin") and not self.is_local:
+                _torch()  # before a long download
+            self.download([pattern])
             index = self.json(f"{single}.index.json", optional=True).get("weight_map", {})
             shards = [single] if self.has(single) else sorted({Path(shard).name for shard in index.values()})
             if missing := [shard for shard in shards if not self.has(shard)]:
@@ -71,13 +81,41 @@ class Repository:
                 return {name: read for shard in shards for name, read in open_shard(self.folder / shard).items()}
         raise InputError(f"{self.name} has neither {' nor '.join(WEIGHT_FILES)}. Save it with transformers.")
 
-    def _download(self, patterns: list[str]) -> Path:
-        from huggingface_hub import errors, snapshot_download
+    def download(self, patterns: list[str]) -> None:
+        from huggingface_hub import hf_hub_download
+
+        with self._downloading():
+            for name in self._remote_files:
+                if any(fnmatch(name, pattern) for pattern in patterns):
+                    hf_hub_download(self.name, name, revision=self.revision)
+
+    def _find_snapshot(self) -> None:
+        """The first file that is fetched fixes the commit, as in transformers. Some mirrors list another one."""
+        from huggingface_hub import errors, hf_hub_download, model_info, try_to_load_from_cache
 
         try:
-            return Path(
-                snapshot_download(self.name, revision=self.revision, allow_patterns=patterns, ignore_patterns="*/*")
-            )
+            listed = model_info(self.name, revision=self.revision).siblings
+        except (errors.HFValidationError, errors.RepositoryNotFoundError, errors.RevisionNotFoundError):
+            raise
+        except Exception:  # with no network, the cache may have it
+            cached = (try_to_load_from_cache(self.name, name, revision=self.revision) for name in FIRST_FILES)
+            if not (path := next((each for each in cached if isinstance(each, str)), None)):
+                raise
+        else:
+            self._remote_files = [file.rfilename for file in listed if "/" not in file.rfilename]
+            if not (first := next((name for name in FIRST_FILES if name in self._remote_files), None)):
+                raise InputError(f"{self.name} has neither {' nor '.join(FIRST_FILES)}, so it is no model to import.")
+            path = hf_hub_download(self.name, first, revision=self.revision)
+        self.folder = Path(path).parent
+        self.revision = self.folder.name
+
+    @contextmanager
+    def _downloading(self) -> Iterator[None]:
+        from huggingface_hub import errors
+
+        try:
+            yield
+            return
         except errors.HFValidationError:
             problem = "is neither a folder nor a Hugging Face name such as google-t5/t5-small"
         except errors.RevisionNotFoundError:
@@ -85,7 +123,7 @@ class Repository:
         except errors.RepositoryNotFoundError:
             problem = "is no folder, and Hugging Face has no such model that you may read. Check the name, or log in"
         except Exception as error:  # each of its HTTP clients has errors of its own, for proxies too
-            if getattr(error, "errno", None) in NO_ROOM:
+            if isinstance(error, InputError) or getattr(error, "errno", None) in NO_ROOM:
                 raise
             cause = str(error.__cause__ or error).strip().partition("\n")[0]
             problem = (

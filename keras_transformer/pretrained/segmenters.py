@@ -1,17 +1,13 @@
 """A published model's SentencePiece file."""
 
 import base64
-import struct
 from typing import Any
 
 import sentencepiece
 
 from keras_transformer.errors import InputError
 from keras_transformer.pretrained.hub import Repository
-
-# From sentencepiece_model.proto.
-UNIGRAM, BPE = 1, 2
-NORMAL, UNKNOWN, CONTROL = 1, 2, 3
+from keras_transformer.tokenizer.model_file import BPE, CONTROL, NORMAL, UNIGRAM, UNKNOWN, field, piece_fields
 
 
 def read_segmenter(repository: Repository, name: str) -> tuple[bytes, list[str]]:
@@ -35,23 +31,10 @@ def _from_tokenizer_json(tokenizer: dict[str, Any]) -> bytes:
     controls, fields = {token["content"] for token in tokenizer["added_tokens"] if token["special"]}, []
     for piece, score in scored:
         role = UNKNOWN if piece == "<unk>" else CONTROL if piece in controls else NORMAL
-        fields.append(_field(1, _field(1, piece.encode()) + _field(2, float(score)) + _field(3, role)))
-    fields.append(_field(2, _field(3, kind)))  # trainer_spec.model_type
+        fields.append(piece_fields(piece, score, role))
+    fields.append(field(2, field(3, kind)))  # trainer_spec.model_type
     normalizer = tokenizer.get("normalizer") or {}
     for step in normalizer.get("normalizers", [normalizer]):
         if step.get("type") == "Precompiled":
-            fields.append(_field(3, _field(2, base64.b64decode(step["precompiled_charsmap"]))))
+            fields.append(field(3, field(2, base64.b64decode(step["precompiled_charsmap"]))))
     return b"".join(fields)
-
-
-def _field(number: int, value: bytes | float | int) -> bytes:
-    """In protobuf's wire format. SentencePiece's own classes need a newer protobuf than TensorFlow 2.19 allows."""
-    if isinstance(value, bytes):
-        return _varint(number << 3 | 2) + _varint(len(value)) + value
-    if isinstance(value, float):
-        return _varint(number << 3 | 5) + struct.pack("<f", value)
-    return _varint(number << 3) + _varint(value)
-
-
-def _varint(value: int) -> bytes:
-    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + _varint(value >> 7)

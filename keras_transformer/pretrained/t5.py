@@ -8,7 +8,17 @@ from typing import Any
 import numpy as np
 import sentencepiece
 
-from keras_transformer.pretrained.family import Architecture, Request, Side, Text, Weight, activation, added_tokens
+from keras_transformer.languages import Languages, language_of
+from keras_transformer.pretrained.family import (
+    Architecture,
+    Request,
+    Side,
+    Text,
+    Weight,
+    activation,
+    added_tokens,
+    two_languages,
+)
 from keras_transformer.pretrained.hub import Repository
 from keras_transformer.pretrained.languages import choose_language
 from keras_transformer.pretrained.segmenters import read_segmenter
@@ -81,20 +91,32 @@ def text(repository: Repository, config: Mapping[str, Any], request: Request) ->
     special = pad, ids["<unk>"], pad if start is None else start, config.get("eos_token_id", 1)
     side = Side(segmenter, ids, controls, special, config["vocab_size"])
 
-    prefix, languages = request.prefix, (request.source_language, request.target_language)
-    tasks = {
+    tasks = config.get("task_specific_params") or {}
+    prefix, languages = _prefix_and_languages(request, tasks, config.get("prefix"))
+    task: dict[str, Any] = next(
+        (each for each in tasks.values() if each.get("prefix", "").split() == prefix.split()), {}
+    )
+    prefix_pieces = sentencepiece.SentencePieceProcessor(model_proto=segmenter).encode(prefix, out_type=str)
+    # transformers' `generate` reads none of a task's settings. Its limit is the one that changes no finished output.
+    return Text(side, side, prefix_pieces, [], languages, two_languages(languages), task.get("max_length"))
+
+
+def _prefix_and_languages(request: Request, tasks: Mapping[str, Any], own_prefix: str | None) -> tuple[str, Languages]:
+    source, target = request.source_language, request.target_language
+    directions = {
         (match[1], match[2]): task["prefix"]
-        for name, task in (config.get("task_specific_params") or {}).items()
+        for name, task in tasks.items()
         if (match := re.fullmatch(r"translation_(\w+)_to_(\w+)", name))
     }
-    if prefix is None and tasks:
-        source = choose_language(request.source_language, {source for source, _ in tasks}, "source")
-        target = choose_language(request.target_language, {to for each, to in tasks if each == source}, "target")
-        prefix, languages = tasks[source, target], (source, target)
-    elif prefix is None:
+    if request.prefix is None and directions and (source or target):
+        source = choose_language(source, {each for each, _ in directions}, "source")
+        target = choose_language(target, {to for each, to in directions if each == source}, "target")
+        return directions[source, target], (source, target)
+    if (prefix := own_prefix if request.prefix is None else request.prefix) is None:
         logger.warning(
-            "This model lists no translation tasks, so no words are put before a text. If it was trained with some, "
-            "give them as --prefix (prefix= in Python). One that was only pretrained, as mT5 was, needs fine-tuning."
+            "No words are put before a text, so each must state its own task. To translate, give two languages, or for "
+            "any task a --prefix (prefix= in Python). A model that was only pretrained, as mT5 was, needs fine-tuning."
         )
-    prefix_pieces = sentencepiece.SentencePieceProcessor(model_proto=segmenter).encode(prefix or "", out_type=str)
-    return Text(side, side, prefix_pieces, [], languages)
+    elif named := re.fullmatch(r"\s*translate (?:from )?(\w+) (?:in)?to (\w+)\W*", prefix, re.IGNORECASE):
+        source, target = source or language_of(named[1]), target or language_of(named[2])
+    return prefix or "", (source, target)

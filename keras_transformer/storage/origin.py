@@ -1,6 +1,6 @@
 """Where an imported model came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,7 @@ class Origin:
         licence: As its model card states it.
         source_language: The model's own code for the language that was chosen on import.
         target_language: The same for the target.
+        family: The `model_type` of its config, such as "t5".
     """
 
     name: str
@@ -20,6 +21,7 @@ class Origin:
     licence: str | None
     source_language: str | None
     target_language: str | None
+    family: str | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
         terms = f"Its licence is {self.licence}" if self.licence else "It states no licence: ask its makers"

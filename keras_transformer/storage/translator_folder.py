@@ -55,6 +55,7 @@ class Stored(NamedTuple):
     languages: tuple[str | None, str | None] = (None, None)
     tags: tuple[str, ...] = ()
     aids: SpeedUps = {}  # noqa: RUF012
+    speech: dict[str, Any] | None = None  # what only a `Transcriber` has
 
 
 def save(folder: Path, stored: Stored, *, signer: str | None = None, with_weights: bool = True) -> None:
@@ -68,6 +69,8 @@ def save(folder: Path, stored: Stored, *, signer: str | None = None, with_weight
         arguments["class"] = keras.saving.get_registered_name(type(model))
     manifest.update(classes=arguments, decoding=vars(stored.options), origin=stored.origin and vars(stored.origin))
     manifest.update(languages=stored.languages, tags=stored.tags)
+    if stored.speech is not None:
+        manifest["speech"] = stored.speech
 
     folder.mkdir(parents=True, exist_ok=True)
     with locked_folder(folder):
@@ -122,7 +125,7 @@ def load(folder: Path) -> Stored:
             raise InputError(f"{folder}: {error}") from None
         aids = {name: dict(np.load(io.BytesIO(files[name].read_bytes()))) for name in SPEED_UPS if name in files}
         languages = source_language, target_language
-        return Stored(model, *_read_tokenizers(files), options, origin, languages, tags, aids)
+        return Stored(model, *_read_tokenizers(files), options, origin, languages, tags, aids, manifest.get("speech"))
 
 
 def load_tokenizers(folder: Path) -> tuple[Tokenizer, Tokenizer]:
@@ -138,6 +141,13 @@ def signed_by(folder: Path, signer: str) -> bool | None:
             return None
         return manifest.pop("run_signature", None) == _signature(manifest, signer)
     except (ValueError, KeyError, TypeError, AttributeError):
+        return False
+
+
+def holds_speech(folder: Path) -> bool:
+    try:
+        return "speech" in json.loads((_with_manifest(folder) / MANIFEST).read_bytes())
+    except (OSError, ValueError, TypeError, RecursionError):  # `load` names the fault
         return False
 
 

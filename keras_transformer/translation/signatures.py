@@ -1,7 +1,7 @@
 """The signatures of a translator's SavedModel: text in and text out, with the batch as every tensor's first axis."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import tensorflow as tf
 
@@ -9,6 +9,7 @@ from keras_transformer.export.probes import PROBES, servable_copy
 from keras_transformer.export.saved_model import Servable
 from keras_transformer.handling.checks import as_names
 from keras_transformer.handling.glossary import Terms
+from keras_transformer.languages import Languages
 from keras_transformer.translation.fused_step import prepare
 from keras_transformer.translation.graph import TextGraph
 from keras_transformer.translation.pipeline import Pipeline
@@ -21,14 +22,21 @@ WARMUP_REQUESTS = {
 }
 
 
-def servable(live: TextGraph, language: str | None) -> Servable:
+def servable(live: TextGraph, languages: Languages) -> Servable:
     graph = served_graph(live)
     # The server's loader cannot find the variables of a Keras model held by a module, so hold them directly.
     module = tf.Module()
     module.weights = [weight.value for model in graph.models for weight in model.weights]
     module.prepared = tf.nest.flatten(graph.prepared)
     module.tokenizers = graph.tokenizer.trackables + graph.target_tokenizer.trackables
-    return Servable(module, _signatures(graph, language), WARMUP_REQUESTS)
+    signatures = {
+        name: tf.function(function, autograph=False).get_concrete_function(
+            *(tf.TensorSpec([None], tf.string, name=key) for key in WARMUP_REQUESTS[name])
+        )
+        for name, function in signature_functions(Pipeline(graph, languages[1])).items()
+    }
+    description = {"languages": languages, "tag": graph.options.tag, "protect": graph.options.protect}
+    return Servable(module, signatures, WARMUP_REQUESTS, description)
 
 
 def served_graph(live: TextGraph) -> TextGraph:
@@ -37,8 +45,10 @@ def served_graph(live: TextGraph) -> TextGraph:
     return TextGraph(models, live.tokenizer, live.target_tokenizer, live.options, live.aids, prepared)
 
 
-def _signatures(graph: TextGraph, language: str | None) -> dict[str, Any]:
-    pipeline, options = Pipeline(graph, language), graph.options
+def signature_functions(pipeline: Pipeline) -> dict[str, Callable[..., dict[str, tf.Tensor]]]:
+    graph, options = pipeline.graph, pipeline.options
+    # The score of a pair that was cut would mislead.
+    uncut = TextGraph(graph.models, graph.tokenizer, graph.target_tokenizer, options.with_changes(truncate=False))
     terms = Terms.of(options.glossary, options.keep, graph.target_tokenizer)
 
     def if_imported(unspelt: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -54,14 +64,9 @@ def _signatures(graph: TextGraph, language: str | None) -> dict[str, Any]:
         return {name: value[:, 0] if value.shape.rank == 2 else value for name, value in n_best(text, 1).items()}
 
     def score(source: tf.Tensor, target: tf.Tensor) -> dict[str, tf.Tensor]:
-        scores, status = graph.score(source, target)
+        scores, status = uncut.score(source, target)
         source, target = (tf.where(status == "ok", side, "") for side in (source, target))
         unspelt = graph.tokenizer.unspelt(source) + graph.target_tokenizer.unspelt(target)
         return {"score": scores, "status": status, **if_imported(unspelt)}
 
-    return {
-        name: tf.function(function, autograph=False).get_concrete_function(
-            *(tf.TensorSpec([None], tf.string, name=key) for key in WARMUP_REQUESTS[name])
-        )
-        for name, function in (("serving_default", best), ("n_best", n_best), ("score", score))
-    }
+    return {"serving_default": best, "n_best": n_best, "score": score}

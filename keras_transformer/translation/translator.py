@@ -27,20 +27,15 @@ from keras_transformer.storage import translator_folder
 from keras_transformer.tokenizer.tokenizer import Tokenizer
 from keras_transformer.translation.candidates import Search
 from keras_transformer.translation.engines import OWN_ENGINE
-from keras_transformer.translation.engines.ctranslate2 import EnginePipeline, check_engine, refuse_options
-from keras_transformer.translation.fingerprint import weights_fingerprint
+from keras_transformer.translation.engines.ctranslate2 import check_engine, refuse_options
 from keras_transformer.translation.flag_summary import warn_of_flags
-from keras_transformer.translation.graph import TextGraph
-from keras_transformer.translation.inputs import (
-    check_count,
-    check_prefixes,
-    checked_texts,
-    warn_of_unspelt,
-)
+from keras_transformer.translation.inputs import check_count, check_prefixes, checked_texts, warn_of_unspelt
 from keras_transformer.translation.pipeline import Pipeline
+from keras_transformer.translation.pipeline_cache import GraphParts, PipelineCache
 from keras_transformer.translation.provenance import provenance_of, remember
 from keras_transformer.translation.results import Attention, Hypothesis
 from keras_transformer.translation.signatures import servable
+from keras_transformer.translation.stale_aids import StaleAids
 
 logger = logging.getLogger(__name__)
 
@@ -76,11 +71,9 @@ class Translator:
         self.engine = OWN_ENGINE
         self.tags: tuple[str, ...] = tuple(dict.fromkeys([*known.tags, *filter(None, [self.options.tag])]))
         self.aids: dict[str, Mapping[str, Any]] = {}
-        self._aids_learnt_for: bytes | None = None  # the weights' fingerprint
         self._others: list[Transformer] = []
-        self._pipelines, self._pipelines_hold = lru_cache(maxsize=16)(self._new_pipeline), list[object]()
-        self._terms = lru_cache(maxsize=4)(Terms.of)
-        self._check_sizes()
+        self._pipelines, self._stale_aids, self._terms = PipelineCache(), StaleAids(), lru_cache(maxsize=4)(Terms.of)
+        self._parts.check_sizes()
 
     @classmethod
     def from_pretrained(
@@ -102,10 +95,8 @@ class Translator:
             revision: A branch, tag or commit on Hugging Face.
         """
         DecodingOptions().with_changes(**{**options, "glossary": ()})  # a mistake should not cost a download
-        translator = cls._from_stored(import_model(name_or_folder, source_language, target_language, prefix, revision))
-        translator.options = translator.options_with(**options)
-        remember(translator._stored())
-        return translator
+        stored = import_model(name_or_folder, source_language, target_language, prefix, revision)
+        return cls._opened(stored, name_or_folder, **options)
 
     @classmethod
     def load(cls, folder: PathLike, *, engine: str = OWN_ENGINE) -> Self:
@@ -116,8 +107,8 @@ class Translator:
         Args:
             engine: "ctranslate2" or "ctranslate2-int8" searches with [that engine](serving.md#the-ctranslate2-engine).
         """
-        remember(stored := translator_folder.load(local_path(folder)))
-        translator = cls._from_stored(stored, Path(folder))
+        translator = cls._opened(translator_folder.load(local_path(folder)), folder)
+        translator.folder = Path(folder)
         check_engine(engine, translator._models)
         translator.engine = engine
         if engine != OWN_ENGINE and translator.aids:
@@ -199,9 +190,7 @@ class Translator:
             encoding: Of a file that states none.
             overwrite: Replace `destination`. Otherwise an existing PO, XLIFF or JSON file is only filled in.
         """
-        has_choice = options.get("text_handling") is not None or any(getattr(self.options, name) for name in HANDLING)
-        unchosen = {} if has_choice else ALL_HANDLING
-        chosen = self.options_with(**{**unchosen, **options, "protect": True, "n_best": 1})
+        chosen = self.options_with(**self._for_documents(options))
 
         def translate(texts: list[str]) -> list[Translated]:
             found = self._search("document's texts", texts, None, chosen).candidates()
@@ -235,7 +224,12 @@ class Translator:
         return [min(self.target_tokenizer.count_pieces(text), most) + 1 for text in targets]
 
     def evaluate(
-        self, sources: Iterable[str], references: References, *, tokenize: str | None = None, **options: Any
+        self,
+        sources: Iterable[str],
+        references: References,
+        *,
+        tokenize: str | None = None,
+        **options: Any,
     ) -> Evaluation:
         """Translate a test set and score it, as `keras-transformer evaluate` does.
 
@@ -264,7 +258,7 @@ class Translator:
         """Write the translator into `folder`, atomically, with LoRA adapters merged and no optimizer state."""
         if self._others:
             raise InputError("An ensemble cannot be saved as one folder. Save each of its translators.")
-        self._check_sizes()
+        self._parts.check_sizes()
         translator_folder.save(local_path(folder), self._stored())
 
     def export(
@@ -278,13 +272,17 @@ class Translator:
             format: "savedmodel" writes the next numbered version under `folder`. "ctranslate2" writes `folder` itself.
             quantization: For CTranslate2, "float32" or "int8".
         """
-        chosen = self.options.for_export(self._with_glossary_read(options), bakes_in=format != "ctranslate2")
-        self._drop_stale_aids()
-        graph = TextGraph(self._models, self.tokenizer, self.target_tokenizer, self._with_tag(chosen), self.aids)
-        self._check_sizes()
-        return export_model(
-            graph, partial(servable, graph, self.languages[1]), local_path(folder), format, quantization
-        )
+        graph = self._parts.graph(self._options_for_export(options, bakes_in=format == "savedmodel"))
+        return export_model(graph, partial(servable, graph, self.languages), local_path(folder), format, quantization)
+
+    @classmethod
+    def _opened(cls, stored: translator_folder.Stored, name: PathLike, /, **options: Any) -> Self:
+        if stored.speech is not None:
+            raise InputError(f"{name} is a speech model. Use `keras-transformer transcribe`, or kt.Transcriber.")
+        translator = cls._from_stored(stored)
+        translator.options = translator.options_with(**options)
+        remember(stored._replace(options=translator.options))
+        return translator
 
     @classmethod
     def _from_stored(cls, stored: translator_folder.Stored, folder: Path | None = None) -> Self:
@@ -293,26 +291,21 @@ class Translator:
         )
         translator.origin, translator.folder = stored.origin, folder
         translator.languages, translator.tags, translator.aids = stored.languages, stored.tags, dict(stored.aids)
-        translator._aids_learnt_for = weights_fingerprint(stored.model).numpy() if stored.aids else None
+        translator._stale_aids = StaleAids(stored.model if stored.aids else None)
         return translator
 
     def _stored(self) -> translator_folder.Stored:
-        self._drop_stale_aids()
+        self._stale_aids.drop(self.aids, self.model)
         parts = self.model, self.tokenizer, self.target_tokenizer, self.options
         return translator_folder.Stored(*parts, self.origin, self.languages, self.tags, self.aids)
 
-    def _drop_stale_aids(self) -> None:
-        if self.aids and self._aids_learnt_for and self._aids_learnt_for != weights_fingerprint(self.model).numpy():
-            logger.warning(f"The weights have changed, so the {' and '.join(self.aids)} must be learnt again.")
-            self.aids, self._aids_learnt_for = {}, None
+    def _options_for_export(self, changes: dict[str, Any], *, bakes_in: bool) -> DecodingOptions:
+        self._stale_aids.drop(self.aids, self.model)
+        return self._with_tag(self.options.for_export(self._with_glossary_read(changes), bakes_in=bakes_in))
 
-    def _check_sizes(self) -> None:
-        sizes = (self.model.source_embedding.vocab_size, self.model.target_embedding.vocab_size)
-        if sizes != (pieces := (self.tokenizer.vocab_size, self.target_tokenizer.vocab_size)):
-            raise InputError(
-                f"The model has {sizes} source and target ids, but the tokenizers have {pieces}. Make the config "
-                "with vocab_size=tokenizer.vocab_size, and pass target_tokenizer if there are two vocabularies."
-            )
+    def _for_documents(self, changes: dict[str, Any]) -> dict[str, Any]:
+        has_choice = changes.get("text_handling") is not None or any(getattr(self.options, name) for name in HANDLING)
+        return {**({} if has_choice else ALL_HANDLING), **changes, "protect": True, "n_best": 1}
 
     def _options_for_text(self, changes: dict[str, Any]) -> DecodingOptions:
         """For a caller that gets only the best text. The checks matter to it only if they can change that."""
@@ -338,25 +331,17 @@ class Translator:
     def _models(self) -> list[Transformer]:
         return [self.model, *self._others]
 
-    def _pipeline(self, options: DecodingOptions) -> Pipeline:
-        """A trace holds on to tokenizers and variables. Another model, new adapters or quantizing replace those."""
-        held = [self.tokenizer, self.target_tokenizer, *self.aids.values()]
-        held += [weight for model in self._models for weight in model.weights]
-        if list(map(id, held)) != list(map(id, self._pipelines_hold)):
-            self._check_sizes()
-            self._pipelines.cache_clear()
-            self._pipelines_hold = held
-        inputs = {"seed": 0, "keep": (), "glossary": (), "alignment": False, "check": True}  # they need no new graph
-        return self._pipelines(self._with_tag(options).with_changes(**inputs), self.engine)
+    @property
+    def _parts(self) -> GraphParts:
+        return GraphParts(self._models, self.tokenizer, self.target_tokenizer, self.aids)
 
-    def _new_pipeline(self, options: DecodingOptions, engine: str) -> Pipeline:
-        if engine != OWN_ENGINE:  # it goes without the aids, which speed up only our own search
-            return EnginePipeline(
-                TextGraph(self._models, self.tokenizer, self.target_tokenizer, options), engine, self.languages[1]
-            )
-        return Pipeline(
-            TextGraph(self._models, self.tokenizer, self.target_tokenizer, options, self.aids), self.languages[1]
-        )
+    def _pipeline(self, options: DecodingOptions) -> Pipeline:
+        return self._pipelines.get(self._parts, self._with_tag(options), self.engine, self.languages[1])
+
+    def _pipeline_for_serving(self, *, documents: bool = False, **options: Any) -> Pipeline:
+        """A new one, with the options that an export would bake in."""
+        chosen = self._options_for_export(self._for_documents(options) if documents else options, bakes_in=True)
+        return self._parts.pipeline(chosen, self.engine, self.languages[1])
 
     def _pairs(self, options: DecodingOptions, first_line: int = 0, **sides: Iterable[str]) -> list[list[bytes]]:
         """Sources and targets, under the names that messages should give them."""

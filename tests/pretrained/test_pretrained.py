@@ -186,7 +186,7 @@ def test_the_command_imports_and_fine_tuning_keeps_the_origin_and_the_prefix(cli
     ("name", "languages", "message"),
     [
         ("t5", ("en", "ja"), "no target language 'ja'.*one of: de, fr"),
-        ("t5", (None, None), "several target languages"),
+        ("t5", ("en", None), "several target languages"),
         ("marian", ("de", "en"), "no source language 'de'.*one of: en"),
         ("marian_tags", ("en", None), "one of: deu, fra, nld"),
         ("nllb", ("en", "xx"), "no target language 'xx'.*deu_Latn"),
@@ -257,15 +257,17 @@ def test_the_need_for_torch_is_told_before_the_weights_are_downloaded(copy_of, m
     ((folder := copy_of("marian")) / "model.safetensors").unlink()
     asked = []
 
-    def download(name, *, allow_patterns, **_):
-        asked.extend(allow_patterns)
-        return folder
+    def download(_, name, revision):
+        asked.append(name)
+        return folder / name
 
-    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    files = [SimpleNamespace(rfilename=name) for name in [*os.listdir(folder), "pytorch_model.bin"]]
+    monkeypatch.setattr("huggingface_hub.model_info", lambda *_, revision: SimpleNamespace(siblings=files))
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(kt.InputError, match="pip install torch"):
         kt.Translator.from_pretrained("someone/opus-mt-en-de")
-    assert asked and not [pattern for pattern in asked if pattern.endswith(".bin")]
+    assert asked and "pytorch_model.bin" not in asked
 
 
 FC1 = "model.decoder.layers.1.fc1.weight"
@@ -366,11 +368,20 @@ def test_the_published_t5_small_equals_transformers():
     assert (ours.origin.licence, len(ours.origin.revision)) == ("apache-2.0", 40)
 
 
-def test_a_t5_for_another_task_gets_no_text_handling(original):
-    folder = original("flan_t5").folder
-    for prefix, translates in (("German: ", False), ("translate English to German: ", True)):
-        options = kt.Translator.from_pretrained(folder, prefix=prefix).options
-        assert (options.handles_text, options.check) == (translates, translates)
+@pytest.mark.parametrize(
+    ("asked", "languages"),
+    [
+        ({}, (None, None)),
+        ({"prefix": "German: "}, (None, None)),
+        ({"prefix": "German: ", "source_language": "en", "target_language": "en"}, (None, None)),
+        ({"prefix": "translate English to German: "}, ("en", "de")),
+        ({"target_language": "fr"}, ("en", "fr")),
+    ],
+)
+def test_only_an_import_with_two_languages_gets_text_handling(original, asked, languages):
+    ours = kt.Translator.from_pretrained(original("flan_t5").folder, **asked)
+    assert (ours.languages, ours.options.handles_text, ours.options.check) == (languages, *[all(languages)] * 2)
+    assert (ours.options.beam_size, ours.options.extra_length) == ((4, 50) if all(languages) else (1, 256))
 
 
 def test_with_real_weights_a_tag_lands_on_the_translation_of_its_word():

@@ -1,0 +1,136 @@
+"""A tokenizer and a model of ours, from what a family's file says of a published one.
+
+Our ids 0 to 3 are padding, unknown, start and end, so the rows of each table are reordered. Most families give two
+of those roles to one token. Its row is then copied, and a bias keeps the copy out of the softmax.
+"""
+
+import logging
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from keras_transformer.config import TransformerConfig
+from keras_transformer.errors import InputError
+from keras_transformer.languages import Languages
+from keras_transformer.layers.names import named_weights
+from keras_transformer.model import Transformer
+from keras_transformer.pretrained.family import Architecture, Side, Text, Weight
+from keras_transformer.pretrained.hub import Repository
+from keras_transformer.special_ids import END, PAD, START, UNKNOWN
+from keras_transformer.storage.origin import Origin
+from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.tokenizer.vocabulary import SPECIAL_PIECES, Vocabulary
+from keras_transformer.training.weights import MismatchError, assign_by_name
+
+logger = logging.getLogger(__name__)
+
+COPY_BIAS = -30.0  # e^-30 is lost in float32's rounding
+BY_PIECE = re.compile(r"(target_)?embedding/(table|output_table|output_bias)")  # weights with a row for each id
+BY_POSITION = re.compile(r"\w+/positions/table")
+Tensors = Mapping[str, Callable[[], np.ndarray]]
+
+
+class Rows(NamedTuple):
+    original: np.ndarray  # for each of our ids, the published one
+    copies: list[int]  # our ids whose row another has too
+
+    @classmethod
+    def of(cls, side: Side) -> "Rows":
+        others = np.setdiff1d(np.arange(side.rows), side.special_ids)
+        return cls(np.concatenate([side.special_ids, others]), copied_roles(side.special_ids))
+
+
+def copied_roles(original_ids: Sequence[int]) -> list[int]:
+    keepers = {original_ids[role]: role for role in (PAD, START, UNKNOWN, END)}  # a later role takes a shared row
+    return [role for role in range(END + 1) if role not in keepers.values()]
+
+
+def origin_of(repository: Repository, languages: Languages) -> Origin:
+    """It also tells the user the licence."""
+    licence = repository.card().get("license")
+    origin = Origin(
+        Path(repository.name).resolve().name if repository.is_local else repository.name,
+        repository.revision,
+        ", ".join(map(str, licence)) if isinstance(licence, list) else licence and str(licence),
+        *languages,
+        repository.json("config.json")["model_type"],
+    )
+    logger.warning(str(origin))
+    return origin
+
+
+def build_tokenizer(text: Text, side: Side) -> Tokenizer:
+    if (highest := max(*side.pieces.values(), *side.special_ids)) >= side.rows:
+        raise MismatchError(f"the tokenizer has the id {highest}, but vocab_size is {side.rows}")
+    spelling = {index: piece for piece, index in side.pieces.items() if piece not in side.controls}
+    known = spelling | {index: piece for piece, index in side.controls.items()}
+    pieces, controls = list(SPECIAL_PIECES), []
+    original_ids = Rows.of(side).original.tolist()
+    for index in original_ids[END + 1 :]:
+        spare = index not in known or known[index] in SPECIAL_PIECES
+        pieces.append(f"<unused_{index}>" if spare else known[index])
+        if spare or index not in spelling:
+            controls.append(pieces[-1])
+    prefixes = [text.source_prefix if side is text.source else [], text.target_prefix if side is text.target else []]
+    if unspelt := [piece for prefix in prefixes for piece in prefix if piece not in pieces]:
+        raise InputError(f"The model has no piece for {unspelt[0]!r} in its prefix. Choose another.")
+    vocabulary = Vocabulary(tuple(pieces), tuple(original_ids), tuple(controls), *map(tuple, prefixes))
+    return Tokenizer(side.segmenter, vocabulary=vocabulary)
+
+
+def build_model(architecture: Architecture, tensors: Tensors, text: Text, **arguments: Any) -> Transformer:
+    """`arguments` are for `Transformer`."""
+    source, target = Rows.of(text.source), Rows.of(text.target)
+    shared = "target_embedding/table" not in architecture.weights
+    sizes = {"vocab_size": len(source.original), "target_vocab_size": None if shared else len(target.original)}
+    config = TransformerConfig(**{**architecture.config, **sizes}, output_bias=True)
+    weights = architecture.weights
+    _check_names(weights, tensors, architecture.unused)
+
+    def converted(name: str, shape: tuple[int, ...]) -> np.ndarray:
+        if BY_POSITION.fullmatch(name):
+            skipped = weights[name].first_row
+            return _read(weights[name], tensors, (skipped + shape[0], *shape[1:]))[skipped:]
+        if not BY_PIECE.fullmatch(name):
+            return _read(weights[name], tensors, shape[::-1]).T  # PyTorch's matrices are [outputs, inputs]
+        rows = source if name == "embedding/table" else target
+        count = len(rows.original) - len(rows.copies)
+        if not name.endswith("bias"):
+            return _read(weights[name], tensors, (count, *shape[1:]))[rows.original]
+        bias = _read(weights.get(name, Weight(())), tensors, (1, count))[0, rows.original]
+        bias[rows.copies] += COPY_BIAS
+        return bias
+
+    # A wrong size in the config must fail before that much is allocated.
+    converted("embedding/table", (config.vocab_size, config.d_model))
+    converted("encoder/layer_0/feed_forward/expand/kernel", (config.d_model, config.d_ff))
+    model = Transformer(config, dtype="float32", **arguments)
+    variables = named_weights(model)
+    assign_by_name(variables, ((name, converted(name, tuple(each.shape))) for name, each in variables.items()))
+    return model
+
+
+def _check_names(weights: Mapping[str, Weight], tensors: Tensors, unused: str) -> None:
+    for weight in weights.values():
+        if not (weight.optional or any(name in tensors for name in weight.names)):
+            raise MismatchError(f"{weight.names[0]} is missing")
+    wanted = {name for weight in weights.values() for name in weight.names}
+    if leftover := [name for name in tensors if name not in wanted and not re.fullmatch(unused, name)]:
+        raise MismatchError(f"{leftover[0]} is left over")
+
+
+def _read(weight: Weight, tensors: Tensors, shape: tuple[int, ...]) -> np.ndarray:
+    if not (stored := [name for name in weight.names if name in tensors]):
+        return np.zeros(shape, np.float32)
+    array = tensors[stored[0]]()
+    if array.shape != shape:
+        raise MismatchError(f"{stored[0]} has the shape {array.shape}, where {shape} is expected")
+    if twin := next((name for name in stored[1:] if not np.array_equal(tensors[name](), array)), None):
+        raise InputError(
+            f"The model ties {twin} to {stored[0]}, but they are stored with different values. Its files are faulty: "
+            "ask its makers, or try another --revision."
+        )
+    return array if weight.factor == 1 else array * np.float32(weight.factor)
