@@ -86,7 +86,7 @@ def build_model(architecture: Architecture, tensors: Tensors, text: Text, **argu
     source, target = Rows.of(text.source), Rows.of(text.target)
     shared = "target_embedding/table" not in architecture.weights
     sizes = {"vocab_size": len(source.original), "target_vocab_size": None if shared else len(target.original)}
-    config = TransformerConfig(**{**architecture.config, **sizes}, output_bias=True)
+    config = TransformerConfig(**{**architecture.config, **sizes}, output_bias=True, train_output_bias=False)
     weights = architecture.weights
     _check_names(weights, tensors, architecture.unused)
 
