@@ -95,7 +95,7 @@ class Tokenizer(tf.Module):
         return pieces if self._lookup is None else self._lookup.ids(pieces), starts, ends
 
     def detokenize(self, ids: tf.Tensor | tf.RaggedTensor | Sequence[Sequence[int]]) -> tf.Tensor:
-        """Each row of ids as text, up to its first end token: one line, unless `line_breaks`. It runs in a graph too."""
+        """Each row of ids as text, up to its end token: one line, unless `line_breaks`. It runs in a graph too."""
         if not isinstance(ids, tf.Tensor | tf.RaggedTensor):
             ids = tf.ragged.constant(ids, tf.int32, ragged_rank=1)
         ids = ids.to_tensor(PAD) if isinstance(ids, tf.RaggedTensor) else ids
