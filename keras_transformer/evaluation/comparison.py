@@ -68,6 +68,7 @@ def compare_outputs(
     references: References,
     *,
     tokenize: str | None = None,
+    rouge: bool = False,
     names: tuple[str, str] = ("outputs", "against"),
 ) -> Comparison:
     """Score two systems' translations of one test set, and test the difference. Arguments are as in `evaluate_outputs`.
@@ -88,7 +89,7 @@ def compare_outputs(
     bleu, chrf = (results[name] for name in signatures)
     words = BLEU(tokenize=tokenize, force=True, max_ngram_order=1, references=streams)  # the test gives no lengths
     second, first = (
-        evaluation_of(texts, rows, scores, signatures.values(), words.corpus_score(texts, None))
+        evaluation_of(texts, rows, scores, signatures.values(), words.corpus_score(texts, None), rouge)
         for texts, *scores in zip((theirs, ours), bleu, chrf, strict=True)
     )
     return Comparison(first, second, _p_value(*bleu), _p_value(*chrf), names)

@@ -13,6 +13,7 @@ import numpy as np
 
 from keras_transformer.errors import InputError, as_strings
 from keras_transformer.evaluation.comparison import Comparison, compare_outputs
+from keras_transformer.evaluation.rouge import describe_rouge
 from keras_transformer.evaluation.scores import (
     TOO_SHORT,
     Evaluation,
@@ -37,6 +38,7 @@ def write_report(
     against: Iterable[str] | None = None,
     sources: Iterable[str] | None = None,
     tokenize: str | None = None,
+    rouge: bool = False,
     names: tuple[str, str] = ("outputs", "against"),
 ) -> Evaluation | Comparison:
     """Write the page of `keras-transformer evaluate --report`, and return its scores.
@@ -56,9 +58,9 @@ def write_report(
     test = _Test(sources, rows, systems, names[: len(systems)], tokenize or tokenizer_for(rows))
     result: Evaluation | Comparison
     if against is None:
-        result = evaluate_outputs(systems[0], rows, tokenize=test.tokenize)
+        result = evaluate_outputs(systems[0], rows, tokenize=test.tokenize, rouge=rouge)
     else:
-        result = compare_outputs(systems[0], systems[1], rows, tokenize=test.tokenize, names=names)
+        result = compare_outputs(systems[0], systems[1], rows, tokenize=test.tokenize, rouge=rouge, names=names)
     content = "\n".join([*_scores(test, result), *_by_length(test), *_examples(test)])
     template = resources.files(__package__).joinpath("report_page.html").read_text("utf-8")
     write_bytes(page, template.replace("CONTENT_GOES_HERE", content).encode(errors="replace"))
@@ -98,6 +100,9 @@ def _scores(test: _Test, result: Evaluation | Comparison) -> Iterator[str]:
             for name, each in zip(test.names, scores, strict=True)
         ),
     )
+    for name, each in zip(test.names, scores, strict=True):
+        if each.rouge:
+            yield f"<p>{escape(name)}: {describe_rouge(each.rouge)}.</p>"
     if isinstance(result, Comparison):
         yield from (f"<p>{escape(verdict)}.</p>" for verdict in result.verdicts())
     if too_short_for_bleu(test.systems[0], test.tokenize):

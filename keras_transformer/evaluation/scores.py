@@ -1,10 +1,10 @@
-"""BLEU and chrF, by sacreBLEU, and exact match."""
+"""BLEU and chrF, by sacreBLEU, exact match, and ROUGE if it is asked for."""
 
 import logging
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any, TypeAlias
 
@@ -12,6 +12,7 @@ from sacrebleu.metrics import BLEU, CHRF
 from sacrebleu.significance import Result
 
 from keras_transformer.errors import InputError, as_strings
+from keras_transformer.evaluation.rouge import describe_rouge, rouge_scores
 from keras_transformer.options import check_names
 
 logger = logging.getLogger(__name__)
@@ -39,6 +40,7 @@ class Evaluation:
         output_length: Words in the translations.
         reference_length: Words in the references.
         exact_match: The share of translations that equal a reference, from 0 to 100.
+        rouge: With `rouge=True`, the F-measures "rouge1", "rouge2" and "rougeL", from 0 to 100.
     """
 
     bleu: float
@@ -50,6 +52,7 @@ class Evaluation:
     output_length: int
     reference_length: int
     exact_match: float
+    rouge: dict[str, float] | None = field(default=None, hash=False)
 
     def __str__(self) -> str:
         return (
@@ -57,7 +60,7 @@ class Evaluation:
             f"chrF {self.chrf:.2f} ± {self.chrf_interval:.2f}  {self.chrf_signature}\n"
             f"{self.output_length:,} words against the reference's {self.reference_length:,}\n"
             f"{self.exact_match:.1f}% match a reference exactly"
-        )
+        ) + (f"\n{describe_rouge(self.rouge)}" if self.rouge else "")
 
 
 def evaluate_outputs(
@@ -65,6 +68,7 @@ def evaluate_outputs(
     references: References,
     *,
     tokenize: str | None = None,
+    rouge: bool = False,
     resamples: int = RESAMPLES,
     warn: bool = True,
 ) -> Evaluation:
@@ -74,6 +78,7 @@ def evaluate_outputs(
         references: For each output, its reference or a list of them.
         tokenize: sacreBLEU's tokenizer: "13a", "intl", "zh", "char", "ja-mecab", "ko-mecab", or "none" for tokenized
             text. By default the references' script decides.
+        rouge: Whether to give ROUGE too, the usual score for summaries.
         resamples: For the intervals. With one, they are 0.
         warn: Whether to warn of outputs that are too short for BLEU.
     """
@@ -85,11 +90,16 @@ def evaluate_outputs(
         logger.warning(TOO_SHORT)
     bleu, chrf = (metric.corpus_score(texts, as_streams(rows), resamples) for metric in metrics)
     results = [Result(score.score, ci=score._ci) for score in (bleu, chrf)]
-    return evaluation_of(texts, rows, results, [metric.get_signature() for metric in metrics], bleu)
+    return evaluation_of(texts, rows, results, [metric.get_signature() for metric in metrics], bleu, rouge)
 
 
 def evaluation_of(
-    texts: Sequence[str], rows: Sequence[Sequence[str]], results: Sequence[Any], signatures: Iterable[Any], words: Any
+    texts: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    results: Sequence[Any],
+    signatures: Iterable[Any],
+    words: Any,
+    rouge: bool,
 ) -> Evaluation:
     """From sacreBLEU's results and signatures for BLEU and chrF. `words` is a BLEU score, which has the lengths."""
     (bleu, chrf), (signature, chrf_signature) = results, map(str, signatures)
@@ -104,6 +114,7 @@ def evaluation_of(
         output_length=words.sys_len,
         reference_length=words.ref_len,
         exact_match=100 * matches / len(texts),
+        rouge=rouge_scores(texts, rows) if rouge else None,
     )
 
 

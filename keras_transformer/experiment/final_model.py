@@ -64,7 +64,7 @@ def _why_best_instead(plan: Plan, outcome: Outcome) -> str | None:
     if validation and record.out_of_patience(plan.settings):
         return f"Stopped early, after {record.stale} validations with no gain"
     if validation and record.start:
-        just_judged = outcome.trained and plan.settings.average_checkpoints == 1
+        just_judged = outcome.just_judged and plan.settings.average_checkpoints == 1
         scores = record.rows[-1] if just_judged else validation.scores()
         if rank(scores, plan.settings) < record.start:
             return "The last weights validate worse than those that the run started from"

@@ -2,13 +2,14 @@
 
 import logging
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import keras
 
 from keras_transformer.errors import InputError
 from keras_transformer.experiment.folder import BEST, Author, RunFolder
-from keras_transformer.experiment.monitor import Monitor, Record
+from keras_transformer.experiment.monitor import Monitor, Record, Stopper
 from keras_transformer.experiment.preparation import Plan
 from keras_transformer.experiment.validation import Validation
 from keras_transformer.model import Transformer
@@ -22,9 +23,25 @@ class Outcome(NamedTuple):
     record: Record
     validation: Validation | None
     trained: bool  # false if the run had ended before
+    just_judged: bool  # whether the log's last row scores the weights that the model has now
 
 
-def fit(model: Transformer, plan: Plan, folder: RunFolder) -> Outcome:
+def checked_callbacks(given: Any) -> list[keras.callbacks.Callback]:
+    callbacks = keras.tree.flatten(given or [])
+    for each in callbacks:
+        if not isinstance(each, keras.callbacks.Callback):
+            raise InputError(f"callbacks must be a list of keras.callbacks.Callback, but one is {each!r:.60}.")
+        if isinstance(each, keras.callbacks.ReduceLROnPlateau | keras.callbacks.LearningRateScheduler):
+            raise InputError(
+                f"{type(each).__name__} cannot set the rate, which follows a schedule. Choose schedule, "
+                "learning_rate and warmup_steps."
+            )
+    return callbacks
+
+
+def fit(
+    model: Transformer, plan: Plan, folder: RunFolder, callbacks: Sequence[keras.callbacks.Callback] = ()
+) -> Outcome:
     batches, checkpoints = plan.dataset.batches, folder.checkpoints.fixing(plan.fixed)
     validation = Validation(model, plan) if plan.validation and folder.writes else None
     monitor = Monitor(plan, folder, validation)
@@ -46,11 +63,12 @@ def fit(model: Transformer, plan: Plan, folder: RunFolder) -> Outcome:
                 folder.text.keep_tokenized(plan.tokenized.store, plan.tokenized.key, plan.tokenized.findings)
             _announce(model, plan)
 
+    theirs = [*callbacks, Stopper(monitor)] if callbacks and trains else []
     try:
         model.fit(
             plan.dataset,
             epochs=math.ceil(plan.total_batches / len(batches)) if trains else 0,
-            callbacks=[keras.callbacks.LambdaCallback(on_train_begin=begin), monitor],
+            callbacks=[keras.callbacks.LambdaCallback(on_train_begin=begin), monitor, *theirs],
             shuffle=False,
             verbose=0,
             checkpoint_dir=checkpoints,
@@ -58,7 +76,9 @@ def fit(model: Transformer, plan: Plan, folder: RunFolder) -> Outcome:
         )
     finally:
         monitor.close()
-    return Outcome(monitor.record, validation, trains)
+    if monitor.record.batches < plan.total_batches and not monitor.record.out_of_patience(plan.settings):
+        logger.info(f"A callback stopped the run at step {monitor.record.rows[-1]['step']:,}. Run it again to go on.")
+    return Outcome(monitor.record, validation, trains, just_judged=trains and not callbacks)  # one may set weights
 
 
 def _announce(model: Transformer, plan: Plan) -> None:

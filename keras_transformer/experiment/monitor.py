@@ -57,6 +57,7 @@ class Monitor(keras.callbacks.Callback):
         self.plan, self.settings, self.folder, self.validation = plan, plan.settings, folder, validation
         self.epoch_batches, self.record = len(plan.dataset.batches), Record()
         self.progress: Progress | None = None
+        self.scores: dict[str, float] = {}  # of this epoch's last validation, for the callbacks that come later
 
     def get_state(self) -> dict[str, Any]:
         return vars(self.record)
@@ -70,6 +71,9 @@ class Monitor(keras.callbacks.Callback):
         if self.plan.inputs.parent and self.plan.validation and not self.record.batches:
             self._log({}, validate=True)
             self.record.start = self.record.best
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self.scores = {}
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         record, total, loss = self.record, self.plan.total_batches, float(logs["loss"])
@@ -91,11 +95,20 @@ class Monitor(keras.callbacks.Callback):
             due = self._validation_due()
             if due or self._updates() % LOG_EVERY == 0:
                 self._log(logs, validate=due)
+                logs.update(self.scores if due else {})
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        if not self.record.out_of_patience(self.settings):
-            last = self.record.batches >= self.plan.total_batches
+        rows = self.record.rows
+        logged = bool(rows) and rows[-1]["step"] == self._updates()  # and then the run was stopped
+        if not (logged and self._validation_due()):
+            del rows[len(rows) - logged :]
+            last = self.model.stop_training
             self._log(logs, validate=last or self.settings.validate_every is None or self._validation_due())
+        logs.update(self.scores)
+
+    def on_train_end(self, logs: Any = None) -> None:
+        if logs:
+            logs.update(self.scores)
 
     def close(self) -> None:
         if self.progress is not None:
@@ -113,7 +126,8 @@ class Monitor(keras.callbacks.Callback):
             row["learning_rate"] = float(self.model.optimizer.learning_rate)
             row.update({name: float(value) for name, value in logs.items()})
         if validate and self.validation is not None:
-            row.update(self._validate(self.validation))
+            self.scores = self._validate(self.validation)
+            row.update(self.scores)
         if validate:
             self.record.stale = max(self.gather(self.record.stale if self.logs else 0))
             self.model.stop_training |= self.record.out_of_patience(self.settings)
@@ -134,3 +148,19 @@ class Monitor(keras.callbacks.Callback):
         remark = " (before fine-tuning)" if not record.batches else "" if record.stale else " (best so far)"
         logger.info(f"Step {self._updates():,}: validation {validation.summary(scores)}{remark}")
         return scores
+
+
+class Stopper(keras.callbacks.Callback):
+    """Goes after a user's callbacks. If one asks any worker to stop, all do, once the update is complete."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        super().__init__()
+        self.monitor, self.asked = monitor, False
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        monitor, self.asked = self.monitor, self.asked or self.model.stop_training
+        complete = monitor.record.batches % monitor.epoch_batches % monitor.settings.accumulation_steps == 0
+        self.model.stop_training = complete and any(monitor.gather(int(self.asked)))
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self.on_train_batch_end(0)

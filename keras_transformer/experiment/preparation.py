@@ -129,10 +129,11 @@ def make_plan(recipe: Recipe, inputs: Inputs, folder: RunFolder, strategy: tf.di
     overrides = {**presets.model_defaults(settings, total_batches / len(batches)), **recipe.model}
     config = _config(settings, overrides, *tokenized.tokenizers, parent)
     weight = presets.typical_weight(parent) if parent and settings.learning_rate is None else 0.0
-    resolved = Recipe(
-        presets.with_rate(settings, config.d_model, total_steps, weight),
-        {field.name: getattr(config, field.name) for field in MODEL_FIELDS},
-        _decoding(recipe.decoding, inputs.parent, training_pairs, folder),
+    resolved = dataclasses.replace(
+        recipe,
+        settings=presets.with_rate(settings, config.d_model, total_steps, weight),
+        model={field.name: getattr(config, field.name) for field in MODEL_FIELDS},
+        decoding=_decoding(recipe.decoding, inputs.parent, training_pairs, folder),
     )
     validation = validation_sets(inputs.texts, tokenized.findings.held_out)
     fixed = {

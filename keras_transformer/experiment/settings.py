@@ -2,6 +2,7 @@
 
 import dataclasses
 import tomllib
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self
@@ -19,7 +20,8 @@ from keras_transformer.training import STRATEGIES
 
 PRECISIONS = ("float32", "mixed_float16", "mixed_bfloat16")
 PARTS = ("encoder", "decoder", "embeddings")
-SCORES = ("bleu", "chrf", "exact_match", "loss")
+SCORES = ("bleu", "chrf", "exact_match", "rouge", "loss", "custom")
+LOWER_IS_BETTER = ("loss",)
 MODEL_FIELDS = [field for field in dataclasses.fields(TransformerConfig) if "vocab_size" not in field.name]
 MODEL_NAMES = [field.name for field in MODEL_FIELDS]
 # Each row lists ways to say the same thing.
@@ -79,7 +81,11 @@ class Settings(CorpusSettings):
     average_checkpoints: int = option(1, "Deliver the mean of this many last checkpoints.", minimum=1)
     validate_every: int | None = option(None, "Updates between validations. By default each epoch.", minimum=1)
     patience: int | None = option(None, "Stop after this many validations with no better score.", minimum=1)
-    best_by: str | None = option(None, "The score that best/ and --patience follow. By default bleu.", choices=SCORES)
+    best_by: str | None = option(
+        None,
+        "The score that best/ and --patience follow. By default bleu. custom is a function, in Python.",
+        choices=SCORES,
+    )
     valid_tokenize: str | None = option(
         None, "sacreBLEU's tokenizer for validation. By default the targets' script decides.", choices=TOKENIZERS
     )
@@ -103,6 +109,7 @@ class Recipe:
     settings: Settings
     model: dict[str, Any]
     decoding: dict[str, Any]
+    custom_score: Callable[[list[str], list[str]], float] | None = None  # of outputs and their references
 
     @classmethod
     def read(cls, path: Path | None, flags: dict[str, Any], decoding: dict[str, Any] | None = None) -> Self:
@@ -110,6 +117,8 @@ class Recipe:
         keys, model, saved_decoding = _read_toml(path) if path else ({}, {}, {})
         check_names(flags, [*field_names(Settings), *MODEL_NAMES], "the settings")
         flags = {name: value for name, value in flags.items() if value is not None}
+        custom_score = flags["best_by"] if callable(flags.get("best_by")) else None
+        flags |= {"best_by": "custom"} if custom_score else {}
         model.update({name: flags.pop(name) for name in MODEL_NAMES if name in flags})
         keys = {**_without_displaced(keys, flags), **flags}
         decoding = {**saved_decoding, **(decoding or {})}
@@ -119,7 +128,7 @@ class Recipe:
         settings = {
             field.name: as_declared(field, keys[field.name]) for field in fields(Settings) if field.name in keys
         }
-        return cls(Settings(**settings), model, decoding)
+        return cls(Settings(**settings), model, decoding, custom_score)
 
     def to_toml(self) -> bytes:
         def given(values: dict[str, Any]) -> dict[str, Any]:

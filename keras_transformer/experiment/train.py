@@ -1,11 +1,14 @@
 """The stages of a run, in order. Each takes what the earlier ones returned."""
 
+from collections.abc import Sequence
 from typing import Any
+
+import keras
 
 from keras_transformer.corpus.corpus import Corpus
 from keras_transformer.experiment.compiling import compiled_model
 from keras_transformer.experiment.final_model import save_final_model
-from keras_transformer.experiment.fitting import fit
+from keras_transformer.experiment.fitting import checked_callbacks, fit
 from keras_transformer.experiment.folder import RunFolder
 from keras_transformer.experiment.preparation import make_plan, read_inputs
 from keras_transformer.experiment.settings import Recipe
@@ -24,6 +27,7 @@ def train(
     encoder_layer: type[EncoderLayer] | None = None,
     decoder_layer: type[DecoderLayer] | None = None,
     decoding: dict[str, Any] | None = None,
+    callbacks: Sequence[keras.callbacks.Callback] = (),
     **settings: Any,
 ) -> Translator:
     """`keras-transformer train`: train a translator into the folder `out`, or go on from its last checkpoint.
@@ -35,14 +39,23 @@ def train(
         encoder_layer: As in `Transformer`.
         decoder_layer: As in `Transformer`.
         decoding: Fields of `DecodingOptions` to save with the translator.
+        callbacks: Keras callbacks. Their logs hold the validation scores, under the names in `log.csv`.
         settings: The [settings of `train`](#settings-of-train), and the fields of `TransformerConfig`. `mix` takes a
-            list of dicts, which may hold `corpus` and `valid_corpus` too.
+            list of dicts, which may hold `corpus` and `valid_corpus` too. `best_by` may be a function of the
+            outputs and their references that gives a number, higher for better.
     """
     recipe = Recipe.read(None if config is None else local_path(config), settings, decoding)
-    return run(recipe, corpus, valid_corpus, encoder_layer=encoder_layer, decoder_layer=decoder_layer)
+    layers = {"encoder_layer": encoder_layer, "decoder_layer": decoder_layer}
+    return run(recipe, corpus, valid_corpus, checked_callbacks(callbacks), **layers)
 
 
-def run(recipe: Recipe, corpus: Corpus | None = None, valid_corpus: Corpus | None = None, **layers: Any) -> Translator:
+def run(
+    recipe: Recipe,
+    corpus: Corpus | None = None,
+    valid_corpus: Corpus | None = None,
+    callbacks: Sequence[keras.callbacks.Callback] = (),
+    **layers: Any,
+) -> Translator:
     with showing_messages():
         strategy = make_strategy(recipe.settings.strategy)
         folder = RunFolder(recipe.settings, writes=is_chief(strategy))
@@ -50,5 +63,5 @@ def run(recipe: Recipe, corpus: Corpus | None = None, valid_corpus: Corpus | Non
         with folder.claimed():
             plan = make_plan(folder.continued(recipe), inputs, folder, strategy)  # tokenizer, batches, sizes, rate
             model = compiled_model(plan, layers, strategy)
-            outcome = fit(model, plan, folder)  # with checkpoints, logs and validation
+            outcome = fit(model, plan, folder, callbacks)  # with checkpoints, logs and validation
             return save_final_model(model, plan, outcome, folder)  # the last, averaged or best weights

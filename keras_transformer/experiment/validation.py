@@ -1,16 +1,20 @@
 """Judging weights on held-out pairs, with a copy of the model that is float32 and on one device."""
 
 import logging
+import math
 from collections.abc import Mapping
+from numbers import Real
 from statistics import fmean
 from typing import Any
 
 from keras_transformer.batching.dataset import make_dataset
 from keras_transformer.corpus.corpus import Corpus
 from keras_transformer.decoding_options import NO_HANDLING
+from keras_transformer.errors import InputError
+from keras_transformer.evaluation.rouge import KINDS, describe_rouge
 from keras_transformer.evaluation.scores import evaluate_outputs, tokenizer_for, too_short_for_bleu
 from keras_transformer.experiment.preparation import Plan
-from keras_transformer.experiment.settings import Settings
+from keras_transformer.experiment.settings import LOWER_IS_BETTER, Settings
 from keras_transformer.experiment.texts import ValidationSet
 from keras_transformer.experiment.training_pairs import with_tag
 from keras_transformer.model import Transformer
@@ -28,7 +32,8 @@ QUICK_DECODING |= {**NO_HANDLING, "alignment": False, "tag": None}
 
 def rank(scores: Mapping[str, float], settings: Settings) -> list[float]:
     """Higher is better. The loss decides a tie, as while BLEU is still 0."""
-    return [*([] if settings.best_by == "loss" else [scores[f"val_{settings.best_by}"]]), -scores["val_loss"]]
+    names = dict.fromkeys([settings.best_by, "loss"])
+    return [scores[f"val_{name}"] * (-1 if name in LOWER_IS_BETTER else 1) for name in names]
 
 
 def quick_translator(stored: Stored) -> Translator:
@@ -54,6 +59,10 @@ class Validation:
         text = f"loss {scores['val_loss']:.3f}, BLEU {scores['val_bleu']:.2f}, chrF {scores['val_chrf']:.2f}"
         if self.best_by == "exact_match":
             text += f", exact match {scores['val_exact_match']:.1f}%"
+        if "val_rouge" in scores:
+            text += f", {describe_rouge({kind: scores[f'val_{kind}'] for kind in KINDS})}"
+        if self.best_by == "custom":
+            text += f", custom {scores['val_custom']:.4g}"
         if len(self.scored_sets) > 1:
             each = ", ".join(f"{name}: {scores[self._column(name)]:.2f}" for name in self.scored_sets)
             text += f", as means. {self.best_by} of {each}"
@@ -74,6 +83,10 @@ class _ScoredSet:
             shuffle=False,
         )
         self.sources, self.references = zip(*pairs, strict=True)
+        self.rouge = settings.best_by == "rouge" or not plan.recipe.decoding.get("check", True)  # as for other tasks
+        self.custom_score = plan.recipe.custom_score
+        if settings.best_by == "custom" and not self.custom_score:
+            raise InputError("best_by is a function in this run. Pass it to `train` in Python, as best_by=function.")
         self.tokenize = settings.valid_tokenize or tokenizer_for(self.references)
         if self.tokenize != "13a":
             logger.info(f"Validation BLEU on {text.corpus.name} uses sacreBLEU's tokenizer {self.tokenize}.")
@@ -86,5 +99,19 @@ class _ScoredSet:
     def scores(self, translator: Translator) -> dict[str, float]:
         logs = translator.model.evaluate(self.dataset, verbose=0, return_dict=True)
         outputs = translator.translate(self.sources)
-        found = evaluate_outputs(outputs, self.references, tokenize=self.tokenize, resamples=1, warn=False)
-        return {**logs, "bleu": found.bleu, "chrf": found.chrf, "exact_match": found.exact_match}
+        found = evaluate_outputs(
+            outputs, self.references, tokenize=self.tokenize, rouge=self.rouge, resamples=1, warn=False
+        )
+        scores = {**logs, "bleu": found.bleu, "chrf": found.chrf, "exact_match": found.exact_match}
+        if found.rouge:
+            scores |= {**found.rouge, "rouge": fmean(found.rouge.values())}
+        if self.custom_score:
+            scores["custom"] = _checked_score(self.custom_score(outputs, list(self.references)))
+        return scores
+
+
+def _checked_score(score: Any) -> float:
+    """Nothing ranks above NaN, so the first weights to get it would stay the best."""
+    if not (isinstance(score, Real) or getattr(score, "shape", None) == ()) or math.isnan(score):
+        raise InputError(f"The function best_by gave {score!r:.60}. Make it give one number, higher for better.")
+    return float(score)

@@ -142,3 +142,12 @@ def test_a_comparison_holds_each_systems_own_evaluation(files):
     shorter = [text.partition(" ")[2] + "." for text in files["fair"][:30]] + [" ".join(WORDS)] * 30
     found = compare_outputs(files["good"], shorter, references)
     assert [found.scores, found.against] == [kt.evaluate_outputs(each, references) for each in (files["good"], shorter)]
+
+
+def test_rouge_is_given_for_one_system_for_two_and_in_the_report(cli, files, tmp_path):
+    expected = kt.evaluate_outputs(files["good"], files["first"], rouge=True, resamples=1).rouge
+    flags = ["evaluate", "--outputs", "good", "--reference", "first", "--rouge"]
+    assert json.loads(cli(*flags, "--json")[1])["rouge"] == expected
+    printed = cli(*flags, "--against", "bad", "--report", "page.html")[1]
+    for text in (printed, Page(tmp_path / "page.html").text):
+        assert (text.count("ROUGE-2"), f"ROUGE-2 {expected['rouge2']:.2f}" in text) == (2, True)

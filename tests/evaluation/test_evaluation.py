@@ -2,8 +2,10 @@
 
 import pytest
 import sacrebleu
+from rouge_score.rouge_scorer import RougeScorer
 
 import keras_transformer as kt
+from keras_transformer.evaluation.rouge import KINDS
 from keras_transformer.evaluation.scores import evaluate_outputs, tokenizer_for
 
 OUTPUTS = ["the dog runs over the hill", "a cat sleeps on the warm roof", "we see two birds in a tree"]
@@ -65,3 +67,31 @@ def test_one_word_outputs_get_a_warning_and_an_exact_match(caplog):
 def test_lists_that_cannot_be_scored_are_refused(outputs, references, words):
     with pytest.raises((kt.InputError, TypeError), match=words):
         evaluate_outputs(outputs, references)
+
+
+def test_rouge_on_ascii_is_the_librarys_own():
+    outputs = ["The dog's ball, 3.5 kg_net!", "", *OUTPUTS[1:]]
+    references = [["the dog has a ball of 3.5 kg"], ["x"], *zip(FIRST[1:], SECOND[1:], strict=True)]
+    found, scorer = evaluate_outputs(outputs, references, rouge=True, resamples=1), RougeScorer(KINDS)
+    for kind in KINDS:
+        total = sum(each[kind].fmeasure for each in map(scorer.score_multi, references, outputs))
+        assert found.rouge[kind] == pytest.approx(100 * total / 4)
+    assert f"ROUGE-L {found.rouge['rougeL']:.2f}" in str(found)
+    assert evaluate_outputs(outputs, references, resamples=1).rouge is None
+
+
+@pytest.mark.parametrize(
+    ("output", "reference"),
+    [
+        ("Собака быстро бежит домой", "собака быстро бежит туда."),
+        ("कुत्ता पहाड़ी पर दौड़ता", "कुत्ता पहाड़ी पर सोता।"),
+        ("الكلب يجري على التل", "الكلب يجري على العشب"),
+        ("小狗在跑", "小狗在睡。"),
+        ("TVがあい", "tvがある"),
+        ("กินดีม", "กิน ดีน"),
+        ("für große Ba\u0308ren öd", "für große Bären äd"),
+    ],
+)
+def test_rouge_counts_the_words_of_any_script(output, reference):
+    found = evaluate_outputs([output], [reference], rouge=True, resamples=1, warn=False).rouge
+    assert found == pytest.approx({"rouge1": 75, "rouge2": 200 / 3, "rougeL": 75})

@@ -62,7 +62,9 @@ def student_and_table(given: Translator | PathLike, flags: dict[str, Any]) -> tu
     with folder.claimed():
         _check_folder(folder, start)
         settings = naming_files(recipe.settings, training, validation, folder.text.translated)
-        recipe = folder.continued(Recipe(dataclasses.replace(settings, tag=teacher.options.tag), {}, {}))
+        recipe = folder.continued(
+            Recipe(dataclasses.replace(settings, tag=teacher.options.tag), {}, {}, recipe.custom_score)
+        )
         recipe = dataclasses.replace(recipe, settings=with_rate(recipe.settings, teacher.model, start.model))
         write_translations(teacher, training, validation, folder.text.translated)
 
