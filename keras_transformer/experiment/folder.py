@@ -29,12 +29,12 @@ SETTINGS, LOG, BEST = "settings.toml", "log.csv", "best"
 FIXED = (
     *("preset", "seed", "vocab_size", "target_vocab_size", "max_length", "schedule", "accumulation_steps"),
     *("optimizer", "label_smoothing", "token_dropout", "weight_decay", "clip_norm", "ema", "precision", "xla"),
-    *("lora_rank", "freeze", "tag", "hold_out", "best_by", "valid_tokenize"),
+    *("lora_rank", "freeze", "tag", "hold_out", "best_by", "valid_tokenize", "truncate"),
 )
 # Left to a preset, these stay as the run began, whatever a later release would choose.
 KEPT = (
     *("optimizer", "schedule", "weight_decay", "batch_tokens", "learning_rate", "warmup_steps"),
-    *("best_by", "valid_tokenize"),
+    *("best_by", "valid_tokenize", "vocab_size"),
 )
 
 

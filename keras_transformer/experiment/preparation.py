@@ -113,7 +113,7 @@ def make_plan(recipe: Recipe, inputs: Inputs, folder: RunFolder, strategy: tf.di
         raise InputError("A remote TPU cannot read this process's batches. Train on its own VM, with TPU_NAME=local.")
     parent = inputs.parent.model if inputs.parent else None
     settings = presets.with_preset(recipe.settings, parent.config.d_model if parent else 0)
-    max_length, static = _max_length(settings, recipe.model, parent), settings.xla or on_tpu(strategy)
+    max_length, static = _max_length(settings, recipe.model, inputs.parent), settings.xla or on_tpu(strategy)
     training_pairs = TrainingPairs(inputs.texts, settings.seed)
     tokenized = tokenize(settings, training_pairs, inputs.parent, folder, max_length, static)
     settings, store = presets.fill(settings, batch_tokens=tokenized.batch_tokens), tokenized.store
@@ -156,10 +156,15 @@ def _decoding(
     return {**handling_for(list(chain.from_iterable(training_pairs.sample(HANDLING_PAIRS)))), **chosen}
 
 
-def _max_length(settings: Settings, overrides: dict[str, Any], parent: Transformer | None) -> int:
-    """Learned positions must have room for the end token too."""
-    config = parent.config if parent else TransformerConfig.preset(str(settings.preset), vocab_size=4, **overrides)
-    return min(settings.max_length, config.max_positions - 1) if config.positions == "learned" else settings.max_length
+def _max_length(settings: Settings, overrides: dict[str, Any], parent: Stored | None) -> int:
+    """Learned positions must have room for the end token too, and for what an imported model puts around a text."""
+    if parent:
+        config, source = parent.model.config, parent.tokenizer
+        added = max(len(source.source_prefix) + len(source.source_suffix), len(parent.target_tokenizer.target_prefix))
+    else:
+        config, added = TransformerConfig.preset(str(settings.preset), vocab_size=4, **overrides), 0
+    room = config.max_positions - added - 1
+    return min(settings.max_length, room) if config.positions == "learned" else settings.max_length
 
 
 def _total_batches(settings: Settings, epoch_batches: int) -> int:
@@ -179,4 +184,8 @@ def _config(
     for name, value in overrides.items():
         if name not in FREE_TO_EDIT and value != getattr(parent.config, name):
             raise InputError(f"{name} cannot change in fine-tuning: it comes from {settings.init_from}. Leave it out.")
-    return dataclasses.replace(parent.config, **overrides)
+    sizes = {
+        "vocab_size": source.vocab_size,
+        "target_vocab_size": parent.config.target_vocab_size and target.vocab_size,
+    }
+    return dataclasses.replace(parent.config, **overrides, **sizes)

@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 
 PAPER_STEPS = {"base": 100_000, "big": 300_000}
 PAPER_WARMUP = 4000
+VOCAB_SIZE = 8000
 TINY_EPOCHS = 12
 TINY_RATES = {"adam": 0.004, "muon": 0.01}
 TINY_WARMUPS = {"adam": 400, "muon": 200}
@@ -39,6 +40,7 @@ def fill(settings: Settings, **defaults: Any) -> Settings:
 def with_preset(settings: Settings, parent_width: int = 0) -> Settings:
     """The preset, length, optimizer and schedule. `parent_width` is the d_model of a model being fine-tuned."""
     settings = fill(settings, preset="big" if parent_width >= 1024 else "base" if parent_width >= 512 else "tiny")
+    settings = settings if settings.init_from else fill(settings, vocab_size=VOCAB_SIZE)
     tiny, short = settings.preset == "tiny", settings.preset == "tiny" or settings.init_from
     if not (settings.epochs or settings.steps):
         epochs = FINE_TUNING_EPOCHS if settings.init_from else TINY_EPOCHS

@@ -51,9 +51,14 @@ class Settings(CorpusSettings):
         (), "A part that fine-tuning leaves as it is. Repeat it for several.", choices=PARTS
     )
     tokenizer_from: str | None = option(None, "Take this translator's tokenizer, as an ensemble needs.")
-    vocab_size: int = option(8000, "The most pieces in the vocabulary.", minimum=1)
+    vocab_size: int | None = option(
+        None,
+        "The most pieces in the vocabulary. By default 8,000, or with --init-from as many more as the corpus needs.",
+        minimum=1,
+    )
     target_vocab_size: int | None = option(None, "Give the target a vocabulary of its own, this large.", minimum=1)
     max_length: int = option(256, "Drop training pairs with more pieces than this on a side.", minimum=1)
+    truncate: bool = option(False, "Cut a source that is longer than --max-length, and keep its pair.")
 
     epochs: int | None = option(None, "Passes over the corpus.", minimum=1)
     steps: int | None = option(None, "Updates, in place of --epochs.", minimum=1)

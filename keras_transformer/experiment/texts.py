@@ -37,7 +37,7 @@ class Text:
     @cached_property
     def spool(self) -> Spool:
         """The one reading of the corpus."""
-        return Spool(self.corpus or (), self.corpus.name if self.corpus else "")
+        return Spool(self.corpus.with_line_breaks(), self.corpus.name) if self.corpus else Spool((), "")
 
     def fingerprint(self) -> list[Any]:
         """It changes if the pairs might. Named files are only hashed, but any other corpus must be read."""
@@ -58,7 +58,7 @@ class ValidationSet(NamedTuple):
 
     @property
     def pairs(self) -> list[Pair]:
-        return list(islice(filter(all, self.corpus), MAX_VALIDATION_PAIRS))
+        return list(islice(filter(all, self.corpus.with_line_breaks()), MAX_VALIDATION_PAIRS))
 
 
 def open_texts(settings: Settings, corpus: Corpus | None, validation: Corpus | None) -> list[Text]:

@@ -80,6 +80,7 @@ class _ScoredSet:
             plan.tokenizers[0],
             target_tokenizer=plan.tokenizers[1],
             max_length=plan.max_length,
+            truncate=settings.truncate,
             shuffle=False,
         )
         self.sources, self.references = zip(*pairs, strict=True)

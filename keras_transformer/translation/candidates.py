@@ -109,7 +109,7 @@ class Search:
                     bool(decoded.finished[at, slot]),
                     tuple(tokenizer.pieces(decoded.ids[at, slot, :length])),
                     tuple(decoded.log_probs[at, slot, :length].tolist()) if self.log_probs else (),
-                    self._links(sources[at], texts[at, slot]) if options.alignment else (),
+                    word_links(self.pipeline, sources[at], texts[at, slot]) if options.alignment else (),
                     tuple(compress(FLAGS, flags[at, slot])),
                 )
                 for slot, length in enumerate(decoded.lengths[at])
@@ -119,15 +119,6 @@ class Search:
                 raise InputError("The model gives no finite score. Its weights hold NaN: train it again.")
             results.append((_by_agreement(hypotheses) if options.mbr else hypotheses)[: options.list_length])
         return results
-
-    def _links(self, source: tf.Tensor, target: bytes) -> tuple[Link, ...]:
-        source_units, units, weights, _ = (each.numpy() for each in self.pipeline.align(source, tf.constant(target)))
-        source_words, words = _word_places(source_units), _word_places(units)
-        return tuple(
-            Link(*source_words[max(source_words, key=weights[at].__getitem__)], *place)
-            for at, place in words.items()
-            if weights[at, list(source_words)].any()
-        )
 
     def _joined(
         self, parts: Sentences, each: list[list[Hypothesis]], groups: list[list[int]]
@@ -161,6 +152,17 @@ class Search:
             [candidate(row, slot) for slot in np.flatnonzero(scores[row] > NO_SCORE).tolist()]
             for row in range(len(groups))
         ]
+
+
+def word_links(pipeline: Pipeline, source: tf.Tensor, target: bytes) -> tuple[Link, ...]:
+    """For one sentence and its translation."""
+    source_units, units, weights, _ = (each.numpy() for each in pipeline.align(source, tf.constant(target)))
+    source_words, words = _word_places(source_units), _word_places(units)
+    return tuple(
+        Link(*source_words[max(source_words, key=weights[at].__getitem__)], *place)
+        for at, place in words.items()
+        if weights[at, list(source_words)].any()
+    )
 
 
 def _windows(texts: Sequence[bytes], size: int) -> Iterator[list[int]]:

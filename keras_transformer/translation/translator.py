@@ -229,6 +229,7 @@ class Translator:
         references: References,
         *,
         tokenize: str | None = None,
+        rouge: bool = False,
         **options: Any,
     ) -> Evaluation:
         """Translate a test set and score it, as `keras-transformer evaluate` does.
@@ -236,10 +237,11 @@ class Translator:
         Args:
             references: For each source, its reference or a list of them.
             tokenize: sacreBLEU's tokenizer, as in `evaluate_outputs`. By default the references' script decides.
+            rouge: Whether to give ROUGE too.
         """
         sources = as_strings(sources, "sources")
         rows = checked_references(references, len(sources), tokenize)
-        return evaluate_outputs(self.translate_all(sources, **options), rows, tokenize=tokenize)
+        return evaluate_outputs(self.translate_all(sources, **options), rows, tokenize=tokenize, rouge=rouge)
 
     def attention(self, source: str, target: str | None = None, **options: Any) -> Attention:
         """Every head's weights for one text, read as it is, and its translation or a given target."""

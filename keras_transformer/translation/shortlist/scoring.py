@@ -12,10 +12,10 @@ import numpy as np
 import tensorflow as tf
 
 from keras_transformer.decoding.step import IMPOSSIBLE, Shared, Step
+from keras_transformer.generation.steps import CachedDecoder
 from keras_transformer.layers.embedding import OutputProjection
 from keras_transformer.special_ids import END, PAD
 from keras_transformer.tokenizer.tokenizer import Tokenizer
-from keras_transformer.translation.steps import CachedDecoder
 
 BLOCK = 64  # the columns are filled up to a multiple of this, for `top_k`
 
