@@ -27,6 +27,9 @@ from .layers import MultiHeadAttention as MultiHeadAttention
 from .layers import PositionalEmbedding as PositionalEmbedding
 from .layers import PositionalEncoding as PositionalEncoding
 from .model import Transformer as Transformer
+from .speech.error_rates import ErrorRates as ErrorRates
+from .speech.transcriber import Transcriber as Transcriber
+from .speech.transcripts import Segment as Segment
 from .storage.origin import Origin as Origin
 from .tokenizer.tokenizer import Tokenizer as Tokenizer
 from .training.exact import ExactTraining as ExactTraining

@@ -7,7 +7,6 @@ from keras import ops
 
 from keras_transformer.layers.positions import PositionalEncoding
 from keras_transformer.layers.saving import register
-from keras_transformer.layers.tensors import Tensor
 
 
 @register
@@ -29,7 +28,7 @@ class AudioFrontEnd(keras.Model):
             x = ops.pad(x, ((0, 0), (1, 1), (0, 0)))  # "same" would pad only the end at a stride of 2
             x = keras.layers.Conv1D(d_model, 3, stride, activation="gelu", **shared, name=name)(x)
         x = PositionalEncoding(learned=bool(max_length), max_length=max_length or 1, **shared, name="positions")(x)
-        super().__init__(frames, x, **{"name": "front_end", **kwargs})
+        super().__init__(frames, x, **{"name": "audio", **kwargs})
         self.bins, self.d_model, self.max_length = bins, d_model, max_length
 
     def get_config(self) -> dict[str, Any]:

@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 COPY_BIAS = -30.0  # e^-30 is lost in float32's rounding
 BY_PIECE = re.compile(r"(target_)?embedding/(table|output_table|output_bias)")  # weights with a row for each id
-BY_POSITION = re.compile(r"\w+/positions/table")
+BY_POSITION = re.compile(r"[\w/]+/positions/table")
 Tensors = Mapping[str, Callable[[], np.ndarray]]
 
 

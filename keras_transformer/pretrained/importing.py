@@ -6,7 +6,7 @@ from typing import Any
 from keras_transformer.errors import InputError
 from keras_transformer.files import PathLike
 from keras_transformer.languages import Languages, standard
-from keras_transformer.pretrained import m2m100, marian, t5
+from keras_transformer.pretrained import m2m100, marian, t5, whisper
 from keras_transformer.pretrained.building import build_model, build_tokenizer, origin_of
 from keras_transformer.pretrained.family import Request
 from keras_transformer.pretrained.generation import default_options
@@ -14,7 +14,7 @@ from keras_transformer.pretrained.hub import Repository
 from keras_transformer.storage.translator_folder import Stored
 from keras_transformer.training.weights import MismatchError
 
-FAMILIES = {"marian": marian, "t5": t5, "mt5": t5, "m2m_100": m2m100}
+FAMILIES = {"marian": marian, "t5": t5, "mt5": t5, "m2m_100": m2m100, "whisper": whisper}
 
 
 def import_model(
@@ -28,7 +28,11 @@ def import_model(
         )
     if prefix is not None and family is not t5:
         raise InputError(f"Only T5 takes a prefix, but {name} is {kind}. Leave it out.")
+    if family is whisper and (source_language or target_language):
+        raise InputError(f"{name} is imported with all of its languages. Leave them out, and give one to `transcribe`.")
     try:
+        if family is whisper:
+            return whisper.import_whisper(repository, published)
         return _import_family(family, repository, published, request)
     except KeyError as error:
         raise InputError(f"The config or the tokenizer of {name} lacks {error}. Fetch it again.") from None

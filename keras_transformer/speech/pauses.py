@@ -41,18 +41,12 @@ def measure(samples: tf.Tensor) -> Sound:
     return Sound(level, audible, audible & (_periodicity(spectrum[:, :PITCHED]) > PERIODIC))
 
 
-def quietest(level: tf.Tensor, first: tf.Tensor | int) -> tf.Tensor:
-    """The sample at which to cut, from the tick `first` on: in a long pause, or failing that between two words."""
+def quietest(level: tf.Tensor, first: tf.Tensor, last: tf.Tensor) -> tf.Tensor:
+    """The sample at which to cut, between two ticks: in a long pause, or failing that between two words."""
     level = tf.maximum(level, tf.reduce_max(level) - 60)
     later = tf.linspace(0.0, 1.0, tf.size(level))  # a decibel, to decide between pauses that are alike
     cost = _smoothed(level, 41) + _smoothed(level, 9) - later
-    return (first + tf.argmin(cost[first:], output_type=tf.int32) + 1) * TICK
-
-
-def window_end(samples: tf.Tensor) -> tf.Tensor:
-    """Where to cut the most samples that a window holds, when the recording goes on after them."""
-    level = measure(samples).level
-    return quietest(level, tf.size(level) // 2)
+    return (first + tf.argmin(cost[first:last], output_type=tf.int32) + 1) * TICK
 
 
 def _periodicity(spectrum: tf.Tensor) -> tf.Tensor:

@@ -1,0 +1,79 @@
+"""Whisper (Radford et al. 2022): the pre-norm Transformer behind two convolutions."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from keras_transformer.decoding_options import DecodingOptions
+from keras_transformer.errors import InputError
+from keras_transformer.layers.audio import AudioFrontEnd
+from keras_transformer.pretrained.building import build_model, build_tokenizer, origin_of
+from keras_transformer.pretrained.family import Architecture, Side, Text, Weight, fairseq_network
+from keras_transformer.pretrained.hub import Repository
+from keras_transformer.storage.speech_setup import SpeechSetup
+from keras_transformer.storage.translator_folder import Stored
+from keras_transformer.tokenizer.byte_pairs import byte_pair_model
+from keras_transformer.tokenizer.tokenizer import Tokenizer
+
+FEATURES = {"sampling_rate": 16_000, "n_fft": 400, "hop_length": 160}  # what `speech/features.py` computes
+POSITIONS_A_SECOND = 50
+TIMESTAMPS = 1501  # the vocabulary ends with them
+ENGLISH_ONLY = 51_864  # pieces, in the models that are told no language
+
+
+def import_whisper(repository: Repository, config: Mapping[str, Any]) -> Stored:
+    features = repository.json("preprocessor_config.json", optional=True)
+    if changed := [name for name, value in FEATURES.items() if features.get(name, value) != value]:
+        raise InputError(f"{repository.name} has another {changed[0]} than Whisper's, which is not supported.")
+    side = _side(repository, config)
+    text = Text(side, side, [], [], (None, None))
+    tokenizer = build_tokenizer(text, side)
+    front_end = AudioFrontEnd(config["num_mel_bins"], config["d_model"], config["max_source_positions"])
+    model = build_model(_architecture(config), repository.tensors(), text, front_end=front_end)
+    setup = _setup(config, repository.generation(), side.controls, tokenizer)
+    language = None if setup.languages else "en"
+    origin = origin_of(repository, (None, None))
+    return Stored(model, tokenizer, tokenizer, DecodingOptions(beam_size=1), origin, (language,) * 2, speech=vars(setup))
+
+
+def _architecture(config: Mapping[str, Any]) -> Architecture:
+    ours, weights = fairseq_network({**config, "scale_embedding": False}, norm_first=True)
+    ours.update(positions="learned", max_positions=config["max_target_positions"])
+    weights |= {name: weight._replace(optional=True) for name, weight in weights.items() if name.endswith("key/bias")}
+    weights["embedding/table"] = Weight(("model.decoder.embed_tokens.weight", "proj_out.weight"))
+    weights["embedding/positions/table"] = Weight(("model.decoder.embed_positions.weight",))
+    front_end = {"positions/table": "embed_positions.weight"}
+    for layer, theirs in (("first", "conv1"), ("second", "conv2")):
+        front_end |= {f"{layer}/kernel": f"{theirs}.weight", f"{layer}/bias": f"{theirs}.bias"}
+    weights |= {f"front_end/audio/{name}": Weight((f"model.encoder.{each}",)) for name, each in front_end.items()}
+    return Architecture(ours, weights, unused="")
+
+
+def _side(repository: Repository, config: Mapping[str, Any]) -> Side:
+    if repository.has("tokenizer.json"):
+        file = repository.json("tokenizer.json")
+        pieces, merges = file["model"]["vocab"], file["model"]["merges"]
+        controls = {token["content"]: token["id"] for token in file["added_tokens"]}
+    else:
+        pieces, merges = repository.json("vocab.json"), repository.read("merges.txt").decode().splitlines()[1:]
+        controls = repository.json("added_tokens.json")
+    end = config["eos_token_id"]
+    special = end, end, config["decoder_start_token_id"], end
+    return Side(byte_pair_model(merges, add_prefix_space=True), pieces, controls, special, config["vocab_size"])
+
+
+def _setup(
+    config: Mapping[str, Any], generation: Mapping[str, Any], controls: Mapping[str, int], tokenizer: Tokenizer
+) -> SpeechSetup:
+    ours = {original: at for at, original in enumerate(tokenizer.original_ids(range(tokenizer.vocab_size)))}
+    ids = {name.strip("<|>"): ours[original] for name, original in controls.items()}
+    multilingual = generation.get("is_multilingual", config["vocab_size"] != ENGLISH_ONLY)
+    timed = tokenizer.vocab_size - ids["notimestamps"] > TIMESTAMPS
+    return SpeechSetup(
+        windows=[config["max_source_positions"] // POSITIONS_A_SECOND],
+        languages={name: at for name, at in ids.items() if multilingual and name.isalpha() and len(name) <= 3},
+        prompt=[*([ids["transcribe"]] if multilingual else []), *([] if timed else [ids["notimestamps"]])],
+        no_timestamps=ids["notimestamps"] if timed else None,
+        no_speech=ids.get("nospeech") or ids.get("nocaptions"),
+        forbidden=[ours[original] for original in generation.get("suppress_tokens") or ()],
+        forbidden_first=[ours[original] for original in generation.get("begin_suppress_tokens") or ()],
+    )

@@ -1,0 +1,79 @@
+"""A batch of windows through the model: the encoder, the choice of a language, and the search."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from keras_transformer.decoding import Decoded, forbid
+from keras_transformer.decoding_options import DecodingOptions
+from keras_transformer.generation.fused_step import Prepared, decoder_over
+from keras_transformer.generation.search import search
+from keras_transformer.generation.steps import after_prompt
+from keras_transformer.model import Transformer
+from keras_transformer.special_ids import PAD, START, UNKNOWN
+from keras_transformer.speech import RATE
+from keras_transformer.speech.features import log_mel
+from keras_transformer.speech.timestamps import with_timestamps
+from keras_transformer.storage.speech_setup import SpeechSetup
+
+PIECES_A_SECOND, EXTRA_PIECES = 20, 24  # the limit of an output. Fast Hindi or Georgian needs so many
+SURE = 0.5  # the probability at which a window decides its recording's language
+
+
+class Heard(NamedTuple):
+    decoded: Decoded  # one hypothesis for each row, without that axis
+    no_speech: tf.Tensor  # its probability
+    languages: tf.Tensor  # the tokens that the rows were given
+    settled: tf.Tensor  # whether the row's language holds for the rest of its recording
+
+
+class Windows(NamedTuple):
+    samples: Callable[[tf.Tensor], tf.Tensor]  # of a row
+    lengths: tf.Tensor  # in samples
+    seconds: tf.Tensor  # that silence fills them all up to
+    recordings: tf.Tensor
+    languages: tf.Tensor  # tokens, or 0 where it is not known yet
+    timed: tf.Tensor
+
+
+def decode(
+    model: Transformer, prepared: Prepared, setup: SpeechSetup, options: DecodingOptions, windows: Windows
+) -> Heard:
+    def encode(row: tf.Tensor) -> tf.Tensor:
+        features = log_mel(windows.samples(row), windows.seconds, model.input[0].shape[-1])
+        return model.forward_pass.encode(features[None], training=False)[0]
+
+    rows, spec = tf.size(windows.lengths), tf.TensorSpec([None, model.config.d_model], model.compute_dtype)
+    encoded = tf.map_fn(encode, tf.range(rows), fn_output_signature=spec, parallel_iterations=1)  # to bound memory
+    decoder = decoder_over(model, encoded, prepared)
+
+    no_speech, languages, settled = tf.zeros([rows]), windows.languages, windows.languages > 0
+    if setup.languages or setup.no_speech:
+        after_start = tf.nn.softmax(tf.cast(decoder.step(tf.fill([rows], START), 0, decoder.first_state)[0], tf.float32))
+        no_speech = after_start[:, setup.no_speech] if setup.no_speech else no_speech
+    if setup.languages:
+        languages, settled = _languages(after_start, list(setup.languages.values()), windows)
+    columns = [START, *([languages] if setup.languages else []), *setup.prompt]
+    prompt = tf.stack([tf.broadcast_to(column, [rows]) for column in columns], axis=1)
+    step, state = after_prompt(decoder.step, decoder.first_state, prompt[:, :-1])
+
+    forbidden = sorted({PAD, UNKNOWN, START, *setup.languages.values(), *setup.forbidden})
+    if setup.no_timestamps:
+        step, state = with_timestamps(
+            forbid(step, forbidden), state, windows.timed, setup.no_timestamps, setup.forbidden_first
+        )
+    room = (model.max_positions or 2**30) - len(columns)
+    limits = tf.minimum(EXTRA_PIECES + windows.lengths // (RATE // PIECES_A_SECOND), room)
+    decoded = search(step, state, limits, options, start=prompt[:, -1], forbidden=() if setup.no_timestamps else forbidden)
+    return Heard(Decoded(*(part[:, 0] for part in decoded)), no_speech, languages, settled)
+
+
+def _languages(probabilities: tf.Tensor, tokens: list[int], windows: Windows) -> tuple[tf.Tensor, tf.Tensor]:
+    """A recording keeps the language of its first window that is sure of one. Music before that decides nothing."""
+    of_each, rows = tf.gather(probabilities, tokens, axis=1), tf.range(tf.size(windows.languages))
+    known = windows.languages > 0
+    own = tf.where(known, windows.languages, tf.gather(tokens, tf.argmax(of_each, axis=1)))
+    sure = known | (tf.reduce_max(of_each, axis=1) > SURE)
+    first_sure = tf.reduce_min(tf.where(sure & (windows.recordings == windows.recordings[:, None]), rows, 2**30), axis=1)
+    return tf.gather(own, tf.minimum(rows, first_sure)), first_sure <= rows

@@ -1,0 +1,199 @@
+"""Speech to text."""
+
+import logging
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import tensorflow as tf
+
+from keras_transformer.errors import InputError, as_strings, listed
+from keras_transformer.export.probes import servable_copy
+from keras_transformer.export.saved_model import Servable, write_saved_model
+from keras_transformer.files import PathLike, local_path
+from keras_transformer.generation.fused_step import prepare
+from keras_transformer.languages import closest, language_of
+from keras_transformer.model import Transformer
+from keras_transformer.options import check_names
+from keras_transformer.pretrained.importing import import_model
+from keras_transformer.progress import progress_bar
+from keras_transformer.speech import OPTIONS, RATE
+from keras_transformer.speech.audio import Audio, Recording
+from keras_transformer.speech.error_rates import ErrorRates, checked_references, error_rates
+from keras_transformer.speech.graph import Parts, SpeechGraph
+from keras_transformer.speech.signature import probes, serving_default
+from keras_transformer.speech.streaming import Progress, stream
+from keras_transformer.speech.transcripts import FORMATS, Segment, clock, written
+from keras_transformer.storage import translator_folder
+from keras_transformer.storage.speech_setup import SpeechSetup
+from keras_transformer.storage.translator_folder import Stored
+from keras_transformer.tokenizer.tokenizer import Tokenizer
+
+logger = logging.getLogger(__name__)
+
+
+
+class Transcriber:
+    """A speech model with its tokenizer. Make one with `from_pretrained`, `load` or `train`.
+
+    A recording is the path or the bytes of a file, or an array of samples. The `options` of each method are
+    `beam_size`, which is 1 by default, `length_penalty`, `no_repeat_ngram` and `check`.
+
+    `languages` are the codes that the model knows. `language` is the one that it was trained for, or None.
+    `origin` is an imported model's `Origin`.
+    """
+
+    def __init__(self, stored: Stored) -> None:
+        if stored.speech is None:
+            raise InputError("This model reads text, and not speech. Use `translate`, or kt.Translator.")
+        self._stored, self._tokens = stored, SpeechSetup(**stored.speech).languages
+        self.model: Transformer = stored.model
+        self.tokenizer: Tokenizer = stored.tokenizer
+        self.origin, self.language = stored.origin, stored.languages[0]
+        self.languages = tuple(self._tokens or filter(None, [self.language]))
+        self._codes = {0: None if self._tokens else self.language} | {at: code for code, at in self._tokens.items()}
+        self._traces = lru_cache(maxsize=4)(self._traced)
+
+    @classmethod
+    def from_pretrained(cls, name_or_folder: PathLike, *, revision: str | None = None) -> Self:
+        """Import a Whisper model, by its Hugging Face name or from a folder."""
+        return cls(import_model(name_or_folder, None, None, None, revision))
+
+    @classmethod
+    def load(cls, folder: PathLike) -> Self:
+        """Open what `save`, `train` or `import` wrote, or the last checkpoint of a run that has not ended."""
+        return cls(translator_folder.load(local_path(folder)))
+
+    def save(self, folder: PathLike) -> None:
+        """Write a folder for `load` and the commands."""
+        translator_folder.save(local_path(folder), self._stored)
+
+    def transcribe(
+        self,
+        recordings: Iterable[Audio],
+        *,
+        language: str | None = None,
+        format: str = "txt",
+        sample_rate: int = RATE,
+        **options: Any,
+    ) -> list[str]:
+        """The text of each recording. It shows its progress, and warns of the places that are still flagged.
+
+        Args:
+            language: A code such as "en". By default the model's `language`, or else the one that it detects.
+            format: "txt" for one line, or "srt" or "vtt" for subtitles.
+            sample_rate: That of the arrays.
+        """
+        arguments = {"language": language, "format": format, "sample_rate": sample_rate}
+        return list(self.transcribe_each(recordings, **arguments, **options))
+
+    def transcribe_each(
+        self,
+        recordings: Iterable[Audio],
+        *,
+        format: str = "txt",
+        on_error: Callable[[InputError], None] | None = None,
+        **options: Any,
+    ) -> Iterator[str]:
+        """`transcribe`, which gives each text as soon as it is done.
+
+        Args:
+            on_error: Gets the error of a recording that cannot be read, whose text is then "". By default it is raised.
+        """
+        check_names([format], FORMATS, "the formats of a transcript")
+        if isinstance(recordings, str | bytes | os.PathLike) or getattr(recordings, "ndim", None) == 1:
+            raise TypeError("recordings must be a list, and not one recording. Pass [recording].")
+        recordings, segments, ended = list(recordings), list[Segment](), 0
+        with progress_bar(total=len(recordings), delay=2, bar_format="{l_bar}{bar}| {elapsed}<{remaining}") as bar:
+            for progress, new in self._stream(recordings, format != "txt", **options):
+                segments += new
+                ended += progress.ended
+                share = 0 if progress.ended else progress.done / RATE / (progress.recording.seconds or np.inf)
+                bar.update(ended + min(share, 1) - bar.n)
+                if progress.error:
+                    if on_error is None:
+                        raise progress.error
+                    on_error(progress.error)
+                elif progress.ended:
+                    _warn_of_flags(progress.recording.name, segments)
+                if progress.ended:
+                    yield "" if progress.error else written(segments, format)
+                    segments = []
+
+    def segments(self, recording: Audio, **options: Any) -> Iterator[Segment]:
+        """A recording's stretches of speech, with their times and flags, as they are heard.
+
+        It takes the `language` and `sample_rate` of `transcribe`.
+        """
+        for progress, segments in self._stream([recording], True, **options):
+            yield from segments
+            if progress.error:
+                raise progress.error
+
+    def evaluate(self, recordings: Sequence[Audio], references: Iterable[str], **options: Any) -> ErrorRates:
+        """The word and character error rates of `transcribe`, whose arguments it takes."""
+        checked_references(texts := as_strings(references, "references"), len(recordings))
+        return error_rates(self.transcribe(recordings, **options), texts)
+
+    def export(self, folder: PathLike, *, language: str | None = None, **options: Any) -> Path:
+        """Write a [SavedModel](speech.md#serving) to `folder/<next version>`, and return that path."""
+        stored, token = self._with(options), self._token(language)
+
+        def build() -> Servable:
+            model, module = servable_copy(self.model), tf.Module()
+            prepared = tf.nest.map_structure(partial(tf.Variable, trainable=False), prepare(model))
+            # The server's loader cannot find the variables of a Keras model held by a module, so hold them directly.
+            module.held = [*(weight.value for weight in model.weights), *tf.nest.flatten(prepared), self.tokenizer]
+            signature = serving_default(SpeechGraph(stored._replace(model=model), prepared), token, self._codes)
+            requests = {"serving_default": {"audio": probes()}}
+            return Servable(module, {"serving_default": signature}, requests, {"speech": True})
+
+        def check(scores: list[float]) -> None:
+            live = self.signature(language=language, **options)(tf.constant(probes()))["score"]
+            if not np.allclose(scores, live, rtol=0.05, atol=0.05):
+                raise InputError("The export does not compute what the model does, so it was not published.")
+
+        return write_saved_model(build, check, local_path(folder))
+
+    def signature(self, *, language: str | None = None, **options: Any) -> Any:
+        """The function that `export` writes: `audio`, a batch of WAV files' bytes, to a dict of tensors."""
+        stored = self._with(options)
+        return serving_default(lambda parts: SpeechGraph(stored, prepare(self.model))(parts), self._token(language), self._codes)
+
+    def _stream(
+        self, recordings: list[Audio], timed: bool, language: str | None = None, sample_rate: int = RATE, **options: Any
+    ) -> Iterator[tuple[Progress, list[Segment]]]:
+        token, chosen = self._token(language), self._with(options).options
+        each = (Progress(Recording(audio, at, sample_rate), token) for at, audio in enumerate(recordings, start=1))
+        return stream(self._traces(chosen), each, self._codes, timed)
+
+    def _traced(self, options: Any) -> Any:
+        def run(parts: Parts) -> Any:
+            return SpeechGraph(self._stored._replace(options=options), prepare(self.model))(parts)
+
+        specs = Parts(*(tf.TensorSpec([None], dtype) for dtype in (tf.float32, tf.int32, tf.bool, tf.bool, tf.int32)))
+        return tf.function(run, input_signature=[specs], autograph=False)
+
+    def _with(self, options: dict[str, Any]) -> Stored:
+        check_names(options, OPTIONS, "the options of a Transcriber")
+        return self._stored._replace(options=self._stored.options.with_changes(**options))
+
+    def _token(self, language: str | None) -> int:
+        if (language := language or self.language) is None or not self.languages:
+            return 0
+        return self._tokens.get(language_code(language, self.languages), 0)
+
+
+def language_code(wanted: str, offered: Sequence[str]) -> str:
+    """The model's own code for one such as "pt-BR", or for a name such as "German"."""
+    if not (matches := [wanted] if wanted in offered else closest(language_of(wanted.lower()) or wanted, offered)):
+        raise InputError(f"This model has no language {wanted!r}. Give one of: {', '.join(sorted(offered))}.")
+    return matches[0]
+
+
+def _warn_of_flags(name: str, segments: list[Segment]) -> None:
+    if places := [f"{' and '.join(each.flags)} at {clock(each.start)[:-4]}" for each in segments if each.flags]:
+        logger.warning(f"Check the text of {name}. It is flagged: {listed(places)}.")
