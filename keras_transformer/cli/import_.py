@@ -18,10 +18,13 @@ from keras_transformer.files import draft_folder, require_empty
 @click.option("--revision", help="A branch, tag or commit on Hugging Face.")
 @decoding_flags()
 def command(name: str, out: Path, **options: Any) -> None:
-    """Make a translator in OUT of a Marian (OPUS-MT), T5 or M2M100 (NLLB) model, and print its path."""
+    """Make a folder OUT of a Marian (OPUS-MT), T5, M2M100 (NLLB) or Whisper model, and print its path."""
+    from keras_transformer.pretrained.hub import Repository
+
     require_empty(out)
-    translator = kt.Translator.from_pretrained(name, **given(options))
+    kind = Repository(name, options["revision"]).json("config.json", optional=True).get("model_type")
+    imported = (kt.Transcriber if kind == "whisper" else kt.Translator).from_pretrained(name, **given(options))
     with draft_folder(out.resolve().parent) as draft:
-        translator.save(draft)
+        imported.save(draft)
         draft.rename(out.resolve())
     click.echo(os.fsencode(out))

@@ -19,6 +19,17 @@ logger = logging.getLogger(__name__)
 language_flag = click.option("--language", help="For speech: a code such as en. By default it is detected.")
 
 
+def speech_model(folders: tuple[Path, ...]) -> "kt.Transcriber | None":
+    """For a command that takes translators too. TensorFlow has been loaded."""
+    from keras_transformer.storage.translator_folder import holds_speech
+
+    if not any(map(holds_speech, folders)):
+        return None
+    if len(folders) > 1:
+        raise InputError("Speech models make no ensemble. Name one folder.")
+    return kt.Transcriber.load(folders[0])
+
+
 @click.command("transcribe")
 @click.argument("folder", metavar="DIR", type=PATH)
 @click.argument("recordings", metavar="AUDIO...", nargs=-1, required=True, type=click.Path(readable=False))
@@ -43,7 +54,9 @@ def command(
         out_dir.mkdir(parents=True, exist_ok=True)
     load_tensorflow("transcribe")
     errors: list[InputError] = []
-    texts = kt.Transcriber.load(folder).transcribe_each(recordings, format=format, on_error=errors.append, **given(options))
+    texts = kt.Transcriber.load(folder).transcribe_each(
+        recordings, format=format, on_error=errors.append, **given(options)
+    )
     status = 0
     for index, text in enumerate(texts):
         lines = [text] if format == "txt" else text.splitlines()

@@ -28,8 +28,6 @@ def import_model(
         )
     if prefix is not None and family is not t5:
         raise InputError(f"Only T5 takes a prefix, but {name} is {kind}. Leave it out.")
-    if family is whisper and (source_language or target_language):
-        raise InputError(f"{name} is imported with all of its languages. Leave them out, and give one to `transcribe`.")
     try:
         if family is whisper:
             return whisper.import_whisper(repository, published)

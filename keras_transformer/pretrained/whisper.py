@@ -32,7 +32,9 @@ def import_whisper(repository: Repository, config: Mapping[str, Any]) -> Stored:
     setup = _setup(config, repository.generation(), side.controls, tokenizer)
     language = None if setup.languages else "en"
     origin = origin_of(repository, (None, None))
-    return Stored(model, tokenizer, tokenizer, DecodingOptions(beam_size=1), origin, (language,) * 2, speech=vars(setup))
+    return Stored(
+        model, tokenizer, tokenizer, DecodingOptions(beam_size=1), origin, (language,) * 2, speech=vars(setup)
+    )
 
 
 def _architecture(config: Mapping[str, Any]) -> Architecture:

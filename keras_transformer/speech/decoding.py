@@ -50,7 +50,9 @@ def decode(
 
     no_speech, languages, settled = tf.zeros([rows]), windows.languages, windows.languages > 0
     if setup.languages or setup.no_speech:
-        after_start = tf.nn.softmax(tf.cast(decoder.step(tf.fill([rows], START), 0, decoder.first_state)[0], tf.float32))
+        after_start = tf.nn.softmax(
+            tf.cast(decoder.step(tf.fill([rows], START), 0, decoder.first_state)[0], tf.float32)
+        )
         no_speech = after_start[:, setup.no_speech] if setup.no_speech else no_speech
     if setup.languages:
         languages, settled = _languages(after_start, list(setup.languages.values()), windows)
@@ -65,7 +67,9 @@ def decode(
         )
     room = (model.max_positions or 2**30) - len(columns)
     limits = tf.minimum(EXTRA_PIECES + windows.lengths // (RATE // PIECES_A_SECOND), room)
-    decoded = search(step, state, limits, options, start=prompt[:, -1], forbidden=() if setup.no_timestamps else forbidden)
+    decoded = search(
+        step, state, limits, options, start=prompt[:, -1], forbidden=() if setup.no_timestamps else forbidden
+    )
     return Heard(Decoded(*(part[:, 0] for part in decoded)), no_speech, languages, settled)
 
 
@@ -75,5 +79,7 @@ def _languages(probabilities: tf.Tensor, tokens: list[int], windows: Windows) ->
     known = windows.languages > 0
     own = tf.where(known, windows.languages, tf.gather(tokens, tf.argmax(of_each, axis=1)))
     sure = known | (tf.reduce_max(of_each, axis=1) > SURE)
-    first_sure = tf.reduce_min(tf.where(sure & (windows.recordings == windows.recordings[:, None]), rows, 2**30), axis=1)
+    first_sure = tf.reduce_min(
+        tf.where(sure & (windows.recordings == windows.recordings[:, None]), rows, 2**30), axis=1
+    )
     return tf.gather(own, tf.minimum(rows, first_sure)), first_sure <= rows

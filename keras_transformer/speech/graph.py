@@ -145,7 +145,9 @@ class SpeechGraph:
         else:
             again, flags, kept = tf.zeros_like(lengths, tf.bool), tf.zeros_like(flags), tf.ones_like(kept)
         firsts, lasts = tf.gather(spans.firsts, runs.rows), tf.gather(spans.lasts, runs.rows)
-        starts, ends = (tf.minimum(firsts + each * TICK, lasts - end) for each, end in ((runs.starts, 1), (runs.ends, 0)))
+        starts, ends = (
+            tf.minimum(firsts + each * TICK, lasts - end) for each, end in ((runs.starts, 1), (runs.ends, 0))
+        )
         segments = Segments(
             *(tf.gather(spans.parts, runs.rows), starts, ends, texts),
             *(tf.gather(column, runs.rows) for column in (flags, heard.languages, heard.decoded.scores)),

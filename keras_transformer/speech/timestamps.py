@@ -25,7 +25,9 @@ def with_timestamps(
 
         in_order = tf.where(first, ticks <= TICKS_A_SECOND, tf.where(closed, ticks >= latest, ticks > latest))
         times = tf.where(timed & ~opened & in_order, times, IMPOSSIBLE)
-        early = tf.scatter_nd([[at] for at in (no_timestamps, *forbidden_first)], [1] * (len(forbidden_first) + 1), [zero])
+        early = tf.scatter_nd(
+            [[at] for at in (no_timestamps, *forbidden_first)], [1] * (len(forbidden_first) + 1), [zero]
+        )
         later = tf.where(closed, ids == END, tf.where(last == no_timestamps, early == 0, ids != no_timestamps))
         text = tf.where(tf.where(first, ~timed & (ids == no_timestamps), later), text, IMPOSSIBLE)
         # A time is due once all times together are likelier than any piece.
@@ -50,7 +52,12 @@ def runs_of_text(ids: tf.Tensor, ticks: tf.Tensor, no_timestamps: int) -> Runs:
     """Text with no time before or after it reaches the edge of its window, which is `ticks` long."""
     ids = tf.pad(ids, [[0, 0], [1, 1]])
     is_text, times = (ids > END) & (ids < no_timestamps), ids - no_timestamps - 1
-    before, last = (tf.cast(tf.where(edge), tf.int32) for edge in (~is_text[:, :-1] & is_text[:, 1:], is_text[:, :-1] & ~is_text[:, 1:]))
+    before, last = (
+        tf.cast(tf.where(edge), tf.int32)
+        for edge in (~is_text[:, :-1] & is_text[:, 1:], is_text[:, :-1] & ~is_text[:, 1:])
+    )
     rows, ends = before[:, 0], tf.gather_nd(times[:, 1:], last)
     runs = tf.RaggedTensor.from_row_lengths(tf.boolean_mask(ids, is_text), last[:, 1] - before[:, 1], validate=False)
-    return Runs(rows, runs, tf.maximum(tf.gather_nd(times, before), 0), tf.where(ends < 0, tf.gather(ticks, rows), ends))
+    return Runs(
+        rows, runs, tf.maximum(tf.gather_nd(times, before), 0), tf.where(ends < 0, tf.gather(ticks, rows), ends)
+    )

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
+from keras_transformer import export
 from keras_transformer.errors import InputError, as_strings, listed
 from keras_transformer.export.probes import servable_copy
 from keras_transformer.export.saved_model import Servable, write_saved_model
@@ -35,7 +36,6 @@ from keras_transformer.tokenizer.tokenizer import Tokenizer
 logger = logging.getLogger(__name__)
 
 
-
 class Transcriber:
     """A speech model with its tokenizer. Make one with `from_pretrained`, `load` or `train`.
 
@@ -58,9 +58,11 @@ class Transcriber:
         self._traces = lru_cache(maxsize=4)(self._traced)
 
     @classmethod
-    def from_pretrained(cls, name_or_folder: PathLike, *, revision: str | None = None) -> Self:
-        """Import a Whisper model, by its Hugging Face name or from a folder."""
-        return cls(import_model(name_or_folder, None, None, None, revision))
+    def from_pretrained(cls, name_or_folder: PathLike, *, revision: str | None = None, **options: Any) -> Self:
+        """Import a Whisper model, by its Hugging Face name or from a folder. `options` are saved with it."""
+        check_names(options, OPTIONS, "the options of a Transcriber")  # a mistake should not cost a download
+        stored = import_model(name_or_folder, None, None, None, revision)
+        return cls(stored._replace(options=stored.options.with_changes(**options)))
 
     @classmethod
     def load(cls, folder: PathLike) -> Self:
@@ -140,6 +142,11 @@ class Transcriber:
 
     def export(self, folder: PathLike, *, language: str | None = None, **options: Any) -> Path:
         """Write a [SavedModel](speech.md#serving) to `folder/<next version>`, and return that path."""
+        if (options.pop("format", export.FORMATS[0]), options.pop("quantization", "float32")) != (
+            export.FORMATS[0],
+            "float32",
+        ):
+            raise InputError("A speech model is exported only as a float32 SavedModel. Leave the format out.")
         stored, token = self._with(options), self._token(language)
 
         def build() -> Servable:
@@ -161,7 +168,9 @@ class Transcriber:
     def signature(self, *, language: str | None = None, **options: Any) -> Any:
         """The function that `export` writes: `audio`, a batch of WAV files' bytes, to a dict of tensors."""
         stored = self._with(options)
-        return serving_default(lambda parts: SpeechGraph(stored, prepare(self.model))(parts), self._token(language), self._codes)
+        return serving_default(
+            lambda parts: SpeechGraph(stored, prepare(self.model))(parts), self._token(language), self._codes
+        )
 
     def _stream(
         self, recordings: list[Audio], timed: bool, language: str | None = None, sample_rate: int = RATE, **options: Any

@@ -1,0 +1,46 @@
+"""A table of recordings and their transcripts."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from keras_transformer.corpus.columns import Choice
+from keras_transformer.corpus.options import CorpusOptions
+from keras_transformer.corpus.tables import open_table
+from keras_transformer.errors import InputError
+from keras_transformer.files import local_path
+from keras_transformer.lines import clean
+
+COLUMNS = "audio", "text"
+
+
+class Clip(NamedTuple):
+    path: Path
+    text: str
+
+
+def read_clips(table: str | None, layout: CorpusOptions) -> list[Clip]:
+    """Paths are relative to the table."""
+    if table is None or layout.source or layout.target or layout.dataset:
+        raise InputError("A speech model needs a --table with the columns audio and text, and no other text.")
+    _, read = open_table(local_path(table), _choice(layout), layout.encoding)
+    rows = [(audio.strip(), clean(text)) for audio, text in read()]
+    if orphan := next((text for audio, text in rows if text and not audio), None):
+        raise InputError(f"{table} names no audio file for {orphan!r:.60}. Name one, or remove the row.")
+    if not (clips := [Clip(Path(table).parent / audio, text) for audio, text in rows if audio]):
+        raise InputError(f"There are no clips in {table}. Check the file.")
+    return clips
+
+
+def lists_clips(layout: CorpusOptions) -> bool:
+    """Whether the table has the columns audio and text, and no others were chosen."""
+    if layout.table is None or (layout.source_column or COLUMNS[0]) != COLUMNS[0]:
+        return False
+    try:
+        open_table(local_path(layout.table), _choice(layout), layout.encoding)
+    except (InputError, OSError):  # if it is a fault of the file, reading it as text names that
+        return False
+    return True
+
+
+def _choice(layout: CorpusOptions) -> Choice:
+    return Choice(layout.source_column or COLUMNS[0], layout.target_column or COLUMNS[1], layout.header, layout.sheet)
