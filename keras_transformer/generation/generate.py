@@ -47,6 +47,7 @@ def hypotheses(
     prompt: Any = (START,),
     rules: Callable[[Step, Any], tuple[Step, Any]] | None = None,
     prepared: Prepared | None = None,
+    engine: Any = None,
     **constraints: Any,
 ) -> Decoded:
     """What `generate` finds, with its scores. Call it inside a `tf.function`.
@@ -55,12 +56,14 @@ def hypotheses(
         prompt: What the decoder reads before it writes, `[length]` or `[batch, length]`, with no padding.
         rules: Wraps the step and its first state, as `decoding.block_ngrams` does. Position 0 is the first id written.
         prepared: `prepare(model)`, for weights that no longer change.
+        engine: Another runtime, whose `decoder(source)` computes the steps.
         constraints: The `forbidden`, `prefix`, `phrases` and `randomness` of `search`.
     """
     rows, prompt = tf.shape(tf.nest.flatten(source)[0])[0], tf.convert_to_tensor(prompt, tf.int32)
     prompt = prompt if prompt.shape.rank == 2 else tf.tile(prompt[None], [rows, 1])
-    if can_use_cache(model):
-        decoder = cached_decoder(model, source, prepared or prepare(model))
+    decoder = engine and engine.decoder(source)
+    if decoder or can_use_cache(model):
+        decoder = decoder or cached_decoder(model, source, prepared or prepare(model))
         step, state = after_prompt(decoder.step, decoder.first_state, prompt[:, :-1])
     else:
         step, state = after_prompt(*uncached_step(model, source), prompt[:, :-1])
@@ -69,7 +72,10 @@ def hypotheses(
     prefix, room = constraints.get("prefix"), (model.max_positions or 2**30) + 1 - tf.shape(prompt)[1]
     given = 0 if prefix is None else tf.math.count_nonzero(prefix != PAD, axis=1, dtype=tf.int32)
     limits = output_limits(options, tf.zeros([rows]) if options.max_length else _lengths(model, source), room, given)
-    return search(step, state, limits, options, count=options.n_best or 1, start=prompt[:, -1], **constraints)
+    found = search(step, state, limits, options, count=options.n_best or 1, start=prompt[:, -1], **constraints)
+    if decoder:
+        decoder.release()
+    return found
 
 
 def _traced(model: keras.Model, options: DecodingOptions, has_prefix: bool, _weights: object) -> Any:

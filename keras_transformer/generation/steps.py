@@ -28,6 +28,7 @@ class CachedDecoder(NamedTuple):
     hidden: Callable[[tf.Tensor, tf.Tensor, Any], tuple[tf.Tensor, Any]]  # tokens [rows, new] to [rows * new, d_model]
     logits: OutputProjection
     encoded: Callable[[], tf.Tensor]  # the encoder's output, for a drafter
+    release: Callable[[], object] = lambda: None  # after the search, for a runtime that keeps the cache itself
 
     def step(self, tokens: tf.Tensor, position: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
         hidden, state = self.hidden(_in_columns(tokens), position, state)

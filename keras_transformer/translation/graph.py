@@ -12,7 +12,7 @@ from keras_transformer.batching.framing import frame_source, frame_target
 from keras_transformer.decoding import Decoded
 from keras_transformer.decoding.step import NO_SCORE, pad_last, with_rows
 from keras_transformer.decoding_options import DecodingOptions, SpeedUps
-from keras_transformer.generation.fused_step import Prepared, cached_decoder, prepare, projection_of
+from keras_transformer.generation.fused_step import Prepared, cached_decoder, prepare
 from keras_transformer.generation.search import output_limits, search
 from keras_transformer.generation.steps import CachedDecoder, after_prompt, can_use_cache, uncached_step
 from keras_transformer.lanes import decoding_lanes, rows_in_lanes
@@ -49,6 +49,7 @@ class TextGraph:
         self.models, self.tokenizer, self.target_tokenizer, self.options = models, tokenizer, target_tokenizer, options
         self.aids = {name: arrays for name, arrays in (aids or {}).items() if getattr(options, name) and not models[1:]}
         self.prepared = prepared
+        self.engines: Sequence[Any] = ()  # one for each model, if another runtime computes the steps
         has_drafts = "drafts" in self.aids and suits_drafts(options) and can_check_drafts(models[0])
         self.drafter = Drafter(self.aids["drafts"], tokenizer, target_tokenizer) if has_drafts else None
         self.max_positions = min(model.max_positions or 2**30 for model in models)
@@ -120,9 +121,7 @@ class TextGraph:
         limits = self.limits(lengths, given)
         longest = tf.maximum(tf.reduce_max(limits), 0)
 
-        prepared = tf.nest.map_structure(tf.convert_to_tensor, self.prepared) or [prepare(each) for each in self.models]
-        projection = projection_of(self.models[0], prepared[0])
-
+        decoders_of = self._decoders_of()
         unconstrained = forced is None and phrases is None and self._cached[0]  # those may hold any piece
         shortlist, drafter = (self.shortlist, self.drafter) if unconstrained else (None, None)
 
@@ -132,10 +131,7 @@ class TextGraph:
             source = self.frame(tf.gather(sources, rows))
             streams = randomness and (randomness[0], tf.gather(randomness[1], rows))
             wanted = None if phrases is None else tf.gather(phrases, rows).to_tensor(PAD)
-            decoders = [
-                cached_decoder(model, source, each) if cached else None
-                for model, each, cached in zip(self.models, prepared, self._cached, strict=True)
-            ]
+            decoders = decoders_of(source)
             members = [
                 (each.step, each.first_state) if each else uncached_step(model, source)
                 for model, each in zip(self.models, decoders, strict=True)
@@ -144,7 +140,7 @@ class TextGraph:
             *prompt, start = [START, *self.target_tokenizer.target_prefix]
             step, state = after_prompt(step, state, tf.tile(tf.constant([prompt], tf.int32), [tf.size(rows), 1]))
             decoder = decoders[0]
-            columns = shortlist.columns(source, projection, whole) if shortlist else None
+            columns = shortlist.columns(source, decoder.logits, whole) if shortlist and decoder else None
 
             def plain() -> Decoded:
                 run = partial(search, limits=tf.gather(limits, rows), options=self.options, count=count)
@@ -154,13 +150,15 @@ class TextGraph:
                 return run(step, state, start=start, forbidden=self.target_tokenizer.unwritable_ids)
 
             if drafter and decoder and count == 1:
-                sentence = decoder._replace(first_state=state), projection, source, limits[rows[0]]
+                sentence = decoder._replace(first_state=state), decoder.logits, source, limits[rows[0]]
                 # Several rows would keep different numbers of tokens, and they already share each step's cost.
                 found = tf.cond(
                     tf.size(rows) == 1, lambda: drafter.decode(*sentence, self.options.min_length, columns)[0], plain
                 )
             else:
                 found = plain()
+            for each in filter(None, decoders):
+                each.release()
             found = found._replace(ids=tf.gather(columns.ids, found.ids)) if columns else found
             misled = self._misled(columns, decoder, found) if decoder and columns else tf.zeros_like(rows, tf.bool)
             padded = found._replace(ids=pad_last(found.ids, longest), log_probs=pad_last(found.log_probs, longest))
@@ -214,6 +212,16 @@ class TextGraph:
         given = [START, *self.target_tokenizer.target_prefix]
         fed = tf.concat([tf.tile([given], [tf.shape(written)[0], 1]), written], axis=1)[:, :-1]
         return self.models[0].forward_pass.decode(fed, encoded, training=False)[:, len(given) - 1 :]
+
+    def _decoders_of(self) -> Callable[[tf.Tensor], list[CachedDecoder | None]]:
+        """From sources to each model's decoder, or None for one that has no cache. What all share is made now."""
+        if self.engines:
+            return lambda source: [engine.decoder(source) for engine in self.engines]
+        prepared = tf.nest.map_structure(tf.convert_to_tensor, self.prepared) or [prepare(each) for each in self.models]
+        return lambda source: [
+            cached_decoder(model, source, each) if cached else None
+            for model, each, cached in zip(self.models, prepared, self._cached, strict=True)
+        ]
 
     def _misled(self, columns: Columns, decoder: CachedDecoder, found: Decoded) -> tf.Tensor:
         written, encoded = found.ids[:, 0, : tf.reduce_max(found.lengths[:, 0])], decoder.encoded()
