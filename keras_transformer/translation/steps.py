@@ -1,1 +1,0 @@
-from keras_transformer.generation.steps import CachedDecoder as CachedDecoder
