@@ -4,18 +4,22 @@ import dataclasses
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from keras_transformer.errors import InputError
+from keras_transformer.experiment.growing import with_new_rows
 from keras_transformer.experiment.preparation import Plan
 from keras_transformer.experiment.settings import Settings
+from keras_transformer.layers.names import named_weights
 from keras_transformer.model import Transformer
 from keras_transformer.storage.model_copy import blank_copy
-from keras_transformer.training.adapters import add_adapters, freeze
+from keras_transformer.storage.translator_folder import Stored
+from keras_transformer.training.adapters import add_adapters, freeze, train_only_rows_from
 from keras_transformer.training.loss import MaskedCrossentropy
 from keras_transformer.training.metrics import MaskedAccuracy, Perplexity
 from keras_transformer.training.schedules import LinearSchedule, WarmupSchedule
-from keras_transformer.training.weights import copy_weights
+from keras_transformer.training.weights import assign_by_name, merged_weights
 
 BETA_2, EPSILON = 0.98, 1e-9  # section 5.3
 
@@ -25,10 +29,11 @@ def compiled_model(plan: Plan, layers: dict[str, Any], strategy: tf.distribute.S
     if parent and any(layers.values()):
         raise InputError(f"The layers' classes cannot change in fine-tuning: they come from {settings.init_from}.")
     keras.utils.set_random_seed(settings.seed)
+    old_rows: dict[str, int] = {}
     with strategy.scope():
         if parent:
             model = blank_copy(parent.model, settings.precision, config=dataclasses.asdict(plan.config))
-            copy_weights(parent.model, model)
+            old_rows = _inherit_weights(model, parent, plan)
         else:
             model = Transformer(plan.config, **layers, dtype=settings.precision)
         if settings.lora_rank:
@@ -36,6 +41,9 @@ def compiled_model(plan: Plan, layers: dict[str, Any], strategy: tf.distribute.S
         freeze(model, settings.freeze)
         if not model.trainable_weights:
             raise InputError("Nothing is left to train. Freeze less.")
+        for name, weight in named_weights(model).items():
+            if name in old_rows and name.endswith("table") and not weight.trainable:
+                train_only_rows_from(weight, old_rows[name])
         model.compile(
             make_optimizer(settings, model, plan.total_steps),
             MaskedCrossentropy(settings.label_smoothing),
@@ -45,6 +53,21 @@ def compiled_model(plan: Plan, layers: dict[str, Any], strategy: tf.distribute.S
             recompute=settings.recompute,
         )
     return model
+
+
+def _inherit_weights(model: Transformer, parent: Stored, plan: Plan) -> dict[str, int]:
+    """Gives the rows that each weight had, if it has grown with the vocabulary."""
+    weights, old_rows = named_weights(model), {}
+
+    def inherited(name: str, array: np.ndarray) -> np.ndarray:
+        if array.shape == weights[name].shape:
+            return array
+        old_rows[name], side = len(array), int(name.startswith("target_"))
+        old = (parent.tokenizer, parent.target_tokenizer)[side]
+        return with_new_rows(array, old, plan.tokenizers[side], plan.settings.seed)
+
+    assign_by_name(weights, ((name, inherited(name, array)) for name, array in merged_weights(parent.model)))
+    return old_rows
 
 
 def make_optimizer(settings: Settings, model: Transformer, total_steps: int) -> keras.Optimizer:
@@ -62,7 +85,8 @@ def make_optimizer(settings: Settings, model: Transformer, total_steps: int) -> 
     else:  # Muon suits linear maps. Keras knows to leave embeddings to Adam, but not a table of positions.
         options.update(adam_beta_2=BETA_2, adam_weight_decay=decay, exclude_layers=["table"])
         optimizer = keras.optimizers.Muon(**options)
-    optimizer.exclude_from_weight_decay([weight for weight in model.weights if len(weight.shape) == 1])
+    undecayed = [weight for weight in model.weights if len(weight.shape) == 1 or hasattr(weight, "frozen_rows")]
+    optimizer.exclude_from_weight_decay(undecayed)
     return optimizer
 
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Iterable
+from itertools import chain
 from typing import NamedTuple
 
 from keras_transformer.batching.dataset import bucket_plan
@@ -13,11 +14,13 @@ from keras_transformer.corpus.corpus import Pair
 from keras_transformer.experiment import presets
 from keras_transformer.experiment.corpus_summary import describe_texts
 from keras_transformer.experiment.folder import RunFolder
+from keras_transformer.experiment.growing import grown_tokenizers
 from keras_transformer.experiment.settings import Settings
-from keras_transformer.experiment.training_pairs import Findings, TrainingPairs
+from keras_transformer.experiment.training_pairs import VOCABULARY_PAIRS, Findings, TrainingPairs
 from keras_transformer.files import local_path
 from keras_transformer.storage import migrations, translator_folder
 from keras_transformer.storage.translator_folder import Stored
+from keras_transformer.tokenizer.growth import is_grown_from
 from keras_transformer.tokenizer.tokenizer import Tokenizer
 
 logger = logging.getLogger(__name__)
@@ -53,10 +56,18 @@ def tokenize(
 
     describe_texts(training_pairs.texts, findings := training_pairs.findings(), parent)
     batch_tokens = batch_tokens or presets.batch_tokens(settings, training_pairs.target_bytes())
+    if parent and not given:
+        given = grown_tokenizers(parent, list(chain.from_iterable(training_pairs.sample(VOCABULARY_PAIRS))), settings)
     tokenizers = given or _learnt_tokenizers(settings, training_pairs.for_vocabulary(), folder)
-    plan = bucket_plan(batch_tokens, static)
+    plan, weights = bucket_plan(batch_tokens, static), training_pairs.weights
     store = PairStore.of(
-        training_pairs.corpora(), tokenizers, max_length, plan, weights=training_pairs.weights, by_word=not given
+        training_pairs.corpora(),
+        tokenizers,
+        max_length,
+        plan,
+        weights=weights,
+        by_word=not given,
+        truncate=settings.truncate,
     )
     return Tokenized(tokenizers, batch_tokens, store, findings, key(tokenizers, batch_tokens))
 
@@ -64,8 +75,10 @@ def tokenize(
 def _given_tokenizers(
     settings: Settings, parent: Stored | None, folder: RunFolder
 ) -> tuple[Tokenizer, Tokenizer] | None:
-    if parent:
-        return parent.tokenizer, parent.target_tokenizer
+    if parent and folder.checkpoints.paths():
+        # Those of another parent will not do. The checkpoint then says that it has changed.
+        old, stored = (parent.tokenizer, parent.target_tokenizer), folder.tokenizers()
+        return stored if stored and all(map(is_grown_from, stored, old)) else old
     if settings.tokenizer_from:
         return translator_folder.load_tokenizers(local_path(settings.tokenizer_from))
     return folder.tokenizers()
