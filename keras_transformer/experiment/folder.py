@@ -1,6 +1,7 @@
 """A run's folder: what it holds from before, and all that the run writes. It replaces only what it wrote itself."""
 
 import dataclasses
+import json
 import logging
 import shlex
 from collections.abc import Iterator
@@ -10,12 +11,13 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from keras_transformer.decoding_options import HANDLING
+from keras_transformer.decoding_options import NO_HANDLING
 from keras_transformer.errors import InputError
 from keras_transformer.experiment import presets
 from keras_transformer.experiment.settings import Recipe, Settings
 from keras_transformer.experiment.text_folder import TextFolder
 from keras_transformer.files import local_path, write_bytes
+from keras_transformer.languages import Languages
 from keras_transformer.storage import migrations, translator_folder
 from keras_transformer.storage.translator_folder import CHECKPOINTS, MANIFEST, Stored
 from keras_transformer.tokenizer.tokenizer import Tokenizer
@@ -35,6 +37,10 @@ FIXED = (
 KEPT = (
     *("optimizer", "schedule", "weight_decay", "batch_tokens", "learning_rate", "warmup_steps"),
     *("best_by", "valid_tokenize", "vocab_size"),
+)
+KEPT_DECODING = (
+    *(*NO_HANDLING, "length_ratio", "extra_length", "max_length", "min_length", "no_repeat_ngram"),
+    *("truncate", "max_source_pieces", "max_source_bytes"),
 )
 
 
@@ -82,8 +88,15 @@ class RunFolder:
         if begun.schedule == "linear" and (begun.epochs, begun.steps) != (settings.epochs, settings.steps):
             raise self._cannot_extend(begun, settings)
         decoding = migrations.current_handling(saved.decoding)
-        handling = {name: value for name, value in decoding.items() if name in (*HANDLING, "check")}
-        return dataclasses.replace(recipe, settings=settings, decoding={**handling, **recipe.decoding})
+        decided = {name: value for name, value in decoding.items() if name in KEPT_DECODING}
+        return dataclasses.replace(recipe, settings=settings, decoding={**decided, **recipe.decoding})
+
+    def languages(self) -> Languages | None:
+        """Those that the run began with."""
+        if not (path := self.checkpoints.folder / MANIFEST).is_file():
+            return None
+        source, target = migrations.current_manifest(json.loads(path.read_bytes()))["languages"]
+        return source, target
 
     def tokenizers(self) -> tuple[Tokenizer, Tokenizer] | None:
         """Those that the checkpoints were trained with. Another SentencePiece might learn other pieces."""

@@ -17,6 +17,7 @@ from keras_transformer.experiment import presets
 from keras_transformer.experiment.corpus_summary import describe_epoch
 from keras_transformer.experiment.folder import RunFolder
 from keras_transformer.experiment.settings import MODEL_FIELDS, Recipe, Settings
+from keras_transformer.experiment.task_options import suited_to_corpus
 from keras_transformer.experiment.texts import (
     Text,
     ValidationSet,
@@ -28,7 +29,6 @@ from keras_transformer.experiment.texts import (
 from keras_transformer.experiment.tokenization import Tokenized, tokenize
 from keras_transformer.experiment.training_pairs import TrainingPairs
 from keras_transformer.files import local_path
-from keras_transformer.handling.defaults import handling_for
 from keras_transformer.languages import Languages
 from keras_transformer.model import Transformer
 from keras_transformer.storage import translator_folder
@@ -39,12 +39,11 @@ from keras_transformer.training.data_position import BatchDataset
 from keras_transformer.training.resume import updates_in
 from keras_transformer.training.strategies import on_remote_tpu, on_tpu
 
-HANDLING_PAIRS = 4000
-
 
 class Inputs(NamedTuple):
     texts: list[Text]
     parent: Stored | None  # the translator that is fine-tuned
+    same_task: bool = False  # whether the task is known to be its parent's, as a student's is
 
     @property
     def tags(self) -> tuple[str, ...]:
@@ -129,11 +128,12 @@ def make_plan(recipe: Recipe, inputs: Inputs, folder: RunFolder, strategy: tf.di
     overrides = {**presets.model_defaults(settings, total_batches / len(batches)), **recipe.model}
     config = _config(settings, overrides, *tokenized.tokenizers, parent)
     weight = presets.typical_weight(parent) if parent and settings.learning_rate is None else 0.0
+    decoding, inputs = _for_the_task(recipe, inputs, training_pairs, tokenized, folder, max_length)
     resolved = dataclasses.replace(
         recipe,
         settings=presets.with_rate(settings, config.d_model, total_steps, weight),
         model={field.name: getattr(config, field.name) for field in MODEL_FIELDS},
-        decoding=_decoding(recipe.decoding, inputs.parent, training_pairs, folder),
+        decoding=decoding,
     )
     validation = validation_sets(inputs.texts, tokenized.findings.held_out)
     fixed = {
@@ -145,15 +145,23 @@ def make_plan(recipe: Recipe, inputs: Inputs, folder: RunFolder, strategy: tf.di
     return Plan(resolved, inputs, config, tokenized, dataset, validation, max_length, total_batches, total_steps, fixed)
 
 
-def _decoding(
-    chosen: dict[str, Any], parent: Stored | None, training_pairs: TrainingPairs, folder: RunFolder
-) -> dict[str, Any]:
-    """The user's choices, over the parent's options, or else over the text handling that suits a new run's text."""
-    if parent:
-        return vars(parent.options.with_changes(**chosen))
-    if folder.has_begun:
-        return chosen
-    return {**handling_for(list(chain.from_iterable(training_pairs.sample(HANDLING_PAIRS)))), **chosen}
+def _for_the_task(
+    recipe: Recipe, inputs: Inputs, pairs: TrainingPairs, tokenized: Tokenized, folder: RunFolder, max_length: int
+) -> tuple[dict[str, Any], Inputs]:
+    """The user's decoding options, over those that suit the corpus, over the parent's. A run decides only once."""
+    parent, chosen = inputs.parent, recipe.decoding
+    suited: dict[str, Any] = {}
+    languages = parent.languages if parent else (None, None)
+    if folder.has_begun:  # `chosen` has what it decided, but TOML cannot say that something is unset
+        suited = {"max_length": None, "no_repeat_ngram": None, "keep": (), "glossary": ()} if parent else {}
+        languages = folder.languages() or languages
+    elif not inputs.same_task:
+        truncate = recipe.settings.truncate
+        suited, languages = suited_to_corpus(pairs, tokenized.tokenizers, parent, chosen, max_length, truncate)
+    if parent is None:
+        return {**suited, **chosen}, inputs
+    options = parent.options.with_changes(**suited).with_changes(**chosen)
+    return vars(options), inputs._replace(parent=parent._replace(languages=languages))
 
 
 def _max_length(settings: Settings, overrides: dict[str, Any], parent: Stored | None) -> int:

@@ -1,4 +1,4 @@
-"""Which kinds of text handling suit a corpus. Each assumes a translation task, and a corpus can show otherwise."""
+"""Which kinds of text handling suit a corpus of translations. All do, but for those that it speaks against."""
 
 import logging
 import re
@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import tensorflow as tf
 
 from keras_transformer.decoding_options import HANDLING
-from keras_transformer.handling import numbers, sentences, spans
+from keras_transformer.handling import sentences, spans
 
 logger = logging.getLogger(__name__)
 
@@ -20,10 +20,10 @@ def handling_for(pairs: Pairs) -> dict[str, bool]:
     pairs = [pair for pair in pairs if all(pair)]
     objections = _objections(pairs) if pairs else {}
     if chosen := [name for name in HANDLING if name not in objections]:
-        logger.info(f"Text handling that is on: {', '.join(chosen)}.")
+        logger.info(f"The task is translation. Text handling that is on: {', '.join(chosen)}.")
     for name, reason in objections.items():
         logger.info(f"{name} is off, because {reason}.")
-    return {**{name: name not in objections for name in HANDLING}, "check": "retry" not in objections}
+    return {**{name: name not in objections for name in HANDLING}, "check": True}
 
 
 def _objections(pairs: Pairs) -> dict[str, str]:
@@ -37,13 +37,6 @@ def _objections(pairs: Pairs) -> dict[str, str]:
 
     def count(pattern: str) -> int:
         return sum(bool(re.search(pattern, source)) for source in sources)
-
-    wrong_numbers = numbers.differ(tf.constant(sources), tf.constant(targets)).numpy()
-
-    def is_no_translation(row: int) -> bool:
-        source, target = (set(text.lower().split()) for text in pairs[row])
-        is_summary = 3 * len(targets[row].encode()) < len(sources[row].encode())
-        return bool(wrong_numbers[row]) or is_summary or 2 * len(source & target) > len(target)
 
     findings = {
         "split_sentences": (
@@ -67,10 +60,6 @@ def _objections(pairs: Pairs) -> dict[str, str]:
         "tidy_characters": (
             count(r"\w’\w") > max(count(r"\w'\w"), NOTICEABLE * len(pairs)),
             "the model learns from sources with curly apostrophes",
-        ),
-        "retry": (
-            sum(map(is_no_translation, range(len(pairs)))) > len(pairs) / 2,
-            "the checks are for translations, and most targets repeat their source, shorten it or have other numbers",
         ),
     }
     return {name: reason for name, (found, reason) in findings.items() if found}

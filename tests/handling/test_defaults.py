@@ -37,11 +37,3 @@ def test_a_corpus_that_is_all_in_capitals_is_left_in_capitals():
 
 def test_pairs_with_an_empty_side_show_nothing():
     assert handling_for([]) == handling_for([("42", ""), ("", "a dog")]) == ALL_ON
-
-
-@pytest.mark.parametrize(
-    "pair", [("he go to school", "he goes to school"), ("3 May 2020", "2020-05-03"), (PARAGRAPH, "Regen")]
-)
-def test_a_task_that_is_no_translation_gets_no_checks(pair):
-    chosen = handling_for([pair] * 40)
-    assert (chosen["check"], chosen["retry"]) == (False, False)

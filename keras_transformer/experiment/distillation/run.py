@@ -68,7 +68,9 @@ def student_and_table(given: Translator | PathLike, flags: dict[str, Any]) -> tu
         recipe = dataclasses.replace(recipe, settings=with_rate(recipe.settings, teacher.model, start.model))
         write_translations(teacher, training, validation, folder.text.translated)
 
-        plan = make_plan(recipe, Inputs(open_texts(recipe.settings, None, None), start), folder, strategy)
+        plan = make_plan(
+            recipe, Inputs(open_texts(recipe.settings, None, None), start, same_task=True), folder, strategy
+        )
         model = compiled_model(plan, {}, strategy)
         outcome = fit(model, plan, folder)
 
