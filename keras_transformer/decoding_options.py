@@ -14,7 +14,7 @@ logger = logging.getLogger(__name__)
 SpeedUps: TypeAlias = Mapping[str, Mapping[str, Any]]  # the NumPy arrays of a "shortlist" and of "drafts"
 WINDOW = 1024  # texts that are decoded in one call of the graph
 SAMPLING_DEFAULTS = {"temperature": 1.0, "top_k": None, "top_p": None}
-UNSERVABLE = {"sample": False, "mbr": None, "truncate": False, "alignment": False}  # with the value that turns each off
+UNSERVABLE = {"sample": False, "mbr": None, "alignment": False}  # with the value that turns each off
 HANDLING = ("split_sentences", "protect", "copy_letterless", "match_capitals", "tidy_characters", "retry")
 ALL_HANDLING = dict.fromkeys(HANDLING, True)
 NO_HANDLING: dict[str, Any] = {**dict.fromkeys(HANDLING, False), "check": False, "keep": (), "glossary": ()}
@@ -103,6 +103,8 @@ class DecodingOptions:
         """
         check_names(changes, [*field_names(self), "text_handling"], "the decoding options")
         if (handling := changes.pop("text_handling", None)) is not None:
+            if not isinstance(handling, bool):
+                raise InputError(f"text_handling must be true or false, but is {handling!r:.60}.")
             changes = {**({**ALL_HANDLING, "check": True} if handling else NO_HANDLING), **changes}
         if changes.get("mbr") == 0:
             changes["mbr"] = None
@@ -122,16 +124,17 @@ class DecodingOptions:
 
     def for_export(self, changes: Mapping[str, Any], *, bakes_in: bool) -> Self:
         """What a server cannot do is refused if it is asked for, and left out aloud if it was only saved."""
+        unservable = UNSERVABLE if bakes_in else {**UNSERVABLE, "truncate": False}
         for name, value in changes.items():
-            if name in UNSERVABLE and value:
+            if name in unservable and value:
                 raise InputError(f"An export cannot bake in {name}. Leave it out.")
-            if name not in (*UNSERVABLE, "tag") and not bakes_in:
+            if name not in (*unservable, "tag") and (name, value) != ("text_handling", False) and not bakes_in:
                 raise InputError(f"CTranslate2 cannot bake in {name}. Its callers pass decoding options.")
-        if saved := [name for name in UNSERVABLE if getattr(self, name) and name not in changes]:
+        if saved := [name for name in unservable if getattr(self, name) and name not in changes]:
             logger.warning(f"The export goes without the translator's {' and '.join(saved)}, which it cannot bake in.")
-        if self.handles_text and not bakes_in:
+        options = self.with_changes(**{**changes, **unservable})
+        if options.handles_text and not bakes_in:
             logger.warning("CTranslate2 holds only the model. Its callers split sentences and keep placeholders.")
-        options = self.with_changes(**{**changes, **UNSERVABLE})
         if options.max_source_bytes == PARAGRAPH_BYTES and "max_source_bytes" not in changes:
             return options.with_changes(max_source_bytes=SERVED_BYTES)  # a merged batch shares one deadline
         return options

@@ -7,7 +7,7 @@ import numpy as np
 from keras_transformer.decoding_options import DecodingOptions
 from keras_transformer.experiment.preparation import Plan
 from keras_transformer.experiment.validation import Validation, quick_translator
-from keras_transformer.handling.checks import DOUBT_ALLOWED
+from keras_transformer.handling.checks import sureness
 from keras_transformer.storage.translator_folder import Stored
 
 FEWEST, MOST = 20, 300  # sentences to judge by
@@ -29,7 +29,7 @@ def with_unsure_below(stored: Stored, plan: Plan, validation: Validation | None)
         return stored
     translator = validation.translator if validation else quick_translator(stored)
     found = translator.candidates(sources[:: -(-len(sources) // MOST)], n_best=1, log_probs=False)
-    means = [(best.score + DOUBT_ALLOWED) / max(len(best.pieces), 1) for best, *_ in found]
+    means = [float(sureness(best.score, float(len(best.pieces)))) for best, *_ in found]
     threshold = np.quantile(means, SHARE_UNSURE) * (1 if validation else MARGIN_ON_TRAINING_TEXT)
     return stored._replace(options=stored.options.with_changes(unsure_below=round(min(float(threshold), HIGHEST), 2)))
 

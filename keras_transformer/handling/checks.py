@@ -27,6 +27,11 @@ def as_names(flags: tf.Tensor) -> tf.Tensor:
     return tf.strings.regex_replace(names, "^,", "")
 
 
+def sureness(scores: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+    """What `unsure_below` is compared with: about the mean log-probability of an output's pieces."""
+    return (scores + DOUBT_ALLOWED) / tf.maximum(lengths, 1.0)
+
+
 def objections(
     tokenizer: Tokenizer, unsure_below: float, sources: tf.Tensor, outputs: tf.Tensor, decoded: Decoded
 ) -> tf.Tensor:
@@ -52,7 +57,7 @@ def objections(
         "untranslated": _are_copies(sources, outputs),
         "repeated": (repeats > 2 * source_repeats + tf.maximum(4.0, lengths / 4)) | _stutters(sources, outputs),
         "cut": ~finished,
-        "unsure": scores + DOUBT_ALLOWED < unsure_below * lengths,
+        "unsure": sureness(scores, lengths) < unsure_below,
     }
     flags = tf.stack([found[name] for name in FLAGS], axis=1) & ((scores > NO_SCORE) & (sources != ""))[:, None]
     return tf.reshape(flags, [shape[0], shape[1], len(FLAGS)])

@@ -64,7 +64,8 @@ class Search:
         parts, apostrophes = self.pipeline.split(texts, self.terms)
         owners, sources = [rows[index] for index in parts.rows.numpy()], parts.texts.numpy()
         groups = [list(group) for _, group in groupby(range(len(owners)), owners.__getitem__)]
-        inputs = self.pipeline.prepare(parts.texts, self.terms)
+        unsplit = np.array_equal(sources, texts.numpy())  # and so known not to be plain
+        inputs = (self.pipeline.prepare_in_full if unsplit else self.pipeline.prepare)(parts.texts, self.terms)
         copied = inputs.copied.numpy()
         earlier = [count for group in groups for count in accumulate((not copied[at] for at in group[:-1]), initial=0)]
         request, each = self._request(owners, earlier), dict[int, list[Hypothesis]]()

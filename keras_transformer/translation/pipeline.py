@@ -60,7 +60,7 @@ class Pipeline:
         preprocessor = Preprocessor(graph.tokenizer, graph.options, graph.max_pieces)
         self._are_plain = traced(preprocessor.are_plain, TEXTS, glossary.SPECS)
         self._split = traced(preprocessor.split, TEXTS, glossary.SPECS)
-        self._prepare = traced(preprocessor.prepare, TEXTS, glossary.SPECS)
+        self.prepare_in_full = traced(preprocessor.prepare, TEXTS, glossary.SPECS)
         self.searches: dict[tuple[int, bool, bool], Any] = {}
         self._without_invented = traced(stand_ins.without_invented, OUTPUTS, TEXTS, TEXTS)
         self._with_letters = unknown_letters.LetterRestorer(graph.target_tokenizer, language, graph.traced_score)
@@ -89,7 +89,7 @@ class Pipeline:
 
     def prepare(self, texts: tf.Tensor, terms: Terms) -> ModelInput:
         return tf.cond(
-            self.are_plain(texts, terms), lambda: ModelInput.plain(texts), lambda: self._prepare(texts, terms)
+            self.are_plain(texts, terms), lambda: ModelInput.plain(texts), lambda: self.prepare_in_full(texts, terms)
         )
 
     def translate(self, inputs: ModelInput, request: Request) -> tuple[Hypotheses, tf.Tensor]:

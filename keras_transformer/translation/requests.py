@@ -18,36 +18,50 @@ ROW_BYTES = 128  # what each text or sentence counts for beside its own bytes, a
 
 def serve(pipeline: Pipeline, texts: tf.Tensor, count: int, terms: Terms) -> tuple[Joined, tf.Tensor, tf.Tensor]:
     """`count` translations of each text, its status, and the characters of it that the model could not read."""
-    texts, status = pipeline.graph.screen(texts)
+    graph, whole = pipeline.graph, texts
+    if graph.options.truncate:
+        texts = _first_bytes(texts, graph.options.max_source_bytes)
+    shortened = texts != whole
+    texts, status = graph.screen(texts)
     slots = [0, count]
     outputs = Joined(
         tf.zeros(slots, tf.string), tf.zeros(slots), tf.zeros(slots, tf.bool), tf.zeros([*slots, len(FLAGS)], tf.bool)
     )
-    none = outputs, tf.zeros([0], tf.bool), tf.zeros([0], tf.string)
+    none = outputs, tf.zeros([0], tf.bool), tf.zeros([0], tf.bool), tf.zeros([0], tf.string)
 
-    def of_texts(rows: tf.Tensor) -> tuple[Joined, tf.Tensor, tf.Tensor]:
+    def of_texts(rows: tf.Tensor) -> tuple[Joined, tf.Tensor, tf.Tensor, tf.Tensor]:
         parts, apostrophes = pipeline.split(tf.gather(texts, rows), terms)
 
-        def of_sentences(rows: tf.Tensor) -> tuple[Joined, tf.Tensor, tf.Tensor]:
+        def of_sentences(rows: tf.Tensor) -> tuple[Joined, tf.Tensor, tf.Tensor, tf.Tensor]:
             inputs, zero = pipeline.prepare(tf.gather(parts.texts, rows), terms), tf.constant(0, tf.int64)
             request = Request(count, None, tf.fill(tf.shape(rows), zero), zero, check=pipeline.options.check)
             found, fits = pipeline.translate(inputs, request)
             found = pipeline.restore(found, inputs, tf.gather(apostrophes, rows), request)
-            return found.outline, fits, pipeline.unspelt(inputs.text)
+            cut = tf.zeros_like(fits)
+            if graph.options.truncate:
+                cut = graph.tokenizer.tokenize(inputs.text).row_lengths() > graph.max_pieces
+            return found.outline, fits, cut, pipeline.unspelt(inputs.text)
 
-        each, fits, unspelt = _in_windows(of_sentences, parts.texts, none)
+        each, fits, cut, unspelt = _in_windows(of_sentences, parts.texts, none)
         owners = Parts(parts.texts, parts.rows)
-        return pipeline.join(parts, each), owners.sum(~fits) == 0, owners.join(unspelt)
+        return pipeline.join(parts, each), owners.sum(~fits) == 0, owners.sum(cut) > 0, owners.join(unspelt)
 
-    joined, fits, unspelt = _in_windows(of_texts, texts, none)
+    joined, fits, cut, unspelt = _in_windows(of_texts, texts, none)
     status = tf.where(fits, status, "too_long")
     ok = (status == "ok")[:, None]
     texts, scores = tf.where(ok, joined.texts, ""), tf.where(ok, joined.scores, NO_SCORE)
     return (
         Joined(texts, scores, joined.finished & ok, joined.flags & ok[:, :, None]),
-        status,
+        tf.where(ok[:, 0] & (cut | shortened), "truncated", status),
         tf.where(ok[:, 0], unspelt, ""),
     )
+
+
+def _first_bytes(texts: tf.Tensor, count: int) -> tf.Tensor:
+    """Up to a whole character. A text that is not UTF-8 stays as it is, to be refused."""
+    valid = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8", errors="replace") == texts
+    starts = tf.strings.unicode_transcode(tf.strings.substr(texts, 0, count), "UTF-8", "UTF-8", errors="ignore")
+    return tf.where(valid, starts, texts)
 
 
 def _in_windows(function: Callable[[tf.Tensor], Any], texts: tf.Tensor, none: Any) -> Any:

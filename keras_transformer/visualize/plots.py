@@ -4,6 +4,7 @@ import csv
 import io
 import os
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -96,31 +97,63 @@ def schedule(rate: Callable[[Any], Any], steps: int) -> Figure:
     return figure
 
 
-def training_curves(history: Any) -> Figure:
-    """A panel for each metric, of what `train` or `model.fit` returned, or of a run's folder or `log.csv`."""
-    history = getattr(history, "folder", history) or {}
-    by_step = isinstance(history, str | os.PathLike)
-    logs = getattr(history, "history", history)
-    curves = (
-        _read_log(history) if by_step else {name: dict(enumerate(values, start=1)) for name, values in logs.items()}
-    )
-    names = list(dict.fromkeys(name.removeprefix("val_") for name, points in curves.items() if points))
-    if not names:
+def training_curves(history: Any, *others: Any) -> Figure:
+    """A panel for each metric, of what `train` or `model.fit` returned, or of a run's folder or `log.csv`.
+
+    To compare runs, pass several, or a list of them, or a dict from their names to them.
+    """
+    runs = _named_runs(history, others)
+    curves = {label: _curves(run) for label, run in runs.items()}
+    if not curves or not all(curves.values()):
         raise InputError("There is nothing to plot. Pass what train or model.fit returned, or a run's folder.")
+    by_step = {isinstance(run, str | os.PathLike) for run in runs.values()}
+    if len(by_step) > 1:
+        raise InputError("A run of train is logged by step, and one of model.fit by epoch. Plot them apart.")
+    names = list(dict.fromkeys(key.removeprefix("val_") for each in curves.values() for key in each))
     columns = min(len(names), 3)
     rows = -(-len(names) // columns)
     figure, axes = _grid(rows, columns, (3.4 * columns, 2.8 * rows))
     for panel in axes.flat[len(names) :]:
         panel.remove()
     for name, panel in zip(names, axes.flat, strict=False):
-        for label, key, colour in (("training", name, "C0"), ("validation", f"val_{name}", "C1")):
-            if points := curves.get(key):
-                panel.plot(list(points), list(points.values()), ".-", label=label, color=colour)
+        labels = []
+        for number, (run, each) in enumerate(curves.items()):
+            for side, (label, key) in enumerate([("training", name), ("validation", f"val_{name}")]):
+                if points := each.get(key):
+                    style = f"C{number % 10}.{'-' if side else ':'}" if len(runs) > 1 else f"C{side}.-"
+                    panel.plot(list(points), list(points.values()), style)
+                    labels.append(f"{run}, {label}" if len(runs) > 1 else label)
         panel.set_title(name, parse_math=False)
-        panel.set(xlabel="step" if by_step else "epoch", yscale="log" if name == "perplexity" else "linear")
+        panel.set(xlabel="step" if any(by_step) else "epoch", yscale="log" if name == "perplexity" else "linear")
         panel.locator_params(axis="x", integer=True, nbins=5)
-        panel.legend()
+        # Given to `legend`, a name that starts with "_" could be left out.
+        for text, label in zip(panel.legend(["?"] * len(labels)).get_texts(), labels, strict=True):
+            text.set(text=label, parse_math=False)
     return figure
+
+
+def _named_runs(first: Any, others: Sequence[Any]) -> dict[str, Any]:
+    """Each run as a path, or as lists of values by metric."""
+
+    def logs(run: Any) -> Any:
+        return getattr(run, "folder", getattr(run, "history", run)) or {}
+
+    if isinstance(first, Mapping) and not others and all(np.ndim(each) == 0 for each in first.values()):
+        return {str(name): logs(run) for name, run in first.items()}
+    runs = list(map(logs, [*(first if isinstance(first, list | tuple) else [first]), *others]))
+    names = [
+        Path(str(run).removesuffix("log.csv")).resolve().name if isinstance(run, str | os.PathLike) else "run"
+        for run in runs
+    ]
+    if len(set(names)) < len(names):
+        names = [f"{name} {number}" for number, name in enumerate(names, start=1)]
+    return dict(zip(names, runs, strict=True))
+
+
+def _curves(run: Any) -> dict[str, Mapping[int, float]]:
+    is_path = isinstance(run, str | os.PathLike)
+    curves = _read_log(run) if is_path else {name: dict(enumerate(values, start=1)) for name, values in run.items()}
+    return {name: points for name, points in curves.items() if points}
 
 
 def _read_log(path: PathLike) -> Mapping[str, Mapping[int, float]]:

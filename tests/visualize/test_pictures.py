@@ -48,6 +48,24 @@ def test_the_other_plots_show_their_data(tmp_path):
     assert plots.training_curves({"loss": [3, 2]}).axes[0].lines[0].get_xydata().tolist() == [[1, 3], [2, 2]]
 
 
+def test_several_runs_share_panels_and_are_told_apart_by_name(tmp_path):
+    for name, log in {"_a": "step,loss,val_loss\n5,3,4\n", "$\\b$": "step,loss,val_bleu\n7,2,9\n"}.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "log.csv").write_text(log)
+    runs = [tmp_path / "_a", tmp_path / "$\\b$/log.csv"]
+    for figure in (plots.training_curves(*runs), plots.training_curves(runs)):
+        loss, bleu = figure.axes
+        assert [line.get_xydata().tolist() for line in loss.lines] == [[[5, 3]], [[5, 4]], [[7, 2]]]
+        labels = [text.get_text() for text in loss.get_legend().get_texts()]
+        assert labels == ["_a, training", "_a, validation", "$\\b$, training"]
+        assert bleu.lines[0].get_color() == loss.lines[2].get_color() != loss.lines[0].get_color()
+    assert figure._repr_png_().startswith(b"\x89PNG")
+    (panel,) = plots.training_curves({"wide": {"loss": [3, 2]}, "deep": {"loss": [4]}}).axes
+    assert [text.get_text() for text in panel.get_legend().get_texts()] == ["wide, training", "deep, training"]
+    with pytest.raises(kt.InputError, match="Plot them apart"):
+        plots.training_curves(runs[0], {"loss": [3, 2]})
+
+
 def test_the_command_writes_a_page(cli, saved, translator, tmp_path):
     page = tmp_path / "page.html"
     assert cli("attention", saved, "two hundred", "--target", "sechs", "--out", page)[:2] == (0, f"{page}\n")

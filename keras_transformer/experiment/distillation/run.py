@@ -7,9 +7,10 @@ from typing import Any
 import tensorflow as tf
 
 from keras_transformer.errors import InputError
+from keras_transformer.experiment import presets
 from keras_transformer.experiment.compiling import compiled_model
 from keras_transformer.experiment.distillation.evaluation import StudentEvaluation
-from keras_transformer.experiment.distillation.settings import FIELDS, SIZES, Beams
+from keras_transformer.experiment.distillation.settings import FIELDS, SIZES, Decoding
 from keras_transformer.experiment.distillation.student import make_student, student_config, with_rate
 from keras_transformer.experiment.distillation.text import naming_files, read_splits, write_translations
 from keras_transformer.experiment.final_model import save_final_model
@@ -48,16 +49,16 @@ def distill(teacher: Translator | PathLike, **settings: Any) -> Translator:
 
 def student_and_table(given: Translator | PathLike, flags: dict[str, Any]) -> tuple[Translator, str]:
     check_names(flags, [field.name for field in FIELDS], "the settings of distill")
-    beams = Beams(**{name: flags.get(name) for name in field_names(Beams)})
-    flags = {name: value for name, value in flags.items() if name not in field_names(Beams)}
+    decoding = Decoding(**{name: flags.get(name) for name in field_names(Decoding)})
+    flags = {name: value for name, value in flags.items() if name not in field_names(Decoding)}
     recipe = Recipe.read(None, {**flags, "init_from": "the teacher"})
     strategy = make_strategy(recipe.settings.strategy)
     if isinstance(strategy, tf.distribute.MultiWorkerMirroredStrategy):
         raise InputError("distill runs on one machine. Unset TF_CONFIG, or choose another --strategy.")
     folder = RunFolder(recipe.settings, writes=True)
-    teacher = _teacher(given, recipe.settings.tag, beams.teacher_beam_size)
+    teacher = _teacher(given, recipe.settings.tag, decoding)
     training, validation = read_splits(recipe.settings, teacher)
-    start = _untrained_student(teacher, recipe, beams.beam_size)
+    start = _untrained_student(teacher, recipe, decoding.beam_size)
 
     with folder.claimed():
         _check_folder(folder, start)
@@ -65,7 +66,8 @@ def student_and_table(given: Translator | PathLike, flags: dict[str, Any]) -> tu
         recipe = folder.continued(
             Recipe(dataclasses.replace(settings, tag=teacher.options.tag), {}, {}, recipe.custom_score)
         )
-        recipe = dataclasses.replace(recipe, settings=with_rate(recipe.settings, teacher.model, start.model))
+        settings = presets.fill(recipe.settings, vocab_size=teacher.tokenizer.vocab_size)  # so that it does not grow
+        recipe = dataclasses.replace(recipe, settings=with_rate(settings, teacher.model, start.model))
         write_translations(teacher, training, validation, folder.text.translated)
 
         plan = make_plan(
@@ -75,16 +77,19 @@ def student_and_table(given: Translator | PathLike, flags: dict[str, Any]) -> tu
         outcome = fit(model, plan, folder)
 
         evaluation = StudentEvaluation(teacher, validation, plan.validation[0].pairs, plan.settings)
-        student = save_final_model(model, plan, outcome, folder, None if beams.beam_size else evaluation.with_best_beam)
+        student = save_final_model(
+            model, plan, outcome, folder, None if decoding.beam_size else evaluation.with_best_beam
+        )
         table = evaluation.table(student)
         write_bytes(folder.path / TABLE, f"{table}\n".encode(errors="replace"))  # any file name
     return student, table
 
 
-def _teacher(given: Translator | PathLike, tag: str | None, beam_size: int | None) -> Translator:
+def _teacher(given: Translator | PathLike, tag: str | None, decoding: Decoding) -> Translator:
     """With the options that it teaches by. The caller's own translator keeps its own."""
     teacher = Translator.ensemble([given]) if isinstance(given, Translator) else Translator.load(given)
-    changes = {name: value for name, value in {"tag": tag, "beam_size": beam_size}.items() if value}
+    chosen = {"tag": tag or None, "beam_size": decoding.teacher_beam_size, "text_handling": decoding.text_handling}
+    changes = {name: value for name, value in chosen.items() if value is not None}
     teacher.options = teacher._with_tag(teacher.options_with(**changes))
     return teacher
 

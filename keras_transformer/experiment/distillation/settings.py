@@ -14,12 +14,16 @@ SIZES = ("encoder_layers", "decoder_layers", "d_model", "d_ff", "num_heads", "dr
 
 
 @dataclass(frozen=True, kw_only=True)
-class Beams:
+class Decoding:
     teacher_beam_size: int | None = option(
         None, "The beam that the teacher translates with. By default its own.", minimum=1, maximum=256
     )
     beam_size: int | None = option(
         None, "The beam to save with the student. By default validation chooses 1, 2 or 4.", minimum=1, maximum=256
+    )
+
+    text_handling: bool | None = option(
+        None, "Every kind of text handling, and the checks, for the teacher and the student. By default the teacher's."
     )
 
     def __post_init__(self) -> None:
@@ -29,5 +33,5 @@ class Beams:
 FIELDS = [
     *(field for field in dataclasses.fields(Settings) if field.name not in NOT_FOR_A_STUDENT),
     *(field for field in MODEL_FIELDS if field.name in SIZES),
-    *dataclasses.fields(Beams),
+    *dataclasses.fields(Decoding),
 ]
