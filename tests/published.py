@@ -4,9 +4,12 @@ import io
 import json
 
 import sentencepiece
+import tokenizers
 import torch
 import transformers
 from transformers.models.m2m_100.tokenization_m2m_100 import FAIRSEQ_LANGUAGE_CODES as M2M100_CODES
+from transformers.models.mbart.tokenization_mbart import FAIRSEQ_LANGUAGE_CODES as MBART_CODES
+from transformers.models.mbart50.tokenization_mbart50 import FAIRSEQ_LANGUAGE_CODES as MBART50_CODES
 from transformers.models.nllb.tokenization_nllb import FAIRSEQ_LANGUAGE_CODES as NLLB_CODES
 
 import keras_transformer as kt
@@ -122,3 +125,28 @@ def m2m100(folder, *, nllb=False):
         tokenizer.backend_tokenizer.save(str(folder / "tokenizer.json"))
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, src_lang=languages[0], tgt_lang=languages[1])
     return model, tokenizer, {"forced": 1}
+
+
+def bart(folder):
+    pairs = tokenizers.ByteLevelBPETokenizer()
+    pairs.train_from_iterator(both_sides(), 320, special_tokens=["<s>", "<pad>", "</s>", "<unk>"], show_progress=False)
+    pairs.save_model(str(folder))
+    model = randomized(
+        transformers.BartForConditionalGeneration, transformers.BartConfig(**LAYERS, vocab_size=pairs.get_vocab_size())
+    )
+    model.generation_config.forced_bos_token_id = 0
+    model.save_pretrained(folder)
+    return model, transformers.AutoTokenizer.from_pretrained(folder), {"forced": 1}
+
+
+def mbart(folder, *, fifty=False):
+    pieces, codes = learn(folder / "sentencepiece.bpe.model", both_sides()), MBART50_CODES if fifty else MBART_CODES
+    kind = transformers.MBart50Tokenizer if fifty else transformers.MBartTokenizer
+    write(folder, "tokenizer_config.json", {"tokenizer_class": kind.__name__})
+    config = transformers.MBartConfig(**LAYERS, vocab_size=len(pieces) + len(codes) + 2, scale_embedding=True)
+    model = randomized(transformers.MBartForConditionalGeneration, config)
+    model.save_pretrained(folder)
+    tokenizer = kind.from_pretrained(folder, src_lang="en_XX", tgt_lang="de_DE")
+    start = tokenizer.convert_tokens_to_ids("</s>" if fifty else "de_DE")
+    model.config.decoder_start_token_id = model.generation_config.decoder_start_token_id = start
+    return model, tokenizer, {"forced": int(fifty)}

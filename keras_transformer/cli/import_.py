@@ -18,7 +18,7 @@ from keras_transformer.files import draft_folder, require_empty
 @click.option("--revision", help="A branch, tag or commit on Hugging Face.")
 @decoding_flags()
 def command(name: str, out: Path, **options: Any) -> None:
-    """Make a folder OUT of a Marian (OPUS-MT), T5, M2M100 (NLLB) or Whisper model, and print its path."""
+    """Make a folder OUT of a published model, such as T5, BART, OPUS-MT, NLLB or Whisper, and print its path."""
     from keras_transformer.pretrained.hub import Repository
 
     require_empty(out)

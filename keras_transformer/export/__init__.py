@@ -1,4 +1,4 @@
 """Our models out, in the formats that servers read."""
 
-FORMATS = ("savedmodel", "ctranslate2")
+FORMATS = ("savedmodel", "ctranslate2", "transformers")
 QUANTIZATIONS = ("float32", "int8")

@@ -12,6 +12,7 @@ from keras_transformer.export.probes import PROBES, Live, check_scores, servable
 from keras_transformer.files import draft_folder, require_empty
 from keras_transformer.layers import PositionalEmbedding
 from keras_transformer.model import Transformer
+from keras_transformer.special_ids import END
 from keras_transformer.tokenizer.tokenizer import Tokenizer
 
 ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "gelu_tanh": "GELUTanh", "silu": "SWISH"}
@@ -36,6 +37,12 @@ def prefixes_of(graph: Live) -> dict[str, list[str]]:
     }
 
 
+def suffix_of(graph: Live) -> list[str]:
+    """The pieces that the caller puts after each source. Where there are none, the engine adds the end token itself."""
+    suffix = graph.tokenizer.source_suffix
+    return graph.tokenizer.pieces([END, *suffix]) if suffix else []
+
+
 def write_ctranslate2(graph: Live, folder: Path, quantization: str, positions: int | None = None) -> Path:
     """By default there are `positions` for the longest source and output that the graph's options allow."""
     ctranslate2, prefixes = import_ctranslate2(), prefixes_of(graph)
@@ -44,37 +51,43 @@ def write_ctranslate2(graph: Live, folder: Path, quantization: str, positions: i
     refuse_inexpressible([model, *graph.models[1:]])
 
     most = min(graph.max_pieces, MOST_POSITIONS)
+    if suffix := suffix_of(graph):
+        prefixes["source_suffix"] = suffix
     longest = max(most, int(graph.limits(most))) + sum(map(len, prefixes.values()))
     spec = _spec(ctranslate2.specs, model, positions or min(longest + 1, MOST_POSITIONS))
     spec.register_source_vocabulary(graph.tokenizer.pieces(range(graph.tokenizer.vocab_size)))
     spec.register_target_vocabulary(graph.target_tokenizer.pieces(range(graph.target_tokenizer.vocab_size)))
+    spec.config.add_source_eos = not suffix
     spec.validate()
     spec.optimize(quantization=quantization)
 
     with draft_folder(folder.resolve().parent) as draft:
         draft.mkdir()
         spec.save(str(draft))
-        (draft / "tokenizer.model").write_bytes(graph.tokenizer.model)
+        (draft / ("merges.txt" if graph.tokenizer.is_byte_level else "tokenizer.model")).write_bytes(
+            graph.tokenizer.model
+        )
         if graph.target_tokenizer.model != graph.tokenizer.model:
             (draft / "target_tokenizer.model").write_bytes(graph.target_tokenizer.model)
         (draft / "prefixes.json").write_text(json.dumps(prefixes))
-        _check(ctranslate2.Translator(str(draft)), graph, **prefixes, rounded=quantization != "float32")
+        _check(ctranslate2.Translator(str(draft)), graph, rounded=quantization != "float32")
         draft.rename(folder.resolve())
     return folder
 
 
-def _check(engine: Any, live: Live, source_prefix: list[str], target_prefix: list[str], rounded: bool) -> None:
+def _check(engine: Any, live: Live, rounded: bool) -> None:
     def pieces(tokenizer: Tokenizer, text: str) -> list[str]:
         return tokenizer.pieces(tokenizer.tokenize([text]).to_list()[0])
 
     source, target = live.tokenizer, live.target_tokenizer
+    source_prefix, target_prefix = prefixes_of(live).values()
     texts = [
         text
         for text in ("A", *PROBES)
         if 0 < max(source.count_pieces(text), target.count_pieces(text)) <= live.max_pieces
     ]
     results = engine.score_batch(
-        [source_prefix + pieces(source, text) for text in texts],
+        [source_prefix + pieces(source, text) + suffix_of(live) for text in texts],
         [target_prefix + pieces(target, text) for text in texts],
     )
     check_scores([sum(each.log_probs[len(target_prefix) :]) for each in results], live, texts, rounded=rounded)
@@ -84,16 +97,17 @@ def refuse_inexpressible(models: Sequence[Transformer]) -> None:
     (model, *others), remedy = models, "Use the engine tensorflow, or export a SavedModel."
     if others:
         raise InputError(f"CTranslate2 cannot express an ensemble. {remedy}")
-    if type(model) is not Transformer or model.has_own_layers:
+    if type(model) is not Transformer or model.has_own_layers or model.front_end is not None:
         raise InputError(f"CTranslate2 cannot express classes of your own. {remedy}")
     config, head_dim = model.config, model.config.d_model / model.config.num_heads
     allowed = {
         "positions": ("sinusoidal", "learned", "rotary", "bucketed"),
         "value_dim": (None, config.key_dim or head_dim),
         "num_key_value_heads": (None, config.num_heads),
+        "window": (None,),
     }
     for name, values in allowed.items():
-        if (value := getattr(config, name)) not in values:
+        if (value := getattr(config, name, None)) not in values:
             raise InputError(f"CTranslate2 cannot express {name}={value!r}. {remedy}")
 
 
@@ -107,6 +121,7 @@ def _spec(specs: Any, model: Transformer, positions: int) -> Any:
         "ffn_glu": config.gated,
         "rms_norm": config.norm == "rms",
         "relative_attention_bias": config.positions == "bucketed",
+        "layernorm_embedding": config.embedding_norm,
     }
     if config.positions == "rotary":
         shared.update(rotary_dim=0, rotary_interleave=False)  # 0 turns every feature
@@ -122,13 +137,14 @@ def _spec(specs: Any, model: Transformer, positions: int) -> Any:
     _copy_stack(decoder, model.decoder)
 
     spec = specs.TransformerSpec(encoder, decoder)
-    spec.config.add_source_eos = True
     spec.config.layer_norm_epsilon = config.norm_epsilon
     return spec
 
 
 def _copy_embedding(stack: Any, spec: Any, embedding: PositionalEmbedding, length: int) -> None:
     spec.weight, stack.scale_embeddings = embedding.table.numpy(), embedding.scale
+    if embedding.normalize is not None:
+        _copy_norm(stack.layernorm_embedding, embedding.normalize)
     if (encoding := embedding.encoding) is not None:  # the engine's own sinusoids are not interleaved, and start at 1
         table = encoding.table if encoding.learned else encoding.fixed_vectors(length)
         # Scoring always adds an end token, even to an output that was cut at the last position.

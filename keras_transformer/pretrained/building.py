@@ -27,9 +27,10 @@ from keras_transformer.training.weights import MismatchError, assign_by_name
 
 logger = logging.getLogger(__name__)
 
+FIRST_TOKEN = "<bos>"  # a published "<s>" that is not the decoder's start, as ours is
 COPY_BIAS = -30.0  # e^-30 is lost in float32's rounding
 BY_PIECE = re.compile(r"(target_)?embedding/(table|output_table|output_bias)")  # weights with a row for each id
-BY_POSITION = re.compile(r"[\w/]+/positions/table")
+BY_POSITION = re.compile(r"(\w+|front_end/.+)/positions/table")  # not the attention's own, which T5 has
 Tensors = Mapping[str, Callable[[], np.ndarray]]
 
 
@@ -63,21 +64,27 @@ def origin_of(repository: Repository, languages: Languages) -> Origin:
 
 
 def build_tokenizer(text: Text, side: Side) -> Tokenizer:
-    if (highest := max(*side.pieces.values(), *side.special_ids)) >= side.rows:
-        raise MismatchError(f"the tokenizer has the id {highest}, but vocab_size is {side.rows}")
     spelling = {index: piece for piece, index in side.pieces.items() if piece not in side.controls}
+    if (highest := max(*spelling, *side.special_ids)) >= side.rows:
+        raise MismatchError(f"the tokenizer has the id {highest}, but vocab_size is {side.rows}")
     known = spelling | {index: piece for piece, index in side.controls.items()}
     pieces, controls = list(SPECIAL_PIECES), []
     original_ids = Rows.of(side).original.tolist()
     for index in original_ids[END + 1 :]:
-        spare = index not in known or known[index] in SPECIAL_PIECES
-        pieces.append(f"<unused_{index}>" if spare else known[index])
-        if spare or index not in spelling:
+        piece = FIRST_TOKEN if known.get(index) == "<s>" else known.get(index, "<pad>")
+        pieces.append(f"<unused_{index}>" if piece in SPECIAL_PIECES else piece)
+        if pieces[-1] != spelling.get(index):
             controls.append(pieces[-1])
-    prefixes = [text.source_prefix if side is text.source else [], text.target_prefix if side is text.target else []]
-    if unspelt := [piece for prefix in prefixes for piece in prefix if piece not in pieces]:
-        raise InputError(f"The model has no piece for {unspelt[0]!r} in its prefix. Choose another.")
-    vocabulary = Vocabulary(tuple(pieces), tuple(original_ids), tuple(controls), *map(tuple, prefixes))
+    renamed = {known[index]: piece for index, piece in zip(original_ids, pieces, strict=True) if index in known}
+
+    def framing(wanted: Sequence[str], of: Side) -> tuple[str, ...]:
+        if side is of and (unspelt := [piece for piece in wanted if piece not in renamed]):
+            raise InputError(f"The model has no piece for {unspelt[0]!r} in its prefix. Choose another.")
+        return tuple(renamed[piece] for piece in wanted if side is of)
+
+    prefixes = framing(text.source_prefix, text.source), framing(text.target_prefix, text.target)
+    suffix = framing(text.source_suffix, text.source)
+    vocabulary = Vocabulary(tuple(pieces), tuple(original_ids), tuple(controls), *prefixes, suffix)
     return Tokenizer(side.segmenter, vocabulary=vocabulary)
 
 

@@ -4,11 +4,13 @@ Its lengths count the decoder's start token and any forced first token. Ours cou
 """
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from keras_transformer.decoding_options import DecodingOptions
 from keras_transformer.pretrained.family import Text
+from keras_transformer.special_ids import END
+from keras_transformer.tokenizer.tokenizer import Tokenizer
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +35,19 @@ def default_options(generation: Mapping[str, Any], text: Text, max_positions: in
         room = max_positions - len(text.source_prefix) - 1
         options["max_source_pieces"] = min(DecodingOptions.max_source_pieces, room)
     return DecodingOptions().with_changes(text_handling=text.translates, **options)
+
+
+def generation_config(options: DecodingOptions, limit: int, target: Tokenizer, ids: Sequence[int]) -> dict[str, Any]:
+    """The way back. `ids` are the published ones, by ours."""
+    given = 1 + len(target.target_prefix)
+    return {
+        **{theirs: getattr(options, ours) or 0 for theirs, ours in SAME_MEANING.items()},
+        **({"length_penalty": options.length_penalty} if options.beam_size > 1 else {}),
+        **({"forced_bos_token_id": ids[target.target_prefix[0]]} if target.target_prefix else {}),
+        "min_length": given + options.min_length,
+        "max_length": given + limit,
+        "suppress_tokens": sorted({ids[index] for index in target.unwritable_ids} - {ids[END]}),
+    }
 
 
 def _lengths(chosen: Mapping[str, Any], text: Text) -> dict[str, int]:

@@ -5,22 +5,25 @@ from typing import Any
 
 from keras_transformer.errors import InputError
 from keras_transformer.files import PathLike
-from keras_transformer.languages import Languages, standard
-from keras_transformer.pretrained import m2m100, marian, t5, whisper
+from keras_transformer.languages import Languages, related, standard
+from keras_transformer.pretrained import bart, m2m100, marian, mbart, t5, whisper
 from keras_transformer.pretrained.building import build_model, build_tokenizer, origin_of
 from keras_transformer.pretrained.family import Request
 from keras_transformer.pretrained.generation import default_options
 from keras_transformer.pretrained.hub import Repository
-from keras_transformer.storage.translator_folder import Stored
+from keras_transformer.storage import translator_folder
+from keras_transformer.storage.translator_folder import MANIFEST, Stored
 from keras_transformer.training.weights import MismatchError
 
-FAMILIES = {"marian": marian, "t5": t5, "mt5": t5, "m2m_100": m2m100, "whisper": whisper}
+FAMILIES = {"marian": marian, "t5": t5, "mt5": t5, "m2m_100": m2m100, "bart": bart, "mbart": mbart, "whisper": whisper}
 
 
 def import_model(
     name: PathLike, source_language: str | None, target_language: str | None, prefix: str | None, revision: str | None
 ) -> Stored:
     repository, request = Repository(name, revision), Request(source_language, target_language, prefix)
+    if repository.has(MANIFEST):
+        return _one_of_ours(repository, request)
     published = repository.json("config.json")
     if (family := FAMILIES.get(kind := str(published.get("model_type")))) is None:
         raise InputError(
@@ -36,6 +39,15 @@ def import_model(
         raise InputError(f"The config or the tokenizer of {name} lacks {error}. Fetch it again.") from None
     except MismatchError as error:
         raise InputError(f"The weights of {name} do not fit its config.json: {error}. Fetch it again.") from None
+
+
+def _one_of_ours(repository: Repository, request: Request) -> Stored:
+    repository.download(["*.npz"])
+    stored = translator_folder.load(repository.folder)
+    asked = zip(request[:2], stored.languages, strict=True)
+    if request.prefix is not None or any(wanted and not (own and related(wanted, own)) for wanted, own in asked):
+        raise InputError(f"{repository.name} is a translator whose languages and prefix are fixed. Leave them out.")
+    return stored
 
 
 def _import_family(family: ModuleType, repository: Repository, published: dict[str, Any], request: Request) -> Stored:

@@ -6,23 +6,32 @@ from typing import Any
 
 import numpy as np
 
+from keras_transformer.config import TransformerConfig
 from keras_transformer.languages import closest, language_of
-from keras_transformer.pretrained.family import Architecture, Request, Side, Text, Weight, fairseq_network
+from keras_transformer.pretrained.family import (
+    FAIRSEQ_TABLES,
+    Architecture,
+    Request,
+    Side,
+    Text,
+    Weight,
+    fairseq_config,
+    fairseq_network,
+)
 from keras_transformer.pretrained.hub import Repository
 from keras_transformer.pretrained.languages import choose_language
 from keras_transformer.pretrained.segmenters import read_segmenter
 
 logger = logging.getLogger(__name__)
 
-ENCODER, DECODER = "model.encoder.embed_tokens.weight", "model.decoder.embed_tokens.weight"
-OUTPUT = "lm_head.weight"
+SHARED, ENCODER, DECODER, OUTPUT = FAIRSEQ_TABLES
 
 
 def architecture(config: Mapping[str, Any], tensors: Mapping[str, Callable[[], np.ndarray]]) -> Architecture:
-    ours, weights = fairseq_network({"scale_embedding": False, **config}, norm_first=False)
+    ours, weights = fairseq_network({"scale_embedding": False, **config}, norm_first=config["model_type"] == "pegasus")
     ours.update(sinusoids="halves", tie_output=config.get("tie_word_embeddings", True))
     if _shares_embeddings(config):
-        target, tables = "embedding", ["model.shared.weight", ENCODER, DECODER]
+        target, tables = "embedding", [SHARED, ENCODER, DECODER]
     else:
         target, tables, weights["embedding/table"] = "target_embedding", [DECODER], Weight((ENCODER,))
     stored = [name for name in tables if name in tensors]
@@ -37,6 +46,11 @@ def architecture(config: Mapping[str, Any], tensors: Mapping[str, Callable[[], n
     weights[f"{target}/output_bias"] = Weight(("final_logits_bias",), optional=True)
     unused = r"model\.\w+\.embed_positions\.weight|lm_head\.weight"
     return Architecture(ours, weights, unused, config.get("max_position_embeddings"))
+
+
+def published_config(config: TransformerConfig) -> dict[str, Any]:
+    shared = {"share_encoder_decoder_embeddings": config.target_vocab_size is None}
+    return {**fairseq_config(config), **shared, "tie_word_embeddings": config.tie_output}
 
 
 def text(repository: Repository, config: Mapping[str, Any], request: Request) -> Text:

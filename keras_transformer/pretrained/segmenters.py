@@ -1,4 +1,4 @@
-"""A published model's SentencePiece file."""
+"""A published model's SentencePiece file, or its byte-level merges."""
 
 import base64
 from typing import Any
@@ -7,6 +7,7 @@ import sentencepiece
 
 from keras_transformer.errors import InputError
 from keras_transformer.pretrained.hub import Repository
+from keras_transformer.tokenizer.byte_pairs import byte_pair_model
 from keras_transformer.tokenizer.model_file import BPE, CONTROL, NORMAL, UNIGRAM, UNKNOWN, field, piece_fields
 
 
@@ -20,6 +21,21 @@ def read_segmenter(repository: Repository, name: str) -> tuple[bytes, list[str]]
     except (RuntimeError, ValueError):
         raise InputError(f"{name} of {repository.name} is no SentencePiece model. Fetch it again.") from None
     return model, processor.id_to_piece(list(range(processor.vocab_size())))
+
+
+def read_byte_pairs(repository: Repository) -> tuple[bytes, dict[str, int]]:
+    """The model, and the id of each piece."""
+    if repository.has("tokenizer.json"):
+        model = repository.json("tokenizer.json")["model"]
+        merges, ids = model["merges"], model["vocab"]
+    else:
+        lines = repository.read("merges.txt").decode(errors="replace").splitlines()
+        merges, ids = (
+            [line for line in lines if line and not line.startswith("#version")],
+            repository.json("vocab.json"),
+        )
+    adds_space = repository.json("tokenizer_config.json", optional=True).get("add_prefix_space")
+    return byte_pair_model(merges, add_prefix_space=bool(adds_space)), ids
 
 
 def _from_tokenizer_json(tokenizer: dict[str, Any]) -> bytes:

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import sentencepiece
 
+from keras_transformer.config import TransformerConfig
 from keras_transformer.languages import Languages, language_of
 from keras_transformer.pretrained.family import (
+    PUBLISHED_ACTIVATIONS,
     Architecture,
     Request,
     Side,
@@ -62,6 +64,23 @@ def architecture(config: Mapping[str, Any], tensors: Mapping[str, Callable[[], n
     return Architecture(
         ours, weights, unused=r"decoder\.block\.0\.layer\.1\.EncDecAttention\.relative_attention_bias\.weight"
     )
+
+
+def published_config(config: TransformerConfig) -> dict[str, Any]:
+    feed_forward = "gated-" * config.gated + PUBLISHED_ACTIVATIONS[config.activation]
+    return {
+        "num_layers": config.encoder_layers,
+        "num_decoder_layers": config.decoder_layers,
+        **{name: getattr(config, name) for name in ("d_model", "d_ff", "num_heads")},
+        "d_kv": config.key_dim or config.d_model // config.num_heads,
+        "dropout_rate": config.dropout,
+        "layer_norm_epsilon": config.norm_epsilon,
+        "relative_attention_num_buckets": config.position_buckets,
+        "relative_attention_max_distance": config.max_distance,
+        "feed_forward_proj": "gated-gelu" if feed_forward == "gated-gelu_new" else feed_forward,
+        "tie_word_embeddings": config.tie_output,
+        "scale_decoder_outputs": config.tie_output and config.scale_embeddings,
+    }
 
 
 def _stack(stack: str, config: Mapping[str, Any]) -> Iterator[tuple[str, Weight]]:

@@ -3,10 +3,9 @@
 from typing import Any
 
 import keras
-import numpy as np
-import tensorflow as tf
 
 from keras_transformer.errors import InputError
+from keras_transformer.generation.steps import logits_agree
 from keras_transformer.layers.subclasses import overrides
 from keras_transformer.model import Transformer
 from keras_transformer.training.weights import MismatchError, copy_weights
@@ -26,7 +25,7 @@ def plain_copy(model: Transformer) -> Transformer:
         except (TypeError, MismatchError) as error:
             fault = str(error).splitlines()[0]
             continue
-        ids = tf.constant([[2, 1, 3, 1][: model.max_positions]]), tf.constant([[2, 3, 1][: model.max_positions]])
+        ids = model.example_inputs()
         if logits_agree(copy(ids, training=False), model(ids, training=False), model.compute_dtype):
             return copy
         fault = "the copy gives other logits"
@@ -52,15 +51,10 @@ def _rebuilt(model: Transformer, kind: type[Transformer], dtype: str, changes: d
     arguments = plain_arguments(model)
     if kind is Transformer:
         arguments = {
-            name: arguments[name] for name in ("config", "encoder_layer", "decoder_layer") if name in arguments
+            name: arguments[name]
+            for name in ("config", "encoder_layer", "decoder_layer", "front_end")
+            if name in arguments
         }
     classes = [type(stack.layers[0]) for stack in (model.encoder, model.decoder)]
     with keras.saving.custom_object_scope({keras.saving.get_registered_name(each): each for each in classes}):
         return kind.from_config({**arguments, **changes, "dtype": dtype})
-
-
-def logits_agree(left: tf.Tensor, right: tf.Tensor, dtype: str) -> bool:
-    """To within the rounding of `dtype`. GPUs round float32's products to 10 bits."""
-    first, second = (tf.cast(logits, tf.float32).numpy() for logits in (left, right))
-    tolerance = 0.05 if dtype != "float32" else 5e-3 if tf.config.list_logical_devices("GPU") else 1e-4
-    return bool(np.allclose(first, second, 0, tolerance * (1 + np.nanmax(np.abs(second), initial=0)), equal_nan=True))

@@ -151,6 +151,10 @@ def holds_speech(folder: Path) -> bool:
         return False
 
 
+def is_our_file(name: str) -> bool:
+    return name == MANIFEST or bool(_OUR_FILE.fullmatch(name))
+
+
 def has_weights(folder: Path) -> bool:
     return any(_OUR_FILE.fullmatch(path.name) for path in folder.glob("weights-*"))
 
@@ -160,7 +164,7 @@ def move(folder: Path, destination: Path) -> None:
     destination.mkdir()
     with locked_folder(folder):
         for path in folder.iterdir():
-            if path.name == MANIFEST or _OUR_FILE.fullmatch(path.name):
+            if is_our_file(path.name):
                 path.rename(destination / path.name)
 
 

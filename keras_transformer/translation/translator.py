@@ -13,10 +13,12 @@ import tensorflow as tf
 from keras_transformer.batching.framing import frame_target
 from keras_transformer.corpus.glossaries import read_terms
 from keras_transformer.decoding_options import ALL_HANDLING, HANDLING, NO_HANDLING, WINDOW, DecodingOptions
+from keras_transformer.documents.flag_summary import warn_of_flags
 from keras_transformer.documents.translate_file import Translated, translate_file
 from keras_transformer.errors import InputError, as_strings, listed
 from keras_transformer.evaluation.scores import Evaluation, References, checked_references, evaluate_outputs
 from keras_transformer.export.formats import export_model
+from keras_transformer.export.hub import push_to_hub
 from keras_transformer.files import PathLike, local_path
 from keras_transformer.handling.glossary import Terms
 from keras_transformer.model import Transformer
@@ -28,7 +30,6 @@ from keras_transformer.tokenizer.tokenizer import Tokenizer
 from keras_transformer.translation.candidates import Search
 from keras_transformer.translation.engines import OWN_ENGINE
 from keras_transformer.translation.engines.ctranslate2 import check_engine, refuse_options
-from keras_transformer.translation.flag_summary import warn_of_flags
 from keras_transformer.translation.inputs import check_count, check_prefixes, checked_texts, warn_of_unspelt
 from keras_transformer.translation.pipeline import Pipeline
 from keras_transformer.translation.pipeline_cache import GraphParts, PipelineCache
@@ -86,7 +87,9 @@ class Translator:
         revision: str | None = None,
         **options: Any,
     ) -> Self:
-        """Import a Marian (OPUS-MT), T5 or M2M100 (NLLB) model, by its Hugging Face name or from a folder.
+        """Import a [published model](pretrained.md), or open one of ours, by its Hugging Face name or from a folder.
+
+        Text handling and the checks are on only if the model is known to translate.
 
         Args:
             source_language: A code such as "en". A model of one direction needs neither language.
@@ -99,7 +102,7 @@ class Translator:
         return cls._opened(stored, name_or_folder, **options)
 
     @classmethod
-    def load(cls, folder: PathLike, *, engine: str = OWN_ENGINE) -> Self:
+    def load(cls, folder: PathLike, *, engine: str = OWN_ENGINE, **options: Any) -> Self:
         """Open what `save`, `train` or `import` wrote, or the last checkpoint of a run that has not ended.
 
         No code from the folder runs. A model with layers of your own needs their classes to be defined.
@@ -107,9 +110,10 @@ class Translator:
         Args:
             engine: "ctranslate2" or "ctranslate2-int8" searches with [that engine](serving.md#the-ctranslate2-engine).
         """
-        translator = cls._opened(translator_folder.load(local_path(folder)), folder)
+        translator = cls._opened(translator_folder.load(local_path(folder)), folder, **options)
         translator.folder = Path(folder)
         check_engine(engine, translator._models)
+        refuse_options(engine, options)
         translator.engine = engine
         if engine != OWN_ENGINE and translator.aids:
             logger.info(f"CTranslate2 goes without the translator's {' and '.join(translator.aids)}.")
@@ -140,9 +144,8 @@ class Translator:
         Args:
             prefixes: For each text, what its translation must begin with.
         """
-        found = self._search("texts", texts, prefixes, self._options_for_text(options)).candidates()
-        warn_of_flags(best.flags for best, *_ in found)
-        return [best.text for best, *_ in found]
+        search = self._search("texts", texts, prefixes, self._options_for_text(options))
+        return _best_texts(search.candidates(), tell_of_cuts="max_length" not in options)
 
     def candidates(
         self,
@@ -165,11 +168,8 @@ class Translator:
         """`translate` for a long list. It shows its progress, and warns if the length limit cut any translation."""
         search = self._search("sources", sources, None, self._options_for_text(options))
         with counting_lines(len(search.texts)) as count:
-            best = [found[0] for found in search.candidates(count)]
-        if cuts := sum(not each.finished for each in best):
-            logger.warning(f"The length limit cut {cuts} translation(s). --max-length raises it.")
-        warn_of_flags(each.flags for each in best)
-        return [each.text for each in best]
+            found = search.candidates(count)
+        return _best_texts(found, tell_of_cuts=True)
 
     def translate_file(
         self,
@@ -258,24 +258,32 @@ class Translator:
 
     def save(self, folder: PathLike) -> None:
         """Write the translator into `folder`, atomically, with LoRA adapters merged and no optimizer state."""
-        if self._others:
-            raise InputError("An ensemble cannot be saved as one folder. Save each of its translators.")
-        self._parts.check_sizes()
-        translator_folder.save(local_path(folder), self._stored())
+        translator_folder.save(local_path(folder), self._to_save())
+
+    def push_to_hub(self, name: str, *, private: bool | None = None) -> str:
+        """Upload the translator to Hugging Face, with a model card and no training text, and return its address.
+
+        Args:
+            name: Such as "me/en-de". `from_pretrained` then loads it by that name.
+            private: By default a new repository is private, and one that exists stays as it is.
+        """
+        return push_to_hub(self._to_save(), name, private)
 
     def export(
         self, folder: PathLike, *, format: str = "savedmodel", quantization: str = "float32", **options: Any
     ) -> Path:
         """Write the model for serving, with its decoding options baked in, and return its path.
 
-        The export is published only if it scores some pairs as this translator does.
+        A SavedModel or a CTranslate2 model is published only if it scores some pairs as this translator does.
 
         Args:
-            format: "savedmodel" writes the next numbered version under `folder`. "ctranslate2" writes `folder` itself.
+            format: "savedmodel" writes the next numbered version under `folder`. "ctranslate2" and "transformers"
+                write `folder` itself.
             quantization: For CTranslate2, "float32" or "int8".
         """
-        graph = self._parts.graph(self._options_for_export(options, bakes_in=format == "savedmodel"))
-        return export_model(graph, partial(servable, graph, self.languages), local_path(folder), format, quantization)
+        graph = self._parts.graph(self._options_for_export(options, bakes_in=format in ("savedmodel", "transformers")))
+        signatures = partial(servable, graph, self.languages)
+        return export_model(graph, signatures, self._stored(), local_path(folder), format, quantization)
 
     @classmethod
     def _opened(cls, stored: translator_folder.Stored, name: PathLike, /, **options: Any) -> Self:
@@ -300,6 +308,12 @@ class Translator:
         self._stale_aids.drop(self.aids, self.model)
         parts = self.model, self.tokenizer, self.target_tokenizer, self.options
         return translator_folder.Stored(*parts, self.origin, self.languages, self.tags, self.aids)
+
+    def _to_save(self) -> translator_folder.Stored:
+        if self._others:
+            raise InputError("An ensemble cannot be saved as one folder. Save each of its translators.")
+        self._parts.check_sizes()
+        return self._stored()
 
     def _options_for_export(self, changes: dict[str, Any], *, bakes_in: bool) -> DecodingOptions:
         self._stale_aids.drop(self.aids, self.model)
@@ -380,3 +394,10 @@ class Translator:
                 check_prefixes(starts)
         terms = self._terms(options.glossary, options.keep, self.target_tokenizer)
         return Search(pipeline, options, terms, name, sources, starts, first_line, log_probs)
+
+
+def _best_texts(found: list[list[Hypothesis]], *, tell_of_cuts: bool) -> list[str]:
+    if tell_of_cuts and (cuts := sum(not best.finished for best, *_ in found)):
+        logger.warning(f"The length limit cut {cuts} translation(s). --max-length raises it.")
+    warn_of_flags(best.flags for best, *_ in found)
+    return [best.text for best, *_ in found]

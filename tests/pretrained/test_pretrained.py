@@ -35,6 +35,9 @@ BUILDERS = {
     "marian_two_vocabularies": ("marian", {"separate": True}),
     "m2m100": ("m2m100", {}),
     "nllb": ("m2m100", {"nllb": True}),
+    "bart": ("bart", {}),
+    "mbart25": ("mbart", {}),
+    "mbart50": ("mbart", {"fifty": True}),
 }
 every_family = pytest.mark.parametrize("name", BUILDERS)
 
@@ -67,6 +70,8 @@ def their_score(each, source, target):
     import torch
 
     batch = each.tokenizer(each.prefix + source, text_target=target, return_tensors="pt")
+    if type(each.tokenizer).__name__ == "MBartTokenizer":  # its labels end with the language, which is given first
+        batch["decoder_input_ids"], batch["labels"] = batch["labels"].roll(1)[:, :-1], batch["labels"][:, :-1]
     with torch.no_grad():
         log_probs = each.model(**batch).logits.log_softmax(-1)[0]
     return float(log_probs[range(len(log_probs)), batch["labels"][0]][each.forced :].sum())
@@ -80,6 +85,7 @@ def their_greedy(each, source, length):
     )
     options = {"forced_bos_token_id": labels[0]} if each.forced else {}
     never = [each.tokenizer.pad_token_id if each.forced else each.model.config.decoder_start_token_id]
+    never += [each.tokenizer.pad_token_id] if each.model.config.model_type == "mbart" else []
     options.update(suppress_tokens=never, forced_eos_token_id=None, max_new_tokens=length + each.forced)
     return each.model.generate(**batch, num_beams=1, do_sample=False, **options)[0, 1 + each.forced :].tolist()
 
@@ -103,7 +109,7 @@ def test_ids_scores_and_greedy_output_equal_those_of_transformers(original, name
     assert_equals_transformers(original(name), kt.Translator.load(tmp_path), TEXTS)
 
 
-@pytest.mark.parametrize("name", ["t5", "marian_tags", "m2m100", "nllb"])
+@pytest.mark.parametrize("name", ["t5", "marian_tags", "m2m100", "nllb", "bart", "mbart25", "mbart50"])
 def test_a_tokenizer_as_transformers_saves_it_today_gives_the_same_ids(original, name, tmp_path):
     each = original(name)
     each.model.save_pretrained(tmp_path)
@@ -125,8 +131,12 @@ def test_ctranslate2_gives_our_scores_from_plain_pieces(original, name, tmp_path
     prefixes, sides = json.loads((folder / "prefixes.json").read_text()), []
     for side, texts in zip(("source", "target"), zip(*TEXTS, strict=True), strict=True):
         path = folder / f"{side}_tokenizer.model"
-        pieces = sentencepiece.SentencePieceProcessor(str(path if path.exists() else folder / "tokenizer.model"))
-        sides.append([prefixes[f"{side}_prefix"] + each for each in pieces.encode(list(texts), out_type=str)])
+        if name == "bart":
+            pieces = map(original(name).tokenizer.tokenize, texts)
+        else:
+            segmenter = sentencepiece.SentencePieceProcessor(str(path if path.exists() else folder / "tokenizer.model"))
+            pieces = segmenter.encode(list(texts), out_type=str)
+        sides.append([prefixes[f"{side}_prefix"] + each + prefixes.get(f"{side}_suffix", []) for each in pieces])
     results = ctranslate2.Translator(str(folder)).score_batch(*sides)
     scores = [sum(each.log_probs[len(prefixes["target_prefix"]) :]) for each in results]
     assert scores == pytest.approx(ours.score(*zip(*TEXTS, strict=True)), abs=0.01)
@@ -272,7 +282,7 @@ def test_the_need_for_torch_is_told_before_the_weights_are_downloaded(copy_of, m
 
 FC1 = "model.decoder.layers.1.fc1.weight"
 FAULTS = {
-    "architecture 'bart'": partial(change_config, {"model_type": "bart"}),
+    "architecture 'bert'": partial(change_config, {"model_type": "bert"}),
     "activation 'mish'": partial(change_config, {"activation_function": "mish"}),
     "fc1.weight has the shape (24, 16), where (500000000, 16)": partial(
         change_config, {"encoder_ffn_dim": 5 * 10**8, "decoder_ffn_dim": 5 * 10**8}

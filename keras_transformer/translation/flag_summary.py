@@ -1,1 +1,0 @@
-from keras_transformer.documents.flag_summary import warn_of_flags as warn_of_flags
