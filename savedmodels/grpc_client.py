@@ -17,4 +17,4 @@ request.inputs["text"].CopyFrom(tf.make_tensor_proto(arguments.texts, tf.string)
 with grpc.insecure_channel(arguments.server) as channel:
     outputs = prediction_service_pb2_grpc.PredictionServiceStub(channel).Predict(request, timeout=300).outputs
 for text, status in zip(tf.make_ndarray(outputs["translation"]), tf.make_ndarray(outputs["status"]), strict=True):
-    print(text.decode() if status == b"ok" else f"[{status.decode()}]")
+    print(text.decode() if status in (b"ok", b"truncated") else f"[{status.decode()}]")

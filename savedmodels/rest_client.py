@@ -16,4 +16,4 @@ request = urllib.request.Request(
 )
 with urllib.request.urlopen(request, timeout=300) as response:
     for row in json.load(response)["predictions"]:
-        print(row["translation"] if row["status"] == "ok" else f"[{row['status']}]")
+        print(row["translation"] if row["status"] in ("ok", "truncated") else f"[{row['status']}]")

@@ -1,0 +1,115 @@
+"""A model as the server sees it, whatever kind of folder it came from."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.core.protobuf.meta_graph_pb2 import SignatureDef
+
+from keras_transformer.errors import InputError, listed
+from keras_transformer.handling.sentences import Sentences
+from keras_transformer.languages import Languages, closest, language_of, same_language, same_script, standard
+from keras_transformer.server.scheduler import Row
+from keras_transformer.speech.transcripts import Segment
+from keras_transformer.translation.results import Link
+
+DEFAULT = "serving_default"
+
+
+class Signature:
+    """Takes rows of strings, and gives each row's outputs by name. Making one warms it up.
+
+    Args:
+        function: From a column for each input to a column for each output.
+        example: A column for each input.
+        definition: By default, it is read off the example.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Mapping[str, Any]],
+        example: Mapping[str, Sequence[str | bytes]],
+        definition: SignatureDef | None = None,
+    ) -> None:
+        self._function, self.inputs = function, list(example)
+        outputs = self._run(list(example.values()))
+        self.definition = definition or SignatureDef(
+            inputs={name: _described(name, np.array([b""])) for name in example},
+            outputs={name: _described(name, column) for name, column in outputs.items()},
+            method_name="tensorflow/serving/predict",
+        )
+
+    def __call__(self, rows: list[Row]) -> list[dict[str, Any]]:
+        outputs = self._run(list(zip(*rows, strict=True)))
+        columns = [column.tolist() for column in outputs.values()]
+        return [dict(zip(outputs, row, strict=True)) for _, *row in zip(rows, *columns, strict=True)]
+
+    def _run(self, columns: Sequence[Sequence[str | bytes]]) -> dict[str, np.ndarray]:
+        tensors = {name: tf.constant(column, tf.string) for name, column in zip(self.inputs, columns, strict=True)}
+        return {name: np.asarray(column) for name, column in self._function(**tensors).items()}
+
+
+def _described(name: str, column: np.ndarray) -> dict[str, Any]:
+    shape = tf.TensorShape([None, *column.shape[1:]]).as_proto()
+    return {"name": f"{name}:0", "dtype": tf.as_dtype(column.dtype).as_datatype_enum, "tensor_shape": shape}
+
+
+@dataclass(eq=False)
+class Model:
+    name: str
+    signatures: dict[str, Signature]
+    version: int = 1
+    languages: Languages = (None, None)
+    split: Callable[[list[bytes]], Sentences] | None = None  # as the model itself would
+    align: Callable[[bytes, bytes], tuple[Link, ...]] | None = None
+    for_documents: "Model | None" = None  # itself, or a form of it, that brings markup through
+    segments: Callable[..., Iterator[Segment]] | None = None  # of a recording
+
+    @property
+    def reads(self) -> str | None:
+        """The input that it turns into text: "text" or "audio"."""
+        default = self.signatures.get(DEFAULT)
+        outputs = set(default.definition.outputs) if default else set()
+        kinds = {"text": {"translation", "status"}, "audio": {"text", "status"}}
+        return next(
+            (kind for kind, own in kinds.items() if default and default.inputs == [kind] and own <= outputs), None
+        )
+
+
+def languages_with(own: Languages, tag: str | None) -> Languages:
+    """A tag names the target language, unless it names a domain."""
+    return standard(own[0]), language_of((tag or "").strip("<2>_")) or standard(own[1])
+
+
+def by_pair(models: Sequence[Model]) -> dict[tuple[str, str], Model]:
+    """For each pair of languages, the first model that translates it."""
+    pairs: dict[tuple[str, str], Model] = {}
+    for model in models:
+        source, target = model.languages
+        if source and target and model.reads == "text":
+            pairs.setdefault((source, target), model)
+    return pairs
+
+
+def for_pair(models: Sequence[Model], source: str, target: str) -> Model:
+    """A model into de will do for de-CH, but one into zh-Hans will not for zh-Hant."""
+    pairs = by_pair(models)
+    fitting = [pair for pair in pairs if same_language(source, pair[0]) and same_script(target, pair[1])]
+    if targets := closest(target, [own for _, own in fitting]):
+        return pairs[closest(source, [own for own, other in fitting if other == targets[0]])[0], targets[0]]
+    others = [model.name for model in models if model.reads == "text" and model not in pairs.values()]
+    raise InputError(
+        f"No model translates {source} to {target}. The pairs are: {listed(map(' to '.join, pairs), 200) or 'none'}."
+        + (f" The field model can also name {listed(others, 200)}." if others else "")
+    )
+
+
+def named(models: Sequence[Model], name: object, reads: str) -> Model:
+    fitting = [model for model in models if model.reads == reads]
+    for model in fitting:
+        if name in (model.name, None):
+            return model
+    names = listed((model.name for model in fitting), 200) or "none"
+    raise InputError(f"There is no such model. Those for {reads} are: {names}.")

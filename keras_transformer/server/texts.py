@@ -1,0 +1,78 @@
+"""Translating a request's texts. A long one is cut into sentences, so that it can go a batch at a time."""
+
+from collections.abc import Iterable
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from keras_transformer.decoding.step import NO_SCORE
+from keras_transformer.documents.job import Translated
+from keras_transformer.errors import InputError
+from keras_transformer.handling import sentences
+from keras_transformer.server.models import DEFAULT, Model
+from keras_transformer.server.scheduler import SHORT_BYTES, Scheduler
+
+
+class Translation(NamedTuple):
+    source: str
+    candidates: list[Translated]  # the best first
+    sentences: tuple["Translation", ...] = ()  # if it was cut
+
+
+async def translate(
+    scheduler: Scheduler, model: Model, texts: list[str], *, n_best: bool = False, by_sentence: bool = False
+) -> list[Translation]:
+    distinct = {text.encode(): text for text in texts}
+    long = dict.fromkeys(text for text in distinct if model.split and (by_sentence or len(text) > SHORT_BYTES))
+    found = await _whole(scheduler, model, [text for text in distinct if text not in long], n_best)
+    found += await _in_sentences(scheduler, model, list(long), n_best) if long else []
+    by_source = {each.source: each for each in found}
+    return [by_source[text] for text in texts]
+
+
+async def _whole(scheduler: Scheduler, model: Model, texts: list[bytes], n_best: bool) -> list[Translation]:
+    signature = model.signatures["n_best" if n_best and "n_best" in model.signatures else DEFAULT]
+    rows = await scheduler.rows(signature, [(text,) for text in texts])
+    return [_read(text.decode(), row, model) for text, row in zip(texts, rows, strict=True)]
+
+
+def _read(source: str, row: dict[str, Any], model: Model) -> Translation:
+    if row["status"] not in (b"ok", b"truncated"):
+        raise InputError(f"The text {source!r:.60} is too long for {model.name}. Send it in parts.")
+    values = row["translation"], row.get("score", 0.0), row.get("flags", b"")
+    slots = zip(*(value if isinstance(value, list) else [value] for value in values), strict=False)
+    truncated = ["truncated"] * (row["status"] == b"truncated")
+    candidates = [
+        Translated(text.decode(), (*filter(None, flags.decode().split(",")), *truncated))
+        for text, score, flags in slots
+        if score > NO_SCORE
+    ]
+    if not candidates:
+        raise FloatingPointError("The model gives no finite score.")
+    return Translation(source, candidates)
+
+
+async def _in_sentences(scheduler: Scheduler, model: Model, texts: list[bytes], n_best: bool) -> list[Translation]:
+    split = model.split
+    assert split is not None
+    size = sum(map(len, texts))
+    parts = await scheduler.call(lambda: split(texts), size)
+    found = await _whole(scheduler, model, parts.texts.numpy().tolist(), n_best)
+
+    def join() -> list[Translation]:
+        """A text's k-th candidate has the k-th of each sentence, or the best of one that has fewer."""
+        count, owners = max(len(each.candidates) for each in found), iter(parts.rows.numpy())
+        table = [[one.text for one in each.candidates + each.candidates[:1] * count][:count] for each in found]
+        groups = [tuple(group) for _, group in groupby(found, lambda _: next(owners))]
+        return [
+            Translation(text.decode(), [Translated(each.decode(), flags_of(own)) for each in joined], own)
+            for text, joined, own in zip(texts, sentences.join(parts, tf.constant(table)).numpy(), groups, strict=True)
+        ]
+
+    return await scheduler.call(join, size)
+
+
+def flags_of(translations: Iterable[Translation]) -> tuple[str, ...]:
+    """Those of their best candidates."""
+    return tuple(dict.fromkeys(flag for each in translations for flag in each.candidates[0].flags))
