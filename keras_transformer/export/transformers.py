@@ -54,8 +54,7 @@ def write_transformers(graph: Live, folder: Path, origin: Origin | None, languag
     if graph.models[1:] or type(model) is not Transformer or model.has_own_layers or model.front_end is not None:
         raise InputError(f"transformers cannot express an ensemble, or classes of your own. {REMEDY}")
     ids = published_ids(source), published_ids(target)
-    own = origin.family if origin else None
-    kinds = sorted(CLASSES, key=lambda kind: kind != own)
+    kinds = sorted(CLASSES, key=lambda kind: not origin or kind != origin.family)  # its own wins a tie
     fit = min((_fit(model, kind, ids[1]) for kind in kinds), key=lambda each: len(each.misfits))
     published, kind = fit.published, fit.published["model_type"]
     if fit.misfits:
@@ -78,14 +77,13 @@ def write_transformers(graph: Live, folder: Path, origin: Origin | None, languag
         "config.json": published,
         "generation_config.json": special | generation_config(graph.options, limit, target, ids[1]),
         "README.md": model_card(model.config, origin, languages, "transformers", _use(prefix)).encode(),
-        **tokenizer_files(source, target, own or kind, origin, separate=bool(model.config.target_vocab_size)),
+        **tokenizer_files(source, target, kind, languages, separate=bool(model.config.target_vocab_size)),
     }
     with draft_folder(folder.resolve().parent) as draft:
         draft.mkdir()
         for name, content in files.items():
-            (draft / name).write_bytes(
-                content if isinstance(content, bytes) else json.dumps(content, indent=1).encode()
-            )
+            encoded = content if isinstance(content, bytes) else json.dumps(content, indent=1).encode()
+            (draft / name).write_bytes(encoded)
         save_file(tensors, draft / "model.safetensors", {"format": "pt"})
         draft.rename(folder.resolve())
     if prefix:
@@ -119,6 +117,8 @@ def _fit(model: Transformer, kind: str, ids: list[int]) -> Fit:
     has_room = any(name.endswith("output_bias") for name in architecture.weights)
     if bias is not None and not has_room and np.delete(bias.numpy(), copied_roles(ids)).any():
         misfits.append("an output bias that was trained")
+    if family is t5 and ids[START] == ids[END]:
+        misfits.append("one token that both starts and ends an output")
     return Fit(published, architecture, misfits)
 
 
@@ -127,9 +127,7 @@ def _essentials(config: dict[str, Any]) -> dict[str, Any]:
     config["key_dim"] = config["key_dim"] or config["d_model"] / config["num_heads"]
     config["value_dim"] = None if config["value_dim"] == config["key_dim"] else config["value_dim"]
     config["num_key_value_heads"] = config["num_key_value_heads"] or config["num_heads"]
-    config["separate_positions"] = config["positions"] == "learned" and (
-        config["separate_positions"] or config["embedding_norm"]
-    )
+    config["separate_positions"] |= config["embedding_norm"]
     if config["sinusoids"] == "interleaved":  # see `_in_halves`
         config["sinusoids"] = "halves"
     unread = {"dropout", "attention_dropout", "output_bias", "train_output_bias"}
@@ -158,17 +156,17 @@ def _tensors(model: Transformer, fit: Fit, ids: tuple[list[int], list[int]]) -> 
     table = arrays["target_embedding/table" if model.config.target_vocab_size else "embedding/table"]
     drift = table[START] - table[END] if ids[1][START] == ids[1][END] else np.zeros(1)
     if model.config.positions == "learned":
-        arrays["target_embedding/positions/table"][0] += drift * (
-            model.config.d_model**0.5 if model.config.scale_embeddings else 1
-        )
+        scale = model.config.d_model**0.5 if model.config.scale_embeddings else 1
+        arrays["target_embedding/positions/table"][0] += scale * drift
     elif drift.any():
         published["tie_word_embeddings"] = False
     untied = FAMILIES.get(published["model_type"]) is not t5 and not published.get("tie_word_embeddings", True)
 
     tensors = {}
     for name, array in arrays.items():
-        if (weight := weights.get(name)) is None:  # a bias of zeros
+        if name.endswith("output_bias") and name not in weights:  # it holds only zeros
             continue
+        weight = weights[name]
         if BY_POSITION.fullmatch(name):
             array = np.pad(array, [(weight.first_row, 0), (0, 0)])
         elif BY_PIECE.fullmatch(name):

@@ -7,13 +7,13 @@ import sentencepiece
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from keras_transformer.errors import InputError
+from keras_transformer.languages import Languages
 from keras_transformer.pretrained.building import FIRST_TOKEN
 from keras_transformer.pretrained.family import FAIRSEQ_PIECES
 from keras_transformer.pretrained.m2m100 import LANGUAGE_TOKEN
 from keras_transformer.pretrained.mbart import LANGUAGE_TOKENS
 from keras_transformer.special_ids import END, PAD, START, UNKNOWN
-from keras_transformer.storage.origin import Origin
+from keras_transformer.tokenizer.model_file import BPE, UNIGRAM
 from keras_transformer.tokenizer.segmenter import LINE_BREAK
 from keras_transformer.tokenizer.tags import tagged
 from keras_transformer.tokenizer.tokenizer import Tokenizer
@@ -39,60 +39,55 @@ def typed_prefix(tokenizer: Tokenizer, tag: str | None) -> str:
     return f"{''.join(pieces).replace('▁', ' ')} {tagged(tag, '')}".lstrip()
 
 
-def tokenizer_files(source: Tokenizer, target: Tokenizer, kind: str, origin: Origin | None, *, separate: bool) -> Files:
-    tokens, vocabulary = _tokens(source, kind, origin), source.vocabulary
+def tokenizer_files(source: Tokenizer, target: Tokenizer, kind: str, languages: Languages, *, separate: bool) -> Files:
+    """The tokenizer decides its class, and not the network, which may have been trained anew."""
+    tokens, ids, vocabulary = _tokens(source), published_ids(source), source.vocabulary
     controls = {*FAIRSEQ_PIECES, *LANGUAGE_TOKENS, *(vocabulary.controls if vocabulary else ())}
     added = {
-        index: {"content": token, "special": token != LINE_BREAK, "normalized": False}
-        | dict.fromkeys(("single_word", "lstrip", "rstrip"), False)
+        index: {"content": token, "special": token != LINE_BREAK}
+        | dict.fromkeys(("normalized", "single_word", "lstrip", "rstrip"), False)
         for token, index in tokens.items()
-        if token in controls or token == LINE_BREAK
+        if (token in controls or token == LINE_BREAK) and not separate  # they would hide the target's own ids
     }
-    settings: dict[str, Any] = {
-        "added_tokens_decoder": {} if separate else added,
-        "clean_up_tokenization_spaces": False,
-    }
-    special = [token["content"] for token in added.values() if token["special"] and not separate]
-
-    if vocabulary is None or kind == "marian":  # this tokenizer runs SentencePiece itself, so it suits ours too
-        settings.update(tokenizer_class="MarianTokenizer", separate_vocabs=separate, additional_special_tokens=special)
-        settings.update(
-            {"source_lang": origin.source_language, "target_lang": origin.target_language} if origin else {}
-        )
-        files = {"source.spm": source.model, "target.spm": target.model, "vocab.json": tokens}
-        files |= {"target_vocab.json": _tokens(target, kind, origin)} if separate else {}
-        return {**files, "tokenizer_config.json": settings}
-
-    spelling, ids = list(tokens), published_ids(source)
+    special = [token["content"] for token in added.values() if token["special"]]
+    settings: dict[str, Any] = {"added_tokens_decoder": added, "clean_up_tokenization_spaces": False}
+    spelling = list(tokens)
     before, after, forced = (
-        [spelling[ids[index]] for index in each]
+        [spelling[ids[index]] for index in each if _is_added_by_tokenizer(spelling[ids[index]])]
         for each in (source.source_prefix, source.source_suffix, source.target_prefix)
     )
-    before = list(filter(_is_added_by_tokenizer, before))
-    if languages := _m2m100_languages(vocabulary):
+
+    if vocabulary and (codes := _m2m100_languages(vocabulary)):
+        settings.update(tokenizer_class="M2M100Tokenizer", language_codes="wmt21" if len(codes) == 8 else "m2m100")
         settings.update(
-            tokenizer_class="M2M100Tokenizer", src_lang=before[0][2:-2], tgt_lang=(forced or before)[0][2:-2]
+            src_lang=before[0][2:-2], tgt_lang=(forced or before)[0][2:-2], additional_special_tokens=special
         )
-        settings.update(language_codes="wmt21" if len(languages) == 8 else "m2m100", additional_special_tokens=special)
-        pieces = {token: index for token, index in tokens.items() if index < tokens[languages[0]]}
+        pieces = {token: index for token, index in tokens.items() if index < tokens[codes[0]]}
         return {"sentencepiece.bpe.model": source.model, "vocab.json": pieces, "tokenizer_config.json": settings}
     if source.is_byte_level:
         settings.update(tokenizer_class="BartTokenizer", add_prefix_space=_adds_space(source))
-    elif kind in ("t5", "mt5"):
-        settings.update(tokenizer_class="T5Tokenizer", extra_ids=sum("<extra_id_" in token for token in tokens))
     elif after:
         settings.update(tokenizer_class="MBartTokenizer", src_lang=after[0], tgt_lang=spelling[ids[START]])
-    elif before and forced:
-        name = "MBart50Tokenizer" if kind == "mbart" else "NllbTokenizer"
+    elif forced:
+        name = "MBart50Tokenizer" if forced[0] in LANGUAGE_TOKENS else "NllbTokenizer"
         settings.update(tokenizer_class=name, src_lang=before[0], tgt_lang=forced[0])
-    else:
-        raise InputError(f"No tokenizer of transformers fits {kind} with this vocabulary. Export a SavedModel.")
-    framing = [*before, None, "</s>", *after]
+    elif kind in ("t5", "mt5") and ids[UNKNOWN] == 2:
+        settings.update(tokenizer_class="T5Tokenizer", extra_ids=sum("<extra_id_" in token for token in tokens))
+    else:  # Marian's runs SentencePiece itself, so it suits ours too
+        settings.update(tokenizer_class="MarianTokenizer", separate_vocabs=separate, additional_special_tokens=special)
+        settings.update(source_lang=languages[0], target_lang=languages[1])
+        files = {"source.spm": source.model, "target.spm": target.model, "vocab.json": tokens}
+        return {
+            **files,
+            **({"target_vocab.json": _tokens(target)} if separate else {}),
+            "tokenizer_config.json": settings,
+        }
+
     content = {
         "version": "1.0",
         "added_tokens": [{"id": index, **token} for index, token in added.items()],
-        **(_byte_pairs(source, tokens) if source.is_byte_level else _sentencepiece(source, tokens, controls, kind)),
-        "post_processor": _template(framing, tokens),
+        **(_byte_pairs(source, tokens) if source.is_byte_level else _sentencepiece(source, tokens, controls)),
+        "post_processor": _template([*before, None, "</s>", *after], tokens),
     }
     return {"tokenizer.json": content, "tokenizer_config.json": settings}
 
@@ -109,14 +104,14 @@ def _adds_space(tokenizer: Tokenizer) -> bool:
     return tokenizer.pieces(tokenizer.ids("a"))[0] != "a"
 
 
-def _tokens(tokenizer: Tokenizer, kind: str, origin: Origin | None) -> dict[str, int]:
+def _tokens(tokenizer: Tokenizer) -> dict[str, int]:
     """Each published token and its id, in order. The import renamed those that have one of our special roles."""
     ids, pieces = published_ids(tokenizer), tokenizer.pieces(range(tokenizer.vocab_size))
     names = dict(zip(ids, pieces, strict=True))
-    if tokenizer.source_suffix and origin:  # mBART-25 starts with the target's language
-        names[ids[START]] = next(token for token in LANGUAGE_TOKENS if token[:2] == origin.target_language)
+    if tokenizer.source_suffix:  # mBART-25 starts with the target's language
+        names[ids[START]] = next(token for token in LANGUAGE_TOKENS if token not in pieces)
     names |= {ids[role]: pieces[role] for role in (PAD, UNKNOWN, END)}
-    if tokenizer.vocabulary and kind in ("m2m_100", "bart", "mbart"):
+    if "<s>" not in names.values() and ids[PAD] == 1:  # fairseq's first token
         names |= {index: "<s>" for index, name in names.items() if name in (FIRST_TOKEN, "<unused_0>")}
     return {names[index]: index for index in sorted(names)}
 
@@ -127,11 +122,12 @@ def _byte_pairs(tokenizer: Tokenizer, tokens: dict[str, int]) -> dict[str, Any]:
     return {"pre_tokenizer": step, "model": model, "decoder": step}
 
 
-def _sentencepiece(tokenizer: Tokenizer, tokens: dict[str, int], controls: set[str], kind: str) -> dict[str, Any]:
+def _sentencepiece(tokenizer: Tokenizer, tokens: dict[str, int], controls: set[str]) -> dict[str, Any]:
     processor = sentencepiece.SentencePieceProcessor(model_proto=tokenizer.model)
     scores = dict(zip(tokens, processor.get_score(processor.piece_to_id(list(tokens))), strict=True))
     model: dict[str, Any] = {"type": "Unigram", "unk_id": tokens["<unk>"], "vocab": list(scores.items())}
-    if kind == "m2m_100":  # SentencePiece joins any two neighbours that spell a piece, the best piece first
+    if _field(_field(tokenizer.model, 2), 3, UNIGRAM) == BPE:  # trainer_spec.model_type
+        # SentencePiece joins any two neighbours that spell a piece, the best piece first
         ranked = sorted((token for token in tokens if token not in controls), key=lambda token: -scores[token])
         halves = ((piece[:cut], piece[cut:]) for piece in ranked for cut in range(1, len(piece)))
         merges = [" ".join(pair) for pair in halves if pair[0] in tokens and pair[1] in tokens]
@@ -143,8 +139,9 @@ def _sentencepiece(tokenizer: Tokenizer, tokens: dict[str, int], controls: set[s
     return {"normalizer": normalizer, "pre_tokenizer": words, "model": model, "decoder": spaces}
 
 
-def _field(message: bytes, number: int) -> bytes:
-    return b"".join(each.data for each in UnknownFieldSet(Empty.FromString(message)) if each.field_number == number)
+def _field(message: bytes, number: int, default: Any = b"") -> Any:
+    fields = UnknownFieldSet(Empty.FromString(message))
+    return next((each.data for each in fields if each.field_number == number), default)
 
 
 def _template(framing: list[str | None], tokens: dict[str, int]) -> dict[str, Any]:

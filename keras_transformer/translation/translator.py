@@ -1,7 +1,6 @@
 """Text to text."""
 
 import logging
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
@@ -11,11 +10,10 @@ import keras
 import tensorflow as tf
 
 from keras_transformer.batching.framing import frame_target
-from keras_transformer.corpus.glossaries import read_terms
-from keras_transformer.decoding_options import ALL_HANDLING, HANDLING, NO_HANDLING, WINDOW, DecodingOptions
+from keras_transformer.decoding_options import NO_HANDLING, WINDOW, DecodingOptions
 from keras_transformer.documents.flag_summary import warn_of_flags
 from keras_transformer.documents.translate_file import Translated, translate_file
-from keras_transformer.errors import InputError, as_strings, listed
+from keras_transformer.errors import InputError, as_strings
 from keras_transformer.evaluation.scores import Evaluation, References, checked_references, evaluate_outputs
 from keras_transformer.export.formats import export_model
 from keras_transformer.export.hub import push_to_hub
@@ -27,6 +25,7 @@ from keras_transformer.progress import counting_lines
 from keras_transformer.special_ids import END
 from keras_transformer.storage import translator_folder
 from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.translation.call_options import for_documents, with_glossary_read, with_tag
 from keras_transformer.translation.candidates import Search
 from keras_transformer.translation.engines import OWN_ENGINE
 from keras_transformer.translation.engines.ctranslate2 import check_engine, refuse_options
@@ -67,7 +66,7 @@ class Translator:
         self.model, self.tokenizer = model, tokenizer
         self.target_tokenizer = target_tokenizer or known.target_tokenizers.get(tokenizer.identity, tokenizer)
         self.origin, self.languages = known.origin, known.languages
-        self.options = DecodingOptions(**known.options).with_changes(**self._with_glossary_read(options))
+        self.options = DecodingOptions(**known.options).with_changes(**with_glossary_read(options, self.languages))
         self.folder: Path | None = None
         self.engine = OWN_ENGINE
         self.tags: tuple[str, ...] = tuple(dict.fromkeys([*known.tags, *filter(None, [self.options.tag])]))
@@ -134,7 +133,7 @@ class Translator:
     def options_with(self, **changes: Any) -> DecodingOptions:
         """Its options, changed as a call's keywords would. `glossary` may be the path of a table."""
         refuse_options(self.engine, changes)
-        return self.options.with_changes(**self._with_glossary_read(changes))
+        return self.options.with_changes(**with_glossary_read(changes, self.languages))
 
     def translate(self, texts: Iterable[str], *, prefixes: Iterable[str] | None = None, **options: Any) -> list[str]:
         """The best translation of each text, in the input's order.
@@ -190,7 +189,7 @@ class Translator:
             encoding: Of a file that states none.
             overwrite: Replace `destination`. Otherwise an existing PO, XLIFF or JSON file is only filled in.
         """
-        chosen = self.options_with(**self._for_documents(options))
+        chosen = self.options_with(**for_documents(options, self.options))
 
         def translate(texts: list[str]) -> list[Translated]:
             found = self._search("document's texts", texts, None, chosen).candidates()
@@ -317,31 +316,16 @@ class Translator:
 
     def _options_for_export(self, changes: dict[str, Any], *, bakes_in: bool) -> DecodingOptions:
         self._stale_aids.drop(self.aids, self.model)
-        return self._with_tag(self.options.for_export(self._with_glossary_read(changes), bakes_in=bakes_in))
+        chosen = self.options.for_export(with_glossary_read(changes, self.languages), bakes_in=bakes_in)
+        return self._with_tag(chosen)
 
-    def _for_documents(self, changes: dict[str, Any]) -> dict[str, Any]:
-        has_choice = changes.get("text_handling") is not None or any(getattr(self.options, name) for name in HANDLING)
-        return {**({} if has_choice else ALL_HANDLING), **changes, "protect": True, "n_best": 1}
+    def _with_tag(self, options: DecodingOptions) -> DecodingOptions:
+        return with_tag(options, self.tags)
 
     def _options_for_text(self, changes: dict[str, Any]) -> DecodingOptions:
         """For a caller that gets only the best text. The checks matter to it only if they can change that."""
         chosen = self.options_with(**{**changes, "n_best": 1})
         return chosen.with_changes(check=chosen.check and chosen.retry)
-
-    def _with_tag(self, options: DecodingOptions) -> DecodingOptions:
-        tag, names = options.tag or "", listed(filter(None, self.tags))
-        if tag in (self.tags or [""]):
-            return options
-        if not tag and len(self.tags) == 1:
-            return options.with_changes(tag=self.tags[0])
-        if not self.tags:
-            raise InputError(f"The translator was trained with no tags, so {tag!r} means nothing to it. Leave it out.")
-        raise InputError(f"The translator was trained with the tags {names}. Choose one with tag= (--tag).")
-
-    def _with_glossary_read(self, changes: dict[str, Any]) -> dict[str, Any]:
-        if isinstance(path := changes.get("glossary"), str | os.PathLike):
-            return {**changes, "glossary": read_terms(local_path(path), self.languages)}
-        return changes
 
     @property
     def _models(self) -> list[Transformer]:
@@ -356,7 +340,7 @@ class Translator:
 
     def _pipeline_for_serving(self, *, documents: bool = False, **options: Any) -> Pipeline:
         """A new one, with the options that an export would bake in."""
-        chosen = self._options_for_export(self._for_documents(options) if documents else options, bakes_in=True)
+        chosen = self._options_for_export(for_documents(options, self.options) if documents else options, bakes_in=True)
         return self._parts.pipeline(chosen, self.engine, self.languages[1])
 
     def _pairs(self, options: DecodingOptions, first_line: int = 0, **sides: Iterable[str]) -> list[list[bytes]]:

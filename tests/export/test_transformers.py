@@ -13,7 +13,7 @@ from keras_transformer.layers.names import named_weights
 from keras_transformer.special_ids import START
 from keras_transformer.tokenizer.growth import grown
 
-SIZES = {"encoder_layers": 1, "decoder_layers": 2, "d_model": 16, "d_ff": 24, "num_heads": 2}
+SIZES = {"encoder_layers": 2, "decoder_layers": 1, "d_model": 16, "d_ff": 24, "num_heads": 2}
 LIKE_T5 = {"norm_first": True, "norm": "rms", "use_bias": False, "positions": "bucketed"}
 PAIRS = [*kt.number_words(3, seed=5), ("A Ödog,  10²!", "Ein ÖHund\nläuft.")]
 
@@ -66,8 +66,6 @@ def assert_transformers_agrees(ours, folder, kind):
     for row, (source, target) in enumerate(PAIRS):
         batch, wanted = tokenizer(prefix + source, return_tensors="pt"), labels.numpy()[row]
         given = [model.generation_config.decoder_start_token_id, *tokenizer(text_target=target)["input_ids"]]
-        if kind == "bart" and not ours.target_tokenizer.target_prefix:
-            del given[1]
         given = given[: given.index(model.config.eos_token_id, 1) + 1]
         with torch.no_grad():
             logits = model(**batch, decoder_input_ids=torch.tensor([given[:-1]])).logits[0]
@@ -122,6 +120,15 @@ def test_a_fine_tuned_import_goes_back_as_its_own_family(kind, builder, options,
 )
 def test_a_model_trained_here_goes_as_the_family_that_fits(kind, fields, tokenizer, tmp_path):
     assert_transformers_agrees(random_translator(tokenizer, **fields), tmp_path / "out", kind)
+
+
+@pytest.mark.oracle
+def test_a_new_network_keeps_the_tokenizer_class_of_a_published_vocabulary(tmp_path):
+    import published
+
+    published.mbart(tmp_path)
+    tokenizer = kt.Translator.from_pretrained(tmp_path, source_language="de", target_language="de").tokenizer
+    assert_transformers_agrees(random_translator(tokenizer, norm_first=True), tmp_path / "out", "pegasus")
 
 
 @pytest.mark.parametrize(

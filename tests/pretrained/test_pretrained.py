@@ -215,8 +215,8 @@ def change_weights(change, folder):
     save_file(tensors, folder / "model.safetensors")
 
 
-def change_config(changes, folder):
-    (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | changes))
+def change_config(changes, folder, name="config.json"):
+    (folder / name).write_text(json.dumps(json.loads((folder / name).read_text()) | changes))
 
 
 def test_the_users_codes_are_the_translators_languages(original, copy_of):
@@ -392,6 +392,36 @@ def test_only_an_import_with_two_languages_gets_text_handling(original, asked, l
     ours = kt.Translator.from_pretrained(original("flan_t5").folder, **asked)
     assert (ours.languages, ours.options.handles_text, ours.options.check) == (languages, *[all(languages)] * 2)
     assert (ours.options.beam_size, ours.options.extra_length) == ((4, 50) if all(languages) else (1, 256))
+
+
+@pytest.mark.parametrize(
+    "generation",
+    [
+        {"min_length": 9, "max_length": 12, "no_repeat_ngram_size": 2},
+        {"min_new_tokens": 4, "max_new_tokens": 7, "forced_eos_token_id": None},
+    ],
+)
+def test_the_published_generation_config_gives_the_same_output(original, copy_of, generation):
+    import transformers
+
+    folder, tokenizer, texts = copy_of("bart"), original("bart").tokenizer, [source for source, _ in TEXTS[:4]]
+    change_weights(lambda tensors: tensors["final_logits_bias"].__setitem__((0, [0, 1, 3]), -99), folder)
+    outputs = []
+    for end_bias in (0, 99):  # the outputs run to the upper limit, and then stop at the lower
+        change_weights(lambda tensors, bias=end_bias: tensors["final_logits_bias"].__setitem__((0, 2), bias), folder)
+        change_config(generation, folder, "generation_config.json")
+        theirs, ours = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder), kt.Translator.from_pretrained(folder)
+        written = theirs.generate(**tokenizer(texts, padding=True, return_tensors="pt"))
+        outputs.append([[piece for piece in best.pieces if piece != "</s>"] for best, *_ in ours.candidates(texts)])
+        assert outputs[-1] == [tokenizer.convert_ids_to_tokens(each, skip_special_tokens=True) for each in written]
+    assert len(outputs[0][0]) > len(outputs[1][0]) > 0
+
+
+def test_the_task_that_a_prefix_names_gives_the_limit(copy_of):
+    task = {"prefix": "German: ", "max_length": 200, "min_length": 30}
+    change_config({"task_specific_params": {"summarization": task}}, folder := copy_of("t5"))
+    options = kt.Translator.from_pretrained(folder, prefix="German:").options
+    assert (options.max_length, options.min_length) == (199, 0)
 
 
 def test_with_real_weights_a_tag_lands_on_the_translation_of_its_word():
