@@ -1,4 +1,4 @@
 """Our models out, in the formats that servers read."""
 
-FORMATS = ("savedmodel", "ctranslate2", "transformers")
+FORMATS = ("savedmodel", "ctranslate2", "onnx", "transformers")
 QUANTIZATIONS = ("float32", "int8")

@@ -6,6 +6,7 @@ from pathlib import Path
 from keras_transformer.errors import InputError
 from keras_transformer.export import FORMATS, QUANTIZATIONS
 from keras_transformer.export.ctranslate2 import write_ctranslate2
+from keras_transformer.export.onnx.folder import write_onnx
 from keras_transformer.export.probes import PROBES, Live, check_scores
 from keras_transformer.export.saved_model import Servable, write_saved_model
 from keras_transformer.export.transformers import write_transformers
@@ -20,8 +21,10 @@ def export_model(
     check_names([quantization], QUANTIZATIONS, "the quantizations")
     if format == "ctranslate2":
         return write_ctranslate2(graph, folder, quantization)
+    if format == "onnx":
+        return write_onnx(graph, folder, quantization)
     if quantization != "float32":
-        raise InputError(f"The format {format} is always float32. For {quantization}, use the format ctranslate2.")
+        raise InputError(f"The format {format} is always float32. For {quantization}, use onnx or ctranslate2.")
     if format == "transformers":
         return write_transformers(graph, folder, stored.origin, stored.languages)
     return write_saved_model(servable, lambda scores: check_scores(scores, graph, PROBES), folder)

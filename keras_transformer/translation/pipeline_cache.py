@@ -8,8 +8,7 @@ from keras_transformer.decoding_options import DecodingOptions, SpeedUps
 from keras_transformer.errors import InputError
 from keras_transformer.model import Transformer
 from keras_transformer.tokenizer.tokenizer import Tokenizer
-from keras_transformer.translation.engines import OWN_ENGINE
-from keras_transformer.translation.engines.ctranslate2 import EnginePipeline
+from keras_transformer.translation.engines.choice import aids_for, pipeline_on
 from keras_transformer.translation.graph import TextGraph
 from keras_transformer.translation.pipeline import Pipeline
 
@@ -37,9 +36,7 @@ class GraphParts(NamedTuple):
         return TextGraph(self.models, self.tokenizer, self.target_tokenizer, options, self.aids)
 
     def pipeline(self, options: DecodingOptions, engine: str, language: str | None) -> Pipeline:
-        if engine == OWN_ENGINE:
-            return Pipeline(self.graph(options), language)
-        return EnginePipeline(self._replace(aids={}).graph(options), engine, language)  # they speed up only our search
+        return pipeline_on(engine, self._replace(aids=aids_for(engine, self.aids)).graph(options), language)
 
 
 class PipelineCache:

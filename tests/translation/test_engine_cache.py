@@ -4,7 +4,8 @@ import pytest
 from helpers import small_model
 
 import keras_transformer as kt
-from keras_transformer.translation.engines import cache
+from keras_transformer.translation.engines import ctranslate2
+from keras_transformer.translation.engines.weight_watch import WeightWatch
 from keras_transformer.translation.graph import TextGraph
 
 pytest.importorskip("ctranslate2")
@@ -18,8 +19,8 @@ def root(tmp_path, monkeypatch):
 
 @pytest.fixture
 def conversions(monkeypatch):
-    calls, write = [], cache.write_ctranslate2
-    monkeypatch.setattr(cache, "write_ctranslate2", lambda *args: calls.append(args) or write(*args))
+    calls, write = [], ctranslate2.write_ctranslate2
+    monkeypatch.setattr(ctranslate2, "write_ctranslate2", lambda *args: calls.append(args) or write(*args))
     return calls
 
 
@@ -35,7 +36,8 @@ def score(model, tokenizer):
     def run(model=model):
         graph = TextGraph([model], tokenizer, tokenizer, kt.DecodingOptions())
         pieces = [tokenizer.pieces(tokenizer.ids("six"))]
-        return cache.open_converted(graph, "float32", 64).score_batch(pieces, pieces)[0].log_probs
+        engine = ctranslate2.open_translator(graph, "float32", 64, WeightWatch(model).fingerprint())
+        return engine.score_batch(pieces, pieces)[0].log_probs
 
     return run
 

@@ -1,4 +1,4 @@
-"""Models for CTranslate2, converted once and kept in the user's cache. A translator's own folder is never written."""
+"""Models for other runtimes, converted once and kept in the user's cache. A translator's folder is never written."""
 
 import hashlib
 import logging
@@ -6,15 +6,12 @@ import os
 import shutil
 import tempfile
 import weakref
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from keras_transformer import __version__
-from keras_transformer.export.ctranslate2 import import_ctranslate2, write_ctranslate2
 from keras_transformer.files import locked_folder, sha256_of, write_bytes
-from keras_transformer.lanes import decoding_lanes
-from keras_transformer.training.weights import merged_weights
-from keras_transformer.translation.graph import TextGraph
 
 logger = logging.getLogger(__name__)
 
@@ -22,20 +19,10 @@ SEAL = "sha256"  # of an entry's other files. It is written last, so an entry wi
 _loaded = weakref.WeakValueDictionary[Path, Any]()  # one copy in memory serves every set of options
 
 
-def open_converted(graph: TextGraph, quantization: str, positions: int) -> Any:
-    """A `ctranslate2.Translator` with the weights that the graph's model has now."""
-    root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "keras_transformer", "ctranslate2")
-    entry = root / _key(graph, quantization, positions)
-
-    def convert(folder: Path) -> None:
-        write_ctranslate2(graph, folder, quantization, positions)
-
-    def load(folder: Path) -> Any:
-        # A small model's products are too small to share between threads, so each lane gets a worker with one.
-        lanes = decoding_lanes(graph.models[0].config.d_model)
-        threads = {"inter_threads": lanes, "intra_threads": 1} if lanes > 1 else {}
-        return _loaded.setdefault(entry, import_ctranslate2().Translator(str(folder), **threads))
-
+def open_converted(runtime: str, made_of: object, convert: Callable[[Path], object], load: Callable[[Path], Any]) -> Any:
+    """`load` of the folder that `convert` writes. The text of `made_of` must tell all that its content depends on."""
+    root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "keras_transformer", runtime)
+    entry = root / hashlib.sha256(repr((__version__, made_of)).encode()).hexdigest()[:24]
     if (engine := _loaded.get(entry)) is not None:
         return engine
     try:
@@ -45,7 +32,7 @@ def open_converted(graph: TextGraph, quantization: str, positions: int) -> Any:
                 if not _is_whole(entry):  # or another process made it while this one waited
                     for leftover in (*root.glob(entry.name), *root.glob(".partial-*")):
                         shutil.rmtree(leftover)
-                    logger.info(f"Converting the model for CTranslate2, once, into {entry}.")
+                    logger.info(f"Converting the model for the engine, once, into {entry}.")
                     convert(entry)
                     write_bytes(entry / SEAL, _checksum(entry))
     except OSError as error:
@@ -53,19 +40,14 @@ def open_converted(graph: TextGraph, quantization: str, positions: int) -> Any:
             f"{root} cannot be written ({error.strerror}), so each run converts the model again. "
             "Set XDG_CACHE_HOME to a folder that can."
         )
-        with tempfile.TemporaryDirectory() as scratch:
-            convert(Path(scratch, "model"))
-            return load(Path(scratch, "model"))
-    return load(entry)
+        return _loaded.setdefault(entry, open_uncached(convert, load))
+    return _loaded.setdefault(entry, load(entry))
 
 
-def _key(graph: TextGraph, quantization: str, positions: int) -> str:
-    (model,), versions = graph.models, (__version__, import_ctranslate2().__version__)
-    digest = hashlib.sha256(repr((versions, model.config, positions)).encode())
-    digest.update(graph.tokenizer.identity + graph.target_tokenizer.identity)
-    for _, array in merged_weights(model):
-        digest.update(array.tobytes())
-    return f"{digest.hexdigest()[:24]}-{quantization}"
+def open_uncached(convert: Callable[[Path], object], load: Callable[[Path], Any]) -> Any:
+    with tempfile.TemporaryDirectory() as scratch:
+        convert(Path(scratch, "model"))
+        return load(Path(scratch, "model"))
 
 
 def _is_whole(entry: Path) -> bool:

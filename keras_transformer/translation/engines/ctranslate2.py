@@ -15,15 +15,14 @@ from keras_transformer.decoding import Decoded
 from keras_transformer.decoding.lengths import length_discount
 from keras_transformer.decoding.step import NO_SCORE
 from keras_transformer.errors import InputError
-from keras_transformer.export.ctranslate2 import MOST_POSITIONS, import_ctranslate2, prefixes_of, refuse_inexpressible
+from keras_transformer.export.ctranslate2 import MOST_POSITIONS, import_ctranslate2, prefixes_of, write_ctranslate2
 from keras_transformer.handling.strings import TEXTS
-from keras_transformer.model import Transformer
-from keras_transformer.options import check_names
+from keras_transformer.lanes import decoding_lanes
 from keras_transformer.special_ids import END
 from keras_transformer.tokenizer.tokenizer import Tokenizer
-from keras_transformer.translation.engines import ENGINES, OWN_ENGINE
+from keras_transformer.translation.engines import OWN_ENGINE
 from keras_transformer.translation.engines.cache import open_converted
-from keras_transformer.translation.fingerprint import weights_fingerprint
+from keras_transformer.translation.engines.weight_watch import WeightWatch
 from keras_transformer.translation.graph import SLICE_TOKENS, TextGraph, Translations
 from keras_transformer.translation.pipeline import Pipeline, Request
 
@@ -36,20 +35,28 @@ POSITIONS_STEP = 4096  # the table of positions grows by this much, so that most
 SCORED_TOKENS = 512  # at a time, as each has a row of logits
 
 
-def check_engine(engine: str, models: Sequence[Transformer]) -> None:
-    check_names([engine], ENGINES, "the engines")
-    if engine != OWN_ENGINE:
-        import_ctranslate2()
-        refuse_inexpressible(models)
-
-
-def refuse_options(engine: str, asked: Mapping[str, Any]) -> None:
+def refuse_options(asked: Mapping[str, Any]) -> None:
     for name, reason in REFUSED.items():
-        if engine != OWN_ENGINE and asked.get(name):
+        if asked.get(name):
             raise InputError(
                 f"CTranslate2 cannot honour {name}: {reason}. Pass {name}=False (--no-{name}), "
                 f"or use the engine {OWN_ENGINE}."
             )
+
+
+def open_translator(graph: TextGraph, quantization: str, positions: int, fingerprint: bytes) -> Any:
+    """A `ctranslate2.Translator` of the graph's model, whose weights have that fingerprint."""
+    ctranslate2, config = import_ctranslate2(), graph.models[0].config
+    # A small model's products are too small to share between threads, so each lane gets a worker with one.
+    lanes = decoding_lanes(config.d_model)
+    threads = {"inter_threads": lanes, "intra_threads": 1} if lanes > 1 else {}
+    tokenizers = graph.tokenizer.identity, graph.target_tokenizer.identity
+    return open_converted(
+        "ctranslate2",
+        (ctranslate2.__version__, config, quantization, positions, tokenizers, fingerprint),
+        lambda folder: write_ctranslate2(graph, folder, quantization, positions),
+        lambda folder: ctranslate2.Translator(str(folder), **threads),
+    )
 
 
 class Sentence(NamedTuple):
@@ -65,11 +72,10 @@ class Output(NamedTuple):
     log_probs: Sequence[float] = ()
 
 
-class EnginePipeline(Pipeline):
-    def __init__(self, graph: TextGraph, engine: str, language: str | None) -> None:
-        check_engine(engine, graph.models)
+class CTranslate2Pipeline(Pipeline):
+    def __init__(self, graph: TextGraph, quantization: str, language: str | None) -> None:
         super().__init__(graph, language)
-        target, self.quantization = graph.target_tokenizer, engine.partition("-")[2] or "float32"
+        target, self.quantization = graph.target_tokenizer, quantization
         self.before_source, self.prompt = prefixes_of(graph).values()
         self.ids = {piece: index for index, piece in enumerate(target.pieces(range(target.vocab_size)))}
         self.end, *self.unwritable = target.pieces([END, *target.unwritable_ids])
@@ -80,13 +86,12 @@ class EnginePipeline(Pipeline):
         ids = tf.TensorSpec([None, None], tf.int32)
         self.write = tf.function(partial(target.detokenize), input_signature=[ids], autograph=False)
         self._converted: Any = None
-        self._fingerprint = tf.function(partial(weights_fingerprint, graph.models[0]), autograph=False)
-        self._seen = b""
+        self._watch, self._seen = WeightWatch(graph.models[0]), b""
 
     def search(self, texts: tf.Tensor, request: Request, wanted: tf.Tensor | None = None) -> Translations:
         if wanted is not None:  # the engine cannot force a phrase, so this rare second search is ours
             return super().search(texts, request, wanted)
-        refuse_options("ctranslate2", {"sample": self.options.sample})
+        refuse_options({"sample": self.options.sample})
         self._follow_the_weights()
         sources, status = _pieces(self.graph.tokenizer, *self.read_sources(texts))
         prefixes = [list[str]()] * len(sources)
@@ -108,14 +113,14 @@ class EnginePipeline(Pipeline):
 
     def _follow_the_weights(self) -> None:
         """The engine has a copy of them. It is made again when any has changed."""
-        if (content := self._fingerprint().numpy()) == self._seen:
+        if (content := self._watch.fingerprint()) == self._seen:
             return
         most = self.graph.max_pieces
         needed = max(most + len(self.before_source), int(self.graph.limits(most, most)) + len(self.prompt)) + 1
         if needed > MOST_POSITIONS:
             raise InputError(f"CTranslate2 cannot honour max_source_pieces={most}. Lower it.")
         positions = -(-needed // POSITIONS_STEP) * POSITIONS_STEP
-        self._converted, self._seen = open_converted(self.graph, self.quantization, positions), content
+        self._converted, self._seen = open_translator(self.graph, self.quantization, positions, content), content
 
     def _best(self, batch: list[Sentence], request: Request) -> list[list[Output]]:
         """The engine finishes a beam's worth of hypotheses, and our length penalty ranks them."""

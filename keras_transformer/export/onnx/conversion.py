@@ -1,0 +1,89 @@
+"""A model's own `encode` and `decode_hidden` as ONNX graphs, so that the decoder is not stated again.
+
+The weights go through tf2onnx as inputs, and join the graph afterwards. As constants, each of its passes would copy them.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from tf2onnx import optimizer, tf_loader, tfonnx
+
+from keras_transformer.export.onnx import int8
+from keras_transformer.export.onnx.graph_files import Graph
+from keras_transformer.model import Transformer
+
+OPSET = 18
+# Not its reshape optimizer, which gets sizes wrong that are known only at run time.
+OPTIMIZERS = {
+    "fold_constants": optimizer.ConstFoldOptimizer,
+    "merge_duplication": optimizer.MergeDuplicatedNodesOptimizer,
+    "remove_identity": optimizer.IdentityOptimizer,
+    "remove_back_to_back": optimizer.BackToBackOptimizer,
+}
+_ROWS, _NUMBER = tf.TensorSpec([None], tf.int32), tf.TensorSpec([], tf.int32)
+
+
+def graphs_of(model: Transformer, quantization: str) -> dict[str, Graph]:
+    values = [(variable, tf.convert_to_tensor(variable)) for variable in model.variables]
+    projection, scales = model.target_embedding.output_projection(), None
+    if quantization == "int8":
+        scales, matrix = map(tf.constant, int8.balanced(np.asarray(projection.matrix)))
+        projection = projection._replace(matrix=matrix)
+
+    def traced(function: Callable[..., Any], *specs: Any) -> Any:
+        def with_values(*inputs: Any) -> Any:
+            with keras.StatelessScope(values):
+                return function(*inputs)
+
+        return tf.function(with_values, autograph=False).get_concrete_function(*specs)
+
+    def step(tokens: tf.Tensor, position: tf.Tensor, parents: tf.Tensor, cache: Any, memory: Any) -> Any:
+        cache = tf.nest.map_structure(lambda part: tf.gather(part, parents), cache)
+        return model.decode_hidden(tokens, position, cache, memory)
+
+    def output(hidden: tf.Tensor) -> tf.Tensor:
+        return projection(hidden if scales is None else hidden * scales)
+
+    source = _specs(model.input[0])
+    encoder = traced(model.encode, source)
+    memory = _specs(encoder.structured_outputs)
+    # [rows, heads, positions, dim]
+    cache = tf.nest.map_structure(
+        lambda part: tf.TensorSpec([None, part.shape[1], None, part.shape[3]]), model.decoder.empty_cache(1)
+    )
+    memory_names = _numbered("memory", memory)
+    graphs = {
+        "encoder": _converted(encoder, ["source", *_numbered("source", source)[1:]], memory_names),
+        "decoder": _converted(
+            traced(step, _ROWS, _NUMBER, _ROWS, cache, memory),
+            ["tokens", "position", "parents", *_numbered("cache", cache), *memory_names],
+            ["hidden", *_numbered("next_cache", cache)],
+        ),
+        "output": _converted(traced(output, tf.TensorSpec([None, model.config.d_model])), ["hidden"], ["logits"]),
+    }
+    return {name: int8.in_int8(graph) for name, graph in graphs.items()} if quantization == "int8" else graphs
+
+
+def _specs(tensors: Any) -> Any:
+    return keras.tree.map_structure(lambda x: None if x is None else tf.TensorSpec(x.shape, x.dtype), tensors)
+
+
+def _numbered(name: str, nest: Any) -> list[str]:
+    return [f"{name}_{index}" for index in range(sum(leaf is not None for leaf in tf.nest.flatten(nest)))]
+
+
+def _converted(function: Any, inputs: list[str], outputs: list[str]) -> Graph:
+    weights = {f"weight_{index}": np.asarray(tensor) for index, tensor in enumerate(function.captured_inputs)}
+    given = dict(zip((tensor.name for tensor in function.inputs), [*inputs, *weights], strict=True))
+    made = dict(zip((tensor.name for tensor in function.outputs), outputs, strict=True))
+    with tf.Graph().as_default() as graph:
+        tf.import_graph_def(tf_loader.tf_optimize(list(given), list(made), function.graph.as_graph_def()), name="")
+        translated = tfonnx.process_tf_graph(
+            graph, opset=OPSET, input_names=list(given), output_names=list(made), tensors_to_rename=given | made
+        )
+    model = optimizer.optimize_graph(translated, catch_errors=False, optimizers=OPTIMIZERS).make_model("")
+    del model.graph.input[len(inputs) :]
+    return Graph(model, weights)

@@ -1,0 +1,68 @@
+"""A model's ONNX graphs in a folder, which is published only if they compute what the model does."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_transformer.errors import InputError
+from keras_transformer.export.onnx import import_onnx_runtime
+from keras_transformer.export.probes import Live, servable_copy
+from keras_transformer.files import draft_folder, require_empty
+from keras_transformer.generation.steps import can_use_cache, logits_agree
+from keras_transformer.model import Transformer
+
+REMEDY = "Use the engine tensorflow, or export a SavedModel."
+
+
+def write_onnx(graph: Live, folder: Path, quantization: str) -> Path:
+    """With the tokenizers, and the ids of their pieces."""
+    if graph.models[1:]:
+        raise InputError("An ensemble cannot be exported as ONNX. Export each of its translators, or a SavedModel.")
+    source, target = graph.tokenizer, graph.target_tokenizer
+    vocabulary = {
+        "source_pieces": source.pieces(range(source.vocab_size)),
+        "target_pieces": target.pieces(range(target.vocab_size)),
+        "source_prefix": [*source.source_prefix, *graph.tag_ids],
+        "target_prefix": target.target_prefix,
+    }
+    files = {"tokenizer.model": source.model, "vocabulary.json": json.dumps(vocabulary).encode()}
+    if target.model != source.model:
+        files["target_tokenizer.model"] = target.model
+    return write_model(graph.models[0], folder, quantization, files)
+
+
+def write_model(model: Transformer, folder: Path, quantization: str, files: Mapping[str, bytes] = {}) -> Path:
+    import_onnx_runtime()
+    from keras_transformer.export.onnx import conversion, graph_files
+
+    require_empty(folder)
+    if not can_use_cache(model):
+        raise InputError(f"ONNX Runtime decodes with a cache, and this model's own classes cannot. {REMEDY}")
+    copy = servable_copy(model)
+    try:
+        graphs = conversion.graphs_of(copy, quantization)
+    except (ValueError, RuntimeError) as error:
+        raise InputError(f"This model cannot be converted to ONNX ({error!s:.200}). {REMEDY}") from error
+    with draft_folder(folder.resolve().parent) as draft:
+        draft.mkdir()
+        graph_files.write_graphs(graphs, draft)
+        for name, content in files.items():
+            (draft / name).write_bytes(content)
+        _check(draft, copy, quantization)
+        draft.rename(folder.resolve())
+    return folder
+
+
+def _check(folder: Path, model: Transformer, quantization: str) -> None:
+    """On two sources with two hypotheses each, as in a beam search."""
+    runtime, (source, target) = import_onnx_runtime(), model.example_inputs()
+    sources = keras.tree.map_structure(lambda part: tf.repeat(part, 2, axis=0), source)
+    decoding = runtime.Decoding(runtime.Sessions(folder, 1), [part.numpy() for part in tf.nest.flatten(sources)])
+    hidden = decoding.hidden(np.repeat(target, 4, axis=0), 0, np.array([0, 0, 1, 1], np.int32))
+    expected = np.tile(model((source, target), training=False)[0], (4, 1))
+    if not logits_agree(*map(tf.nn.log_softmax, (decoding.sessions.logits(hidden), expected)), quantization):
+        raise InputError(f"In ONNX Runtime this model gives other logits than its own, in {quantization}. {REMEDY}")
