@@ -1,15 +1,16 @@
 """Translating a whole file, so that only its text changes."""
 
 import logging
+import math
 import os
 import re
 import stat
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from keras_transformer.documents import html_pages, po, xml_units
+from keras_transformer.documents.flag_summary import FlagSummary
 from keras_transformer.documents.job import Existing, Job, Translated
 from keras_transformer.documents.json_strings import translate_json
 from keras_transformer.documents.markdown import translate_markdown
@@ -173,12 +174,10 @@ def _report(job: Job) -> None:
             for what, lines in job.notes.items()
         )
         logger.warning(f"The translation of {job.name} has {'; '.join(notes)}.")
-    flagged = defaultdict(list)
-    for flag, line in job.flags:
-        flagged[flag].append(line)
-    if flagged:  # every line is named, since most formats have no other record of them
-        summary = "; ".join(f"{flag} on {_lines(lines, len(lines))}" for flag, lines in flagged.items())
-        logger.warning(f"Check the translation of {job.name}. It is flagged: {summary}.")
+    summary = FlagSummary(f"the translation of {job.name}", math.inf)  # most formats have no other record of the lines
+    for flag, line in sorted(dict.fromkeys(job.flags), key=lambda each: each[1]):
+        summary.add(line, [flag])
+    summary.warn()
 
 
 def _lines(lines: Iterable[int], most: int) -> str:

@@ -27,6 +27,7 @@ def write_onnx(graph: Live, folder: Path, quantization: str) -> Path:
         "source_pieces": source.pieces(range(source.vocab_size)),
         "target_pieces": target.pieces(range(target.vocab_size)),
         "source_prefix": [*source.source_prefix, *graph.tag_ids],
+        "source_suffix": source.source_suffix,
         "target_prefix": target.target_prefix,
     }
     files = {"tokenizer.model": source.model, "vocabulary.json": json.dumps(vocabulary).encode()}

@@ -37,7 +37,7 @@ class Decoding:
         memory = sessions.encoder.run(None, dict(zip(sessions.source_names, source, strict=True)))
         self.sessions, self.memory = sessions, dict(zip(sessions.memory_names, memory, strict=True))
         self.sentences = len(source[0])
-        self.cache = {name: empty.repeat(self.sentences, 0) for name, empty in sessions.empty_cache.items()}
+        self.cache = sessions.empty_cache
 
     def keep(self, sentences: np.ndarray) -> None:
         """Go on with these of the last step's sentences."""
@@ -46,6 +46,8 @@ class Decoding:
 
     def hidden(self, tokens: np.ndarray, position: int, parents: np.ndarray) -> np.ndarray:
         """`[rows, new]` to `[rows * new, d_model]`. Each row goes on from its parent, a row of the last step."""
+        if position == 0:  # which may come again, as after Whisper has told the language
+            self.cache, parents = self.sessions.empty_cache, np.zeros_like(parents)
         found = []
         for at, column in enumerate(tokens.T, start=position):
             inputs = {"tokens": column, "position": np.array(at, np.int32), "parents": parents}
