@@ -37,7 +37,9 @@ def on_engine(translator, engine="onnx"):
 
 
 def assert_same_candidates(engine, translator, texts, **options):
-    found, expected = ([one for row in each.candidates(texts, **options) for one in row] for each in (engine, translator))
+    found, expected = (
+        [one for row in each.candidates(texts, **options) for one in row] for each in (engine, translator)
+    )
     assert [(each.text, each.flags) for each in found] == [(each.text, each.flags) for each in expected]
     assert [each.score for each in found] == pytest.approx([each.score for each in expected], abs=1e-3)
 

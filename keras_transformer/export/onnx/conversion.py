@@ -1,6 +1,6 @@
 """A model's own `encode` and `decode_hidden` as ONNX graphs, so that the decoder is not stated again.
 
-The weights go through tf2onnx as inputs, and join the graph afterwards. As constants, each of its passes would copy them.
+The weights go through tf2onnx as inputs, and join the graph afterwards. Each of its passes would copy constants.
 """
 
 from collections.abc import Callable

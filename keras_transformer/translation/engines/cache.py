@@ -19,7 +19,9 @@ SEAL = "sha256"  # of an entry's other files. It is written last, so an entry wi
 _loaded = weakref.WeakValueDictionary[Path, Any]()  # one copy in memory serves every set of options
 
 
-def open_converted(runtime: str, made_of: object, convert: Callable[[Path], object], load: Callable[[Path], Any]) -> Any:
+def open_converted(
+    runtime: str, made_of: object, convert: Callable[[Path], object], load: Callable[[Path], Any]
+) -> Any:
     """`load` of the folder that `convert` writes. The text of `made_of` must tell all that its content depends on."""
     root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "keras_transformer", runtime)
     entry = root / hashlib.sha256(repr((__version__, made_of)).encode()).hexdigest()[:24]

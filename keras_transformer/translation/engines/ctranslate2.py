@@ -15,7 +15,13 @@ from keras_transformer.decoding import Decoded
 from keras_transformer.decoding.lengths import length_discount
 from keras_transformer.decoding.step import NO_SCORE
 from keras_transformer.errors import InputError
-from keras_transformer.export.ctranslate2 import MOST_POSITIONS, import_ctranslate2, prefixes_of, write_ctranslate2
+from keras_transformer.export.ctranslate2 import (
+    MOST_POSITIONS,
+    import_ctranslate2,
+    prefixes_of,
+    suffix_of,
+    write_ctranslate2,
+)
 from keras_transformer.handling.strings import TEXTS
 from keras_transformer.lanes import decoding_lanes
 from keras_transformer.special_ids import END
@@ -77,6 +83,7 @@ class CTranslate2Pipeline(Pipeline):
         super().__init__(graph, language)
         target, self.quantization = graph.target_tokenizer, quantization
         self.before_source, self.prompt = prefixes_of(graph).values()
+        self.after_source = suffix_of(graph)
         self.ids = {piece: index for index, piece in enumerate(target.pieces(range(target.vocab_size)))}
         self.end, *self.unwritable = target.pieces([END, *target.unwritable_ids])
         self.read_sources, self.read_prefixes = (
@@ -99,7 +106,7 @@ class CTranslate2Pipeline(Pipeline):
             prefixes = _pieces(self.graph.target_tokenizer, *self.read_prefixes(request.prefixes))[0]
         limits = self.graph.limits(*(np.array(list(map(len, side)), np.int32) for side in (sources, prefixes))).numpy()
         sentences = [
-            Sentence(row, self.before_source + source, self.prompt + prefix, int(limits[row]))
+            Sentence(row, self.before_source + source + self.after_source, self.prompt + prefix, int(limits[row]))
             for row, (source, prefix) in enumerate(zip(sources, prefixes, strict=True))
             if source
         ]
@@ -116,7 +123,8 @@ class CTranslate2Pipeline(Pipeline):
         if (content := self._watch.fingerprint()) == self._seen:
             return
         most = self.graph.max_pieces
-        needed = max(most + len(self.before_source), int(self.graph.limits(most, most)) + len(self.prompt)) + 1
+        around = len(self.before_source + self.after_source)
+        needed = max(most + around, int(self.graph.limits(most, most)) + len(self.prompt)) + 1
         if needed > MOST_POSITIONS:
             raise InputError(f"CTranslate2 cannot honour max_source_pieces={most}. Lower it.")
         positions = -(-needed // POSITIONS_STEP) * POSITIONS_STEP
