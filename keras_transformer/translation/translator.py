@@ -28,7 +28,7 @@ from keras_transformer.tokenizer.tokenizer import Tokenizer
 from keras_transformer.translation.call_options import for_documents, with_glossary_read, with_tag
 from keras_transformer.translation.candidates import Search
 from keras_transformer.translation.engines import OWN_ENGINE
-from keras_transformer.translation.engines.ctranslate2 import check_engine, refuse_options
+from keras_transformer.translation.engines.choice import aids_for, check_engine, refuse_options
 from keras_transformer.translation.inputs import check_count, check_prefixes, checked_texts, warn_of_unspelt
 from keras_transformer.translation.pipeline import Pipeline
 from keras_transformer.translation.pipeline_cache import GraphParts, PipelineCache
@@ -107,15 +107,15 @@ class Translator:
         No code from the folder runs. A model with layers of your own needs their classes to be defined.
 
         Args:
-            engine: "ctranslate2" or "ctranslate2-int8" searches with [that engine](serving.md#the-ctranslate2-engine).
+            engine: What [runs the model](engines.md): "onnx", "onnx-int8", "ctranslate2" or "ctranslate2-int8".
         """
         translator = cls._opened(translator_folder.load(local_path(folder)), folder, **options)
         translator.folder = Path(folder)
         check_engine(engine, translator._models)
         refuse_options(engine, options)
         translator.engine = engine
-        if engine != OWN_ENGINE and translator.aids:
-            logger.info(f"CTranslate2 goes without the translator's {' and '.join(translator.aids)}.")
+        if unused := sorted(translator.aids.keys() - aids_for(engine, translator.aids)):
+            logger.info(f"The engine {engine} goes without the translator's {' and '.join(unused)}.")
         return translator
 
     @classmethod
@@ -273,12 +273,12 @@ class Translator:
     ) -> Path:
         """Write the model for serving, with its decoding options baked in, and return its path.
 
-        A SavedModel or a CTranslate2 model is published only if it scores some pairs as this translator does.
+        But for "transformers", the export is published only if it scores some pairs as this translator does.
 
         Args:
-            format: "savedmodel" writes the next numbered version under `folder`. "ctranslate2" and "transformers"
-                write `folder` itself.
-            quantization: For CTranslate2, "float32" or "int8".
+            format: "savedmodel" writes the next numbered version under `folder`. "onnx", "ctranslate2" and
+                "transformers" write `folder` itself.
+            quantization: For ONNX and CTranslate2, "float32" or "int8".
         """
         graph = self._parts.graph(self._options_for_export(options, bakes_in=format in ("savedmodel", "transformers")))
         signatures = partial(servable, graph, self.languages)
