@@ -36,7 +36,7 @@ FIXED = (
 # Left to a preset, these stay as the run began, whatever a later release would choose.
 KEPT = (
     *("optimizer", "schedule", "weight_decay", "batch_tokens", "learning_rate", "warmup_steps"),
-    *("best_by", "valid_tokenize", "vocab_size"),
+    *("best_by", "valid_tokenize", "vocab_size", "target_vocab_size"),
 )
 KEPT_DECODING = (
     *(*NO_HANDLING, "length_ratio", "extra_length", "max_length", "min_length", "no_repeat_ngram"),

@@ -66,7 +66,8 @@ def student_and_table(given: Translator | PathLike, flags: dict[str, Any]) -> tu
         recipe = folder.continued(
             Recipe(dataclasses.replace(settings, tag=teacher.options.tag), {}, {}, recipe.custom_score)
         )
-        settings = presets.fill(recipe.settings, vocab_size=teacher.tokenizer.vocab_size)  # so that it does not grow
+        sizes = {name: getattr(start.model.config, name) for name in ("vocab_size", "target_vocab_size")}
+        settings = recipe.settings if folder.has_begun else presets.fill(recipe.settings, **sizes)  # so neither grows
         recipe = dataclasses.replace(recipe, settings=with_rate(settings, teacher.model, start.model))
         write_translations(teacher, training, validation, folder.text.translated)
 
