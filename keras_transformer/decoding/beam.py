@@ -6,7 +6,18 @@ import tensorflow as tf
 
 from keras_transformer.decoding.lengths import length_discount
 from keras_transformer.decoding.phrases import Phrases
-from keras_transformer.decoding.step import IMPOSSIBLE, TINY, Decoded, Step, loop, pad_last, run_step, take, with_rows
+from keras_transformer.decoding.step import (
+    IMPOSSIBLE,
+    TINY,
+    Decoded,
+    Step,
+    Written,
+    loop,
+    pad_last,
+    run_step,
+    take,
+    with_rows,
+)
 from keras_transformer.decoding.top_k import top_k
 from keras_transformer.special_ids import END, START
 
@@ -51,6 +62,7 @@ def beam_search(
     start: tf.Tensor | int = START,
     end: int = END,
     phrases: tf.Tensor | None = None,
+    written: Written | None = None,
 ) -> Decoded:
     """The `n_best` hypotheses by log p / ((5 + length) / 6) ** length_penalty (Wu et al. 2016).
 
@@ -62,6 +74,7 @@ def beam_search(
         limits: `[batch]`, the most tokens that each sentence may take, the end token included.
         start: The first token fed to `step`: one id, or one for each sentence.
         phrases: `[batch, phrases, length]`, padded with 0: runs of tokens that every hypothesis must hold.
+        written: Tokens to go on from, fewer than any limit. `start` is the last of them, and `state` has had the rest.
     """
     if phrases is not None and beam_size < 2:
         raise ValueError("A search with phrases needs a beam_size of 2 or more: one beam is kept for writing them.")
@@ -114,9 +127,10 @@ def beam_search(
         return Search(length, tf.gather(active, staying), tokens, live, pool, progress, state)
 
     # The search starts with one beam for each sentence, and widens at the first step.
-    live = Beams(tf.zeros([batch, 1, 0], tf.int32), tf.zeros([batch, 1, 0]), tf.zeros([batch, 1]))
+    ids, log_probs = (part[:, None] for part in written or Written.nothing(batch))
+    live = Beams(ids, log_probs, tf.reduce_sum(log_probs, axis=2))
     pool, progress = _empty_pool(batch, n_best, longest), None if phrases is None else Phrases.none_written(phrases)
-    first = Search(0, tf.range(batch), tf.broadcast_to(start, [batch]), live, pool, progress, state)
+    first = Search(tf.shape(ids)[2], tf.range(batch), tf.broadcast_to(start, [batch]), live, pool, progress, state)
     return loop(lambda search: tf.size(search.active) > 0, advance, first).pool.hypotheses
 
 

@@ -37,8 +37,13 @@ def force_prefix(step: Step, state: Any, prefixes: tf.Tensor) -> tuple[Step, Any
     return wrapped, (tf.pad(tf.convert_to_tensor(prefixes, tf.int32), [[0, 0], [0, 1]]), state)
 
 
-def block_ngrams(step: Step, state: Any, n: int, *, batch_size: tf.Tensor | int) -> tuple[Step, Any]:
-    """Write no run of `n` tokens twice, unless nothing else is allowed, as inside a forced prefix."""
+def block_ngrams(
+    step: Step, state: Any, n: int, *, batch_size: tf.Tensor | int, fed: tf.Tensor | None = None
+) -> tuple[Step, Any]:
+    """Write no run of `n` tokens twice, unless nothing else is allowed, as inside a forced prefix.
+
+    `fed`, `[batch, length]`, holds the tokens that `state` has had already, from the start token on.
+    """
 
     def wrapped(tokens: tf.Tensor, position: tf.Tensor, state: Any) -> tuple[Scores, Any]:
         fed, inner = state
@@ -54,7 +59,7 @@ def block_ngrams(step: Step, state: Any, n: int, *, batch_size: tf.Tensor | int)
         stuck = tf.reduce_max(logits, axis=1, keepdims=True) == IMPOSSIBLE
         return scores._replace(logits=tf.where(stuck, scores.logits, logits)), (fed, inner)
 
-    return wrapped, (tf.zeros([batch_size, 0], tf.int32), state)
+    return wrapped, (tf.zeros([batch_size, 0], tf.int32) if fed is None else fed, state)
 
 
 def ensemble(steps: Sequence[Step], states: Sequence[Any]) -> tuple[Step, Any]:

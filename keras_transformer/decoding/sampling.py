@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from keras_transformer.decoding.step import IMPOSSIBLE, TINY, Decoded, Step, loop, run_step, take
+from keras_transformer.decoding.step import IMPOSSIBLE, TINY, Decoded, Step, Written, loop, pad_last, run_step, take
 from keras_transformer.decoding.top_k import top_k as highest
 from keras_transformer.special_ids import END, START
 
@@ -20,9 +20,17 @@ class Path(NamedTuple):
     state: Any  # the step function's own
 
 
-def greedy(step: Step, state: Any, limits: tf.Tensor, *, start: tf.Tensor | int = START, end: int = END) -> Decoded:
+def greedy(
+    step: Step,
+    state: Any,
+    limits: tf.Tensor,
+    *,
+    start: tf.Tensor | int = START,
+    end: int = END,
+    written: Written | None = None,
+) -> Decoded:
     """One hypothesis for each sentence. The arguments are those of `beam_search`."""
-    decoded = _follow(step, state, limits, lambda logits, *_: highest(logits, 1)[1][:, 0], start, end)
+    decoded = _follow(step, state, limits, lambda logits, *_: highest(logits, 1)[1][:, 0], start, end, written)
     return Decoded(*(part[:, None] for part in decoded))
 
 
@@ -39,6 +47,7 @@ def sample(
     streams: tf.Tensor | None = None,
     start: tf.Tensor | int = START,
     end: int = END,
+    written: Written | None = None,
 ) -> Decoded:
     """`samples` random hypotheses for each sentence, in the order drawn. Scores are the model's own.
 
@@ -77,12 +86,19 @@ def sample(
 
     copies = tf.repeat(tf.range(batch), samples)
     start = tf.gather(tf.broadcast_to(start, [batch]), copies)
-    decoded = _follow(step, take(state, copies, copies), tf.gather(limits, copies), draw, start, end)
+    state, written = take((state, written), copies, copies)
+    decoded = _follow(step, state, tf.gather(limits, copies), draw, start, end, written)
     return Decoded(*(tf.reshape(part, [batch, samples, longest][: part.shape.rank + 1]) for part in decoded))
 
 
 def _follow(
-    step: Step, state: Any, limits: tf.Tensor, choose: Callable[..., tf.Tensor], start: tf.Tensor | int, end: int
+    step: Step,
+    state: Any,
+    limits: tf.Tensor,
+    choose: Callable[..., tf.Tensor],
+    start: tf.Tensor | int,
+    end: int,
+    written: Written | None,
 ) -> Decoded:
     limits = tf.convert_to_tensor(limits, tf.int32)
     batch, longest = tf.size(limits), tf.maximum(tf.reduce_max(limits), 0)
@@ -101,8 +117,9 @@ def _follow(
         state = tf.cond(tf.reduce_all(goes_on), lambda: state, lambda: take(state, staying, staying))
         return Path(position + 1, tf.gather(active, staying), tf.gather(tokens, staying), written, state)
 
-    blank = tuple(tf.zeros([batch, longest], dtype) for dtype in (tf.int32, tf.float32, tf.int32))
-    first = Path(0, tf.range(batch), tf.broadcast_to(start, [batch]), blank, state)
+    ids, log_probs = written or Written.nothing(batch)
+    begun = tuple(pad_last(part, longest) for part in (ids, log_probs, tf.ones_like(ids)))
+    first = Path(tf.shape(ids)[1], tf.range(batch), tf.broadcast_to(start, [batch]), begun, state)
     ids, log_probs, used = loop(lambda path: tf.size(path.active) > 0, advance, first).written
     finished = tf.reduce_any((ids == end) & (used == 1), axis=1)
     return Decoded(ids, log_probs, tf.reduce_sum(log_probs, axis=1), tf.reduce_sum(used, axis=1), finished)

@@ -49,6 +49,17 @@ class Decoded(NamedTuple):
     finished: tf.Tensor
 
 
+class Written(NamedTuple):
+    """How every hypothesis of a sentence begins, where a search is to go on from there. Each is `[batch, length]`."""
+
+    ids: tf.Tensor
+    log_probs: tf.Tensor
+
+    @classmethod
+    def nothing(cls, batch: tf.Tensor) -> "Written":
+        return cls(tf.zeros([batch, 0], tf.int32), tf.zeros([batch, 0]))
+
+
 def run_step(step: Step, tokens: tf.Tensor, position: tf.Tensor, state: Any) -> tuple[Scores, Any]:
     output, state = step(tokens, position, state)
     if isinstance(output, Scores):

@@ -1,3 +1,5 @@
+from functools import partial
+
 import keras
 import numpy as np
 import pytest
@@ -5,8 +7,9 @@ import tensorflow as tf
 from helpers import SMALL, array, batch, randomize, small_model
 
 import keras_transformer as kt
-from keras_transformer.generation.fused_step import prepare
+from keras_transformer.generation.fused_step import cached_decoder, prepare
 from keras_transformer.generation.generate import hypotheses
+from keras_transformer.generation.search import search
 from keras_transformer.layers.names import named_weights
 
 (SOURCE, TARGET), LABELS = batch([6, 3, 5])
@@ -101,3 +104,23 @@ def test_mistakes_are_named():
         with_front_end(keras.Sequential([keras.layers.Dense(16)]))
     with pytest.raises(ValueError, match=r"Dense\(16\)"):
         with_front_end(keras.Sequential([keras.Input((None, 5)), keras.layers.Dense(8)]))
+
+
+@pytest.mark.parametrize(
+    "options", [{"beam_size": 1, "no_repeat_ngram": 2}, {"beam_size": 3, "n_best": 2}, {"sample": True, "n_best": 2}]
+)
+def test_a_prefix_is_read_in_one_pass_with_the_result_of_single_steps(options):
+    model, options = randomize(small_model()), kt.DecodingOptions(max_length=7, **options)
+    decoder, widths = cached_decoder(model, tf.constant(SOURCE), prepare(model)), []
+
+    def step(tokens, position, state):
+        widths.append(tokens.shape[1:])
+        return decoder.step(tokens, position, state)
+
+    run = partial(search, step, decoder.first_state, tf.fill([3], 7), options, count=options.n_best or 1)
+    for prefix, passes in (([[5, 6, 5, 9], [7, 8, 7, 0], [4, 4, 4, 4]], [[3]]), ([[5], [0], [6]], [])):
+        widths.clear()
+        at_once, stepped = (run(prefix=tf.constant(prefix), in_one_pass=each) for each in (True, False))
+        assert [width for width in widths if width.rank] == passes
+        for ours, expected in zip(at_once, stepped, strict=True):
+            np.testing.assert_allclose(ours, expected, atol=1e-4)

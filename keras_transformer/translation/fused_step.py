@@ -1,1 +1,0 @@
-from keras_transformer.generation.fused_step import prepare as prepare
