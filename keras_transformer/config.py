@@ -44,6 +44,7 @@ class TransformerConfig:
     activation: str = option("relu", "The feed-forward activation.", choices=("relu", "gelu", "silu", "gelu_tanh"))
     gated: bool = option(False, "Use gated feed-forward networks.")
     attention_dropout: float = option(0.0, "Rate on the attention weights.", minimum=0, below=1)
+    window: int | None = option(None, "Self-attention sees only this far to either side.", minimum=1, below=2**24)
 
     # Ways in which published models differ from the paper.
     use_bias: bool = option(True, "Give the layers' projections biases.")

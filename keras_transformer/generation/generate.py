@@ -14,6 +14,7 @@ from keras_transformer.errors import InputError
 from keras_transformer.generation.fused_step import Prepared, cached_decoder, prepare
 from keras_transformer.generation.search import SEARCH_OPTIONS, output_limits, search
 from keras_transformer.generation.steps import after_prompt, can_use_cache, uncached_step
+from keras_transformer.layers.long_attention import bound_on_length, expecting_at_most
 from keras_transformer.layers.masks import mask_of
 from keras_transformer.options import check_names
 from keras_transformer.special_ids import PAD, START
@@ -21,6 +22,7 @@ from keras_transformer.special_ids import PAD, START
 KEPT_TRACES = 8
 
 
+@tf.autograph.experimental.do_not_convert  # inside a caller's tf.function, it would rewrite the whole search
 def generate(model: keras.Model, source: Any, prefix: Any = None, **given: Any) -> tf.Tensor:
     """See `Transformer.generate`."""
     check_names(given, SEARCH_OPTIONS, "the options of generate")
@@ -30,9 +32,12 @@ def generate(model: keras.Model, source: Any, prefix: Any = None, **given: Any) 
         _check_ids(prefix, model.target_embedding.vocab_size, "prefix")
         if model.front_end is None:
             _check_ids(source, model.source_embedding.vocab_size, "source")
+            if source.shape[1] > (model.max_positions or 2**30):
+                raise InputError(f"The model reads at most {model.max_positions} ids. Give a shorter source.")
         # Kept with the model, but not as its attribute, which Keras would track. Adapters bring new weights to trace.
         traces = vars(model).setdefault("_traces", lru_cache(KEPT_TRACES)(partial(_traced, model)))
-        run = traces(dataclasses.replace(options, seed=0), prefix is not None, tuple(map(id, model.weights)))
+        kind = prefix is not None, bound_on_length((source, prefix)), tuple(map(id, model.weights))
+        run = traces(dataclasses.replace(options, seed=0), *kind)
         ids = run(source, prefix, tf.constant(options.seed, tf.int64))
     else:
         ids = hypotheses(model, source, options, prefix=prefix).ids
@@ -72,13 +77,15 @@ def hypotheses(
     prefix, room = constraints.get("prefix"), (model.max_positions or 2**30) + 1 - tf.shape(prompt)[1]
     given = 0 if prefix is None else tf.math.count_nonzero(prefix != PAD, axis=1, dtype=tf.int32)
     limits = output_limits(options, tf.zeros([rows]) if options.max_length else _lengths(model, source), room, given)
+    constraints["in_one_pass"] = rules is None
     found = search(step, state, limits, options, count=options.n_best or 1, start=prompt[:, -1], **constraints)
     if decoder:
         decoder.release()
     return found
 
 
-def _traced(model: keras.Model, options: DecodingOptions, has_prefix: bool, _weights: object) -> Any:
+def _traced(model: keras.Model, options: DecodingOptions, has_prefix: bool, longest: int | None, _weights: Any) -> Any:
+    @expecting_at_most(longest)
     def run(source: Any, prefix: tf.Tensor | None, seed: tf.Tensor) -> tf.Tensor:
         return hypotheses(model, source, options, prefix=prefix, randomness=(seed, None)).ids
 

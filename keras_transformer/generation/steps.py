@@ -107,12 +107,14 @@ def can_use_cache(model: keras.Model) -> bool:
     """Whether cached steps give what `call` does. A subclass may have changed one and not the other."""
     if decodes_as_stock(model):
         return True
-    if reason := _overridden_call(model) or _differing_steps(model):
+    reason = _overridden_call(model) or _differing_steps(model)
+    if reason:
         logger.warning(f"Decoding goes without a cache, which is far slower, because {reason}.")
     return not reason
 
 
 def _overridden_call(model: keras.Model) -> str | None:
+    # The class `Transformer`, which imports this file.
     transformer = next(kind for kind in reversed(type(model).__mro__) if "attention_weights" in vars(kind))
     parts: list[tuple[Any, type, str]] = [(model, transformer, "decode_hidden")]
     for layer in model.decoder.layers:

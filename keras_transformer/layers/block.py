@@ -17,7 +17,7 @@ from keras_transformer.layers.tensors import Shape, Tensor
 KERAS_ARGUMENTS = ("name", "dtype", "trainable", "activity_regularizer")
 OPTIONS = (
     *("d_model", "num_heads", "d_ff", "dropout", "attention_dropout", "norm_first", "key_dim", "value_dim"),
-    *("num_key_value_heads", "norm", "norm_epsilon", "activation", "gated", "use_bias"),
+    *("num_key_value_heads", "norm", "norm_epsilon", "activation", "gated", "use_bias", "window"),
 )
 
 
@@ -44,6 +44,7 @@ class Block(Composite):
         activation: str = "relu",
         gated: bool = False,
         use_bias: bool = True,
+        window: int | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -56,13 +57,13 @@ class Block(Composite):
         self.key_dim, self.value_dim, self.num_key_value_heads = key_dim, value_dim, num_key_value_heads
         self.dropout, self.attention_dropout = dropout, attention_dropout
         self.norm, self.norm_epsilon, self.norm_first = norm, norm_epsilon, norm_first
-        self.activation, self.gated, self.use_bias = activation, gated, use_bias
+        self.activation, self.gated, self.use_bias, self.window = activation, gated, use_bias, window
         self.positions = positions if isinstance(positions, str) else None  # a layer belongs to the attention
         if isinstance(positions, str):
             check_choice("positions", positions, (None, *ATTENTION_POSITIONS))
             positions = ATTENTION_POSITIONS[positions](dtype=self.dtype_policy, name="positions")
 
-        self.self_attention = self._new_attention(self.self_attention_class, "self_attention", positions)
+        self.self_attention = self._new_attention(self.self_attention_class, "self_attention", positions, window)
         self.self_residual = self._new_residual("self_residual")
         options = {"activation": activation, "gated": gated, "use_bias": use_bias, "dtype": self.dtype_policy}
         self.feed_forward = FeedForward(d_model, d_ff, **options, name="feed_forward")
@@ -80,7 +81,7 @@ class Block(Composite):
         self._pass_on_freezing()
 
     def _new_attention(
-        self, kind: type[MultiHeadAttention], name: str, positions: AttentionPositions | None = None
+        self, kind: type[MultiHeadAttention], name: str, positions: Any = None, window: int | None = None
     ) -> MultiHeadAttention:
         return kind(
             self.num_heads,
@@ -90,6 +91,7 @@ class Block(Composite):
             use_bias=self.use_bias,
             num_key_value_heads=self.num_key_value_heads,
             positions=positions,
+            window=window,
             dtype=self.dtype_policy,
             name=name,
         )

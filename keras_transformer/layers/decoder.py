@@ -6,9 +6,9 @@ from typing import Any, ClassVar, NamedTuple
 import keras
 from keras import ops
 
-from keras_transformer.layers.attention import KeyValues, MultiHeadAttention
+from keras_transformer.layers.attention import KeyValues, MultiHeadAttention, with_weights
 from keras_transformer.layers.block import Block, Stack
-from keras_transformer.layers.masks import causal_mask, first_given, padding_mask
+from keras_transformer.layers.masks import Sight, first_given, padding_mask
 from keras_transformer.layers.saving import register
 from keras_transformer.layers.tensors import Shape, Tensor, reshape
 
@@ -27,6 +27,9 @@ class DecoderLayer(Block):
     It takes the arguments of `EncoderLayer`. Call it as `layer(x, memory)`, or as `layer(x)` for a
     decoder-only model. Padding masks arrive the Keras way, or as `mask=` and `memory_mask=`. With
     `return_attention_scores=True` it also returns a dict of weights under "self" and "cross".
+
+    `attention_mask=`, `[batch, length, length]`, hides more from self-attention, as packed sequences need.
+    `cross_attention_mask=`, `[batch, length, memory length]`, does the same for the memory.
 
     A subclass may set `self_attention_class` and `cross_attention_class`. One that overrides `call` must override
     `step` to match, or else translators decode it without a cache.
@@ -54,15 +57,19 @@ class DecoderLayer(Block):
         memory_mask: Tensor | None = None,
         return_attention_scores: bool = False,
         training: bool | None = None,
+        attention_mask: Tensor | None = None,
+        cross_attention_mask: Tensor | None = None,
     ) -> Tensor:
         self._check_memory(memory)
-        weights, options = {}, {"return_attention_scores": True, "training": training}
-        causal = {"value_mask": first_given(mask, x_mask), "use_causal_mask": True, **options}
-        source = {"value": memory, "value_mask": memory_mask, **options}
+        weights, options = {}, {"return_attention_scores": return_attention_scores, "training": training}
+        past = {"value_mask": first_given(mask, x_mask), "attention_mask": attention_mask, "use_causal_mask": True}
+        source = {"value_mask": memory_mask, "attention_mask": cross_attention_mask}
 
-        x, weights["self"] = self.self_residual.around(x, lambda x: self.self_attention(x, x, **causal), training)
+        x = self.self_residual.around(x, lambda x: self.self_attention(x, x, **past, **options), training)
+        x, weights["self"] = with_weights(x)
         if memory is not None:
-            x, weights["cross"] = self.cross_residual.around(x, lambda x: self.cross_attention(x, **source), training)
+            x = self.cross_residual.around(x, lambda x: self.cross_attention(x, memory, **source, **options), training)
+            x, weights["cross"] = with_weights(x)
         x = self.feed_forward_residual.around(x, self.feed_forward, training)
 
         return (x, weights) if return_attention_scores else x
@@ -102,12 +109,11 @@ class DecoderLayer(Block):
         return (output, weights) if return_attention_scores else output
 
     def _attend_to_past(self, x: Tensor, cache: KeyValues) -> tuple[Tensor, KeyValues]:
-        visible = None
-        if x.shape[1] != 1:  # a single new position sees everything
-            new, past = ops.shape(x)[1], ops.shape(cache.keys)[2]
-            visible = causal_mask(new, past + new, start=past)
         cache = self.self_attention.project(x, past=cache)
-        return self.self_attention.attend(x, cache, visible, False)[0], cache
+        if x.shape[1] == 1:  # a single new position sees everything
+            return self.self_attention.attend(x, cache, None, False)[0], cache
+        causal = Sight(first=ops.shape(cache.keys)[2] - ops.shape(x)[1])
+        return self.self_attention._attend_at_any_length(x, cache, causal, False), cache
 
     def _attend_to_memory(self, x: Tensor, memory: Memory) -> Tensor:
         # A sentence's beams become further queries, so that they share one copy of its memory.
@@ -144,11 +150,15 @@ class Decoder(Stack):
         memory_mask: Tensor | None = None,
         return_attention_scores: bool = False,
         training: bool | None = None,
+        attention_mask: Tensor | None = None,
+        cross_attention_mask: Tensor | None = None,
     ) -> Tensor:
         return self._through_layers(
             *([x] if memory is None else [x, memory]),
             mask=first_given(mask, x_mask),
             memory_mask=memory_mask,
+            attention_mask=attention_mask,
+            cross_attention_mask=cross_attention_mask,
             return_attention_scores=return_attention_scores,
             training=training,
         )

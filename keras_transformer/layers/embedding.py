@@ -108,7 +108,7 @@ class PositionalEmbedding(Composite):
         """Read the tokens from another's table, which stays that layer's to save and to freeze."""
         if not owner.built:
             owner.build((None, None))
-        vars(self)["table"] = owner.table
+        object.__setattr__(self, "table", owner.table)  # past Keras, which would store it twice
 
     def call(self, inputs: Tensor, start: Tensor = 0, reverse: bool = False, training: bool | None = None) -> Tensor:
         self._check_rank(inputs, reverse)

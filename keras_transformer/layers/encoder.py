@@ -4,6 +4,7 @@ from typing import Any
 
 import keras
 
+from keras_transformer.layers.attention import with_weights
 from keras_transformer.layers.block import Block, Stack
 from keras_transformer.layers.masks import first_given
 from keras_transformer.layers.saving import register
@@ -37,6 +38,7 @@ class EncoderLayer(Block):
         activation: The feed-forward network's activation.
         gated: Use a gated feed-forward network.
         use_bias: False leaves the biases out of every projection.
+        window: Each position sees only this far to either side, in time and memory that are linear in the length.
     """
 
     def build(self, shape: Shape) -> None:
@@ -53,9 +55,10 @@ class EncoderLayer(Block):
         use_causal_mask: bool = False,
     ) -> Tensor:
         options = {"attention_mask": attention_mask, "use_causal_mask": use_causal_mask, "training": training}
-        options.update(value_mask=first_given(mask, x_mask), return_attention_scores=True)
+        options.update(value_mask=first_given(mask, x_mask), return_attention_scores=return_attention_scores)
 
-        x, weights = self.self_residual.around(x, lambda x: self.self_attention(x, x, **options), training)
+        x = self.self_residual.around(x, lambda x: self.self_attention(x, x, **options), training)
+        x, weights = with_weights(x)
         x = self.feed_forward_residual.around(x, self.feed_forward, training)
 
         return (x, weights) if return_attention_scores else x

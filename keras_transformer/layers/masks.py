@@ -1,6 +1,7 @@
 """Which keys a query may see. Masks are boolean, and broadcast to `[batch, queries, keys]`."""
 
 from functools import reduce
+from typing import NamedTuple
 
 import keras
 from keras import ops
@@ -17,6 +18,44 @@ def causal_mask(queries: Tensor, keys: Tensor, start: Tensor = 0) -> Tensor:
     """`[1, queries, keys]`: a query sees its own position and earlier ones. The first stands at `start`."""
     query_positions = ops.arange(queries, dtype="int32") + start
     return (ops.arange(keys, dtype="int32")[None, :] <= query_positions[:, None])[None]
+
+
+class Sight(NamedTuple):
+    """Which keys each query may see, in parts that are not yet spread over every pair of them."""
+
+    real: Tensor | None = None  # [batch, keys]
+    allowed: Tensor | None = None  # a caller's mask, with or without an axis for the heads
+    first: Tensor | None = None  # if causal, the position of the first query
+    window: int | None = None  # how far a query sees to either side. The queries are the last of the keys
+
+    def whole(self, queries: Tensor, keys: Tensor) -> Tensor | None:
+        """The mask for that many queries and keys, `[batch, 1 or heads, queries, keys]`."""
+        causal = None if self.first is None else causal_mask(queries, keys, self.first)
+        near = None
+        if self.window is not None:
+            near = self._near(ops.arange(queries, dtype="int32") + keys - queries, ops.arange(keys, dtype="int32"))
+        return all_of(*map(_with_heads, (padding_mask(self.real), self.allowed, causal, near)))
+
+    def part(self, rows: Tensor, columns: Tensor, earlier: Tensor) -> Tensor | None:
+        """Those rows and columns of `whole`, where there are `earlier` more keys than queries."""
+        masks = [_with_heads(padding_mask(self.real)), _with_heads(self.allowed)]
+        for axis, indexes in ((2, rows), (3, columns)):
+            masks = [None if mask is None else _broadcast_take(mask, indexes, axis) for mask in masks]
+        causal = None if self.first is None else columns <= rows[:, None] + self.first
+        return all_of(*masks, causal, None if self.window is None else self._near(rows + earlier, columns))
+
+    def _near(self, query_positions: Tensor, key_positions: Tensor) -> Tensor:
+        return ops.abs(key_positions - query_positions[:, None]) <= self.window
+
+
+def _with_heads(mask: Tensor | None) -> Tensor | None:
+    if mask is None or len(mask.shape) == 4:
+        return mask
+    return ops.expand_dims(mask, 1) if len(mask.shape) == 3 else _with_heads(ops.expand_dims(mask, 0))
+
+
+def _broadcast_take(mask: Tensor, indexes: Tensor, axis: int) -> Tensor:
+    return mask if mask.shape[axis] == 1 else ops.take(mask, ops.minimum(indexes, ops.shape(mask)[axis] - 1), axis=axis)
 
 
 def all_of(*masks: Tensor | None) -> Tensor | None:

@@ -153,6 +153,10 @@ class RelativePositions(AttentionPositions):
         columns = self._columns(ops.clip(distance, -self.max_distance, self.max_distance) + self.max_distance)
         return ops.take(self.table, columns, axis=1)  # [heads, queries, keys]
 
+    def by_distance(self) -> Tensor:
+        """`[heads, 2 * max_distance + 1]`: the bias of each distance from -max_distance on."""
+        return ops.take(self.table, self._columns(_positions(0, 2 * self.max_distance + 1)), axis=1)
+
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "max_distance": self.max_distance}
 

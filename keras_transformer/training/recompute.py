@@ -51,7 +51,8 @@ def recomputed(layer: keras.Layer, *inputs: Tensor, **options: Any) -> Any:
     scope, first_outputs = runs[0]
     before = {id(variable): value for variable, value in state}
     for variable in layer.variables:
-        if (value := scope.get_current_value(variable)) is not before.get(id(variable)):
+        value = scope.get_current_value(variable)
+        if value is not before.get(id(variable)):
             variable.assign(value)
     outputs, losses = tf.nest.pack_sequence_as([first_outputs, scope.losses], results)
     layer.add_loss(losses)
@@ -60,6 +61,6 @@ def recomputed(layer: keras.Layer, *inputs: Tensor, **options: Any) -> Any:
 
 def _with_masks_of(originals: Any, copies: Any) -> Any:
     for original, copy in zip(tf.nest.flatten(originals), tf.nest.flatten(copies), strict=True):
-        if (mask := getattr(original, "_keras_mask", None)) is not None:
-            copy._keras_mask = mask
+        if getattr(original, "_keras_mask", None) is not None:
+            copy._keras_mask = original._keras_mask
     return copies

@@ -9,13 +9,14 @@ import keras
 import tensorflow as tf
 
 from keras_transformer.lanes import on_cpu
+from keras_transformer.layers.long_attention import bound_on_length, expecting_at_most
 from keras_transformer.training.cpu import allocator
 from keras_transformer.training.cpu.choice import Choice, choose_step
 from keras_transformer.training.gradients import Accumulator, apply_weighted, own_dropout_masks
 from keras_transformer.training.keras_private import build_loss_and_metrics
 from keras_transformer.training.recompute import recomputing
 from keras_transformer.training.steps import run_batch, step_logs
-from keras_transformer.training.strategies import on_tpu
+from keras_transformer.training.strategies import on_tpu, spans_workers
 
 
 class Updates:
@@ -29,6 +30,7 @@ class Updates:
         self.accumulator: Accumulator | None = None
         self.choice: Choice | None = None
         self.batches_left: int | None = None  # in an epoch that was resumed part-way
+        self.batches_to_drop = 0  # those that it has had, if its data cannot seek
         self.batches: int = earlier.batches if earlier else 0  # how far these weights have been trained
         self.saving_to: Path | None = None  # the checkpoints of the `fit` that is running
         self.covered_by: Path | None = None  # the checkpoints from which the weights can be reached again
@@ -57,6 +59,9 @@ class Updates:
         def train_function(iterator: Any) -> Any:
             if self.batches_left == 0:
                 raise StopIteration
+            while self.batches_to_drop:
+                next(iterator)
+                self.batches_to_drop -= 1
             logs = run_batches(iterator)
             self.batches, self.covered_by = self.batches + model.steps_per_execution, self.saving_to
             if self.batches_left is not None:
@@ -92,6 +97,7 @@ class Updates:
                 yield
         finally:
             self.batches_left = self.saving_to = None
+            self.batches_to_drop = 0
 
 
 def tuned_memory() -> Any:
@@ -110,18 +116,21 @@ def traced_once(model: keras.Model, step: Callable[[Any], Any]) -> Callable[[Any
     traces: dict[str, Any] = {}
 
     @tf.function(jit_compile=model.jit_compile, reduce_retracing=not each_shape, autograph=False)
-    def run(data: Any) -> Any:
-        return strategy.experimental_local_results(strategy.run(step, args=(data,)))[0]
+    def run(data: Any, longest: int | None) -> Any:
+        return strategy.experimental_local_results(strategy.run(expecting_at_most(longest)(step), args=(data,)))[0]
 
     def run_next(iterator: Any) -> Any:
         data = next(iterator)
         allocator.renew()
+        # Short batches get a graph without the code for long ones. Workers must all run one graph, so they cannot.
+        longest = None if spans_workers(strategy) else bound_on_length(strategy.experimental_local_results(data))
         if each_shape or not hasattr(iterator, "element_spec"):  # `train_on_batch` gives a plain iterator
-            return run(data)
-        if (key := repr(iterator.element_spec)) in traces:
-            return traces[key](data)
-        traces[key] = run.get_concrete_function(iterator.element_spec)
+            return run(data, longest)
+        key = repr((iterator.element_spec, longest))
+        if key in traces:
+            return traces[key](data, longest)
+        traces[key] = run.get_concrete_function(iterator.element_spec, longest)
         with allocator.giving_back_meanwhile():
-            return traces[key](data)
+            return traces[key](data, longest)
 
     return run_next

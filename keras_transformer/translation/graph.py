@@ -16,6 +16,7 @@ from keras_transformer.generation.fused_step import Prepared, cached_decoder, pr
 from keras_transformer.generation.search import output_limits, search
 from keras_transformer.generation.steps import CachedDecoder, after_prompt, can_use_cache, uncached_step
 from keras_transformer.lanes import decoding_lanes, rows_in_lanes
+from keras_transformer.layers.long_attention import expecting_at_most
 from keras_transformer.model import Transformer
 from keras_transformer.special_ids import PAD, START
 from keras_transformer.tokenizer.tags import tagged
@@ -60,6 +61,7 @@ class TextGraph:
         with tf.init_scope():
             framing = self.frame(tf.RaggedTensor.from_row_lengths(tf.zeros([0], tf.int32), [0])).shape[1]
         self.max_pieces = min(options.max_source_pieces, self.max_positions - framing)
+        self.longest_source = self.max_pieces + framing
         self.traced_score = tf.function(self.score, input_signature=[_TEXTS, _TEXTS], autograph=False)
 
     @cached_property
@@ -144,7 +146,7 @@ class TextGraph:
 
             def plain() -> Decoded:
                 run = partial(search, limits=tf.gather(limits, rows), options=self.options, count=count)
-                run = partial(run, prefix=prefix, phrases=wanted, randomness=streams)
+                run = partial(run, prefix=prefix, phrases=wanted, randomness=streams, in_one_pass=True)
                 if decoder and columns:
                     return run(*columns.step(decoder, state, len(prompt)), start=columns.of(start), forbidden=[])
                 return run(step, state, start=start, forbidden=self.target_tokenizer.unwritable_ids)
@@ -238,6 +240,7 @@ class TextGraph:
         lanes = min(decoding_lanes(model.config.d_model) for model in self.models)
         most = min(self.options.batch_size, SLICE_TOKENS)
 
+        @expecting_at_most(self.longest_source)
         def run_slice(first: tf.Tensor, results: Any) -> tuple[tf.Tensor, Any]:
             size = lanes * tf.clip_by_value(SLICE_TOKENS // lengths[order[first]], 1, most)
             rows = order[first : first + size]

@@ -61,8 +61,8 @@ def _heads(x: tf.Tensor, sentences: Any) -> tf.Tensor:
 
 
 def can_check_drafts(model: Transformer) -> bool:
-    """A subclass's step may be right only for one position at a time."""
-    return type(model) is Transformer and not model.has_own_layers
+    """A subclass's step may be right only for one position at a time, and a window's cache cannot be rewound."""
+    return type(model) is Transformer and not model.has_own_layers and model.config.window is None
 
 
 def suits_drafts(options: DecodingOptions) -> bool:
