@@ -57,14 +57,19 @@ class ExactTraining(keras_private.BuildsFromShapes, _Model):
                 True with `make_dataset(static_shapes=True)`. XLA works on one device only.
         """
         check_sizes(accumulation_steps=accumulation_steps)
-        if steps := getattr(keras_private.inner(optimizer), "gradient_accumulation_steps", None):
+        steps = getattr(keras_private.inner(optimizer), "gradient_accumulation_steps", None)
+        if steps and ON_TENSORFLOW:
             raise ValueError(
                 "The optimizer's gradient_accumulation_steps does not weigh batches by their tokens. "
                 f"Remove it, and call compile(accumulation_steps={steps})."
             )
-        if (accumulation_steps > 1 or recompute) and not ON_TENSORFLOW:
-            argument = "recompute" if recompute else "accumulation_steps"
-            raise ValueError(f"{argument} needs the TensorFlow back end. Set KERAS_BACKEND=tensorflow.")
+        if accumulation_steps > 1 and not ON_TENSORFLOW:
+            raise ValueError(
+                "accumulation_steps needs the TensorFlow back end. On this one, give the optimizer "
+                f"gradient_accumulation_steps={accumulation_steps}, which weighs each batch alike, whatever its tokens."
+            )
+        if recompute and not ON_TENSORFLOW:
+            raise ValueError("recompute needs the TensorFlow back end. Set KERAS_BACKEND=tensorflow.")
         if accumulation_steps > 1 and accumulation_steps % steps_per_execution:
             raise ValueError(f"steps_per_execution={steps_per_execution} must divide {accumulation_steps=}.")
         if ON_TENSORFLOW:
@@ -97,8 +102,8 @@ class ExactTraining(keras_private.BuildsFromShapes, _Model):
         """Keras's `fit`, with two more arguments.
 
         Args:
-            checkpoint_dir: Save checkpoints here, and go on from the last one. The data must come
-                from `make_dataset`, with no further steps but `map`, `prefetch`, `repeat` and `with_options`.
+            checkpoint_dir: Save checkpoints here, and go on from the last one. The data may come from
+                `make_dataset`, or be arrays, or be a `tf.data.Dataset` of known length.
             checkpoint_every: Updates between checkpoints. One is also saved after each epoch.
         """
         if checkpoint_dir is not None and not ON_TENSORFLOW:

@@ -23,7 +23,7 @@ from keras_transformer.layers.checks import check_sizes
 from keras_transformer.layers.names import named_layers, named_variables, named_weights, numbered
 from keras_transformer.layers.subclasses import is_stock
 from keras_transformer.training.checkpoints import Checkpoints
-from keras_transformer.training.data_position import batches_behind
+from keras_transformer.training.data_position import Replayed, seekable
 from keras_transformer.training.keras_private import inner
 from keras_transformer.training.strategies import gatherer, is_chief
 from keras_transformer.training.weights import MismatchError, assign_by_name
@@ -64,8 +64,8 @@ class Checkpointing(keras.callbacks.Callback):
     @contextmanager
     def resuming(self, model: keras.Model, arguments: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         """Hold the folder and the signals, and give the arguments that make `fit` go on from the last checkpoint."""
-        dataset: Any = arguments.get("x")
-        self.batches = batches_behind(dataset)
+        self.batches, given = seekable(arguments)
+        dataset = given["x"]
         if model.steps_per_execution != 1:
             raise InputError("checkpoint_dir counts single batches. Compile with steps_per_execution=1.")
         self.epoch_batches = arguments.get("steps_per_epoch") or int(dataset.cardinality())
@@ -88,7 +88,10 @@ class Checkpointing(keras.callbacks.Callback):
             if threading.current_thread() is threading.main_thread():
                 for number in (signal.SIGINT, signal.SIGTERM):
                     stack.callback(signal.signal, number, signal.signal(number, self._on_signal) or signal.SIG_DFL)
-            yield {"x": dataset, "initial_epoch": self.position // self.epoch_batches, "steps_per_epoch": None}
+            epochs, done = divmod(self.position, self.epoch_batches)
+            if isinstance(self.batches, Replayed):
+                self.updates.batches_to_drop = done
+            yield {**given, "x": dataset, "initial_epoch": epochs, "steps_per_epoch": None}
 
     def on_train_begin(self, logs: Any = None) -> None:
         if self.saved is not None:

@@ -142,8 +142,11 @@ def test_a_non_finite_loss_stops_the_run_before_it_is_saved(fit, tmp_path):
 def test_data_that_cannot_seek_is_refused(tmp_path):
     model = small_model()
     model.compile("adam", kt.MaskedCrossentropy())
-    with pytest.raises(kt.InputError, match="make_dataset"):
-        model.fit((np.ones((2, 2), "int32"),) * 2, np.ones((2, 2), "int32"), checkpoint_dir=tmp_path)
+    batches = [batch([2, 3])]
+    plain = tf.data.Dataset.from_tensors(batches[0])
+    for data, remedy in ((iter(batches), "make_dataset"), (plain.repeat(), "repeat")):
+        with pytest.raises(kt.InputError, match=remedy):
+            model.fit(data, checkpoint_dir=tmp_path)
 
 
 def test_averaging_takes_the_last_scheduled_checkpoints(tmp_path):
