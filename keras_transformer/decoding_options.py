@@ -129,12 +129,12 @@ class DecodingOptions:
             if name in unservable and value:
                 raise InputError(f"An export cannot bake in {name}. Leave it out.")
             if name not in (*unservable, "tag") and (name, value) != ("text_handling", False) and not bakes_in:
-                raise InputError(f"CTranslate2 cannot bake in {name}. Its callers pass decoding options.")
+                raise InputError(f"This format cannot bake in {name}. Its callers pass decoding options.")
         if saved := [name for name in unservable if getattr(self, name) and name not in changes]:
             logger.warning(f"The export goes without the translator's {' and '.join(saved)}, which it cannot bake in.")
         options = self.with_changes(**{**changes, **unservable})
         if options.handles_text and not bakes_in:
-            logger.warning("CTranslate2 holds only the model. Its callers split sentences and keep placeholders.")
+            logger.warning("The export holds only the model. Its callers split sentences and keep placeholders.")
         if options.max_source_bytes == PARAGRAPH_BYTES and "max_source_bytes" not in changes:
             return options.with_changes(max_source_bytes=SERVED_BYTES)  # a merged batch shares one deadline
         return options

@@ -135,6 +135,21 @@ class Pipeline:
         prefixes, wanted = (texts if each is None else each for each in (request.prefixes, wanted))
         return self.searches[key](texts, prefixes, wanted, request.seed, request.streams)
 
+    def trace_rare_stages(self) -> None:
+        """For a server's warm-up. No example is sure to reach them, as they mend the model's mistakes."""
+        options, text, zero = self.options, tf.constant(["a"]), tf.constant(0, tf.int64)
+        for count in {1, options.list_length}:
+            if options.protect or options.glossary or options.keep:
+                self.search(text, Request(count, None, zero[None], zero), text + "\n")
+            if options.retry:
+                self.search(text, Request(max(count, options.beam_size), None, zero[None], zero))
+        if options.protect and self.graph.target_tokenizer.vocabulary:
+            self._with_letters(text[None] + UNKNOWN_SIGN, text)
+            self.graph.traced_score(text, text)
+        for stage in vars(self).values() if options.handles_text else [self._omissions]:
+            if isinstance(stage, tf.types.experimental.PolymorphicFunction):
+                stage.get_concrete_function()
+
     def _search(
         self, sources: tf.Tensor, stood_for: tf.Tensor, request: Request, wanted: tf.Tensor | None = None
     ) -> tuple[Hypotheses, tf.Tensor]:
