@@ -15,7 +15,7 @@ from keras_transformer.layers.names import named_weights
 from keras_transformer.model import Transformer
 from keras_transformer.storage.model_copy import blank_copy
 from keras_transformer.storage.translator_folder import Stored
-from keras_transformer.training.adapters import add_adapters, freeze, train_only_rows_from
+from keras_transformer.training.adapters import set_trainable, train_only_rows_from
 from keras_transformer.training.loss import MaskedCrossentropy
 from keras_transformer.training.metrics import MaskedAccuracy, Perplexity
 from keras_transformer.training.schedules import LinearSchedule, WarmupSchedule
@@ -36,11 +36,7 @@ def compiled_model(plan: Plan, layers: dict[str, Any], strategy: tf.distribute.S
             old_rows = _inherit_weights(model, parent, plan)
         else:
             model = Transformer(plan.config, **layers, dtype=settings.precision)
-        if settings.lora_rank:
-            add_adapters(model, settings.lora_rank)
-        freeze(model, settings.freeze)
-        if not model.trainable_weights:
-            raise InputError("Nothing is left to train. Freeze less.")
+        set_trainable(model, lora_rank=settings.lora_rank, freeze=settings.freeze)
         for name, weight in named_weights(model).items():
             if name in old_rows and name.endswith("table") and not weight.trainable:
                 train_only_rows_from(weight, old_rows[name])

@@ -49,6 +49,7 @@ class BytePairSegmenter(Segmenter):
         header, *merges = model.decode().splitlines()
         pieces = [*map(chr, ALPHABET), *(merge.replace(" ", "") for merge in merges)]
         fields = [piece_fields("<no piece>", 0, UNKNOWN), *(piece_fields(each, -at) for at, each in enumerate(pieces))]
+        sentencepiece.set_min_log_level(2)  # errors only
         # It gets no dummy prefix, and one rule that never applies, as SentencePiece logs a lack of rules.
         as_it_is = sentencepiece.SentencePieceNormalizer(norm_map=[("\t", " ")]).serialized_normalizer_spec()
         super().__init__(b"".join([*fields, field(2, field(3, BPE)), field(3, as_it_is + field(3, 0))]), tf.string)
