@@ -25,6 +25,7 @@ _TOO_MANY_ROWS = f"The request has over {MOST_ROWS:,} rows. Send it in parts."
 class Upload(NamedTuple):
     name: str  # for messages and downloads. It is never a path
     content: bytes
+    encoding: str = "utf-8"  # of a document that states none
 
 
 class Room:

@@ -1,6 +1,7 @@
 """Uploaded documents. Each is rewritten twice: to learn its texts, and later with their translations."""
 
 import logging
+import re
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
@@ -61,6 +62,7 @@ def _rewritten(upload: Upload, language: str | None, look_up: Callable[[str], Tr
         source, result = Path(folder, f"source{ending}"), Path(folder, f"result{ending}")
 
         def renamed(message: str) -> str:
+            message = re.sub("name it with --encoding.*", "save it as UTF-8, or send the field encoding.", message)
             return message.replace(str(result), "The result").replace(str(source), upload.name)
 
         source.write_bytes(upload.content)
@@ -68,7 +70,13 @@ def _rewritten(upload: Upload, language: str | None, look_up: Callable[[str], Tr
             with open_bytes(source) as file:
                 if file.read(len(upload.content) + 1) != upload.content:  # unpacked, it could be far over the limit
                     raise InputError(f"{source} is compressed. Unpack it first.")
-            translate_file(lambda batch: list(map(look_up, batch)), source, result, target_language=language)
+            translate_file(
+                lambda batch: list(map(look_up, batch)),
+                source,
+                result,
+                target_language=language,
+                encoding=upload.encoding,
+            )
         except InputError as error:
             raise InputError(renamed(str(error))) from None
         return result.read_bytes(), list(map(renamed, warnings))

@@ -47,7 +47,7 @@ async def translate(call: Call) -> dict[str, Any]:
 
 
 async def translate_file(call: Call) -> dict[str, Any]:
-    upload = call.upload()
+    upload = call.upload()._replace(encoding=call.text("encoding", "utf-8"))
     prose = (await documents.texts_of(call.scheduler, [upload], None))[0] if _is_auto(call) else []
     (model,), _ = await _models_for(call, [" ".join(reversed(prose))])  # the longest first
     document, name = documents.Document(upload.content, (), []), PurePosixPath(upload.name)

@@ -20,7 +20,6 @@ from keras_transformer.speech.transcriber import Transcriber
 from keras_transformer.storage.translator_folder import holds_speech
 from keras_transformer.translation.candidates import word_links
 from keras_transformer.translation.engines import OWN_ENGINE
-from keras_transformer.translation.pipeline import Pipeline, Request
 from keras_transformer.translation.signatures import WARMUP_REQUESTS, signature_functions
 from keras_transformer.translation.translator import Translator
 
@@ -83,22 +82,8 @@ def _translator(name: str, translator: Translator, options: dict[str, Any], docu
         model.split = lambda texts: pipeline.split(tf.constant(texts), terms)[0]
     model.align = lambda source, target: word_links(pipeline, tf.constant(source), target)
     model.align(b"a", b"a")
-    _trace_rare_stages(pipeline)
+    pipeline.trace_rare_stages()
     return model
-
-
-def _trace_rare_stages(pipeline: Pipeline) -> None:
-    """No example is sure to reach them, as they mend the model's mistakes."""
-    options, zero = pipeline.options, tf.constant(0, tf.int64)
-    counts = {1, options.list_length}
-    searches = [
-        (count, tf.constant(["a\n"])) for count in counts if options.protect or options.glossary or options.keep
-    ]
-    for count, wanted in searches + [(max(count, options.beam_size), None) for count in counts if options.retry]:
-        pipeline.search(tf.constant(["a"]), Request(count, None, zero[None], zero), wanted)
-    for stage in vars(pipeline).values() if options.handles_text else [pipeline._omissions]:
-        if isinstance(stage, tf.types.experimental.PolymorphicFunction):
-            stage.get_concrete_function()
 
 
 def _name(folder: Path, export: Path | None) -> str:

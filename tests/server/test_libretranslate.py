@@ -122,12 +122,17 @@ def test_an_upload_is_translated_and_removed_and_its_name_is_no_path(client, tmp
     assert client.get("/download_file/other").status_code == 404
 
 
+def test_an_upload_keeps_the_encoding_that_it_is_said_to_have(client):
+    url = client.upload("a.txt", "café".encode("cp1252"), encoding="cp1252").json()["translatedFileUrl"]
+    assert requests.get(url).content == "CAFÉ".encode("cp1252")
+
+
 @pytest.mark.parametrize(
     ("name", "content", "words"),
     [
         ("a.exe", b"a", "format not supported"),
         ("a.json", b"{", "a.json"),
-        ("a.txt", "é".encode("latin-1"), "a.txt"),
+        ("a.txt", "é".encode("latin-1"), "save it as UTF-8"),
         ("a.txt", gzip.compress(b"a" * 1000, mtime=0), "a.txt is compressed"),
     ],
 )
