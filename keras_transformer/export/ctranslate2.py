@@ -107,7 +107,7 @@ def refuse_inexpressible(models: Sequence[Transformer]) -> None:
         "window": (None,),
     }
     for name, values in allowed.items():
-        if (value := getattr(config, name, None)) not in values:
+        if (value := getattr(config, name)) not in values:
             raise InputError(f"CTranslate2 cannot express {name}={value!r}. {remedy}")
 
 

@@ -12,7 +12,7 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 
 def main(folder: str) -> None:
-    scores = []
+    scores: list[float] = []
     with tf.compat.v1.Session(graph=tf.Graph()) as session:
         signatures = tf.compat.v1.saved_model.load(session, ["serve"], folder).signature_def
         for record in tf.compat.v1.io.tf_record_iterator(f"{folder}/assets.extra/tf_serving_warmup_requests"):

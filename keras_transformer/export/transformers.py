@@ -64,8 +64,8 @@ def write_transformers(graph: Live, folder: Path, origin: Origin | None, languag
 
     most = min(graph.max_pieces, MOST_POSITIONS)
     limit, prefix = int(graph.limits(most)), typed_prefix(source, graph.options.tag)
-    special = {"pad_token_id": ids[1][PAD], "decoder_start_token_id": ids[1][START], "eos_token_id": ids[1][END]}
-    special["forced_eos_token_id"] = None
+    roles = {"pad_token_id": PAD, "decoder_start_token_id": START, "eos_token_id": END}
+    special = {**{name: ids[1][role] for name, role in roles.items()}, "forced_eos_token_id": None}
     published.update(special, architectures=[CLASSES[kind]], is_encoder_decoder=True, vocab_size=max(ids[0]) + 1)
     published.update({"prefix": prefix} if prefix else {})
     if model.config.positions == "sinusoidal":
@@ -145,7 +145,8 @@ def _tensors(model: Transformer, fit: Fit, ids: tuple[list[int], list[int]]) -> 
     published, weights = fit.published, dict(fit.architecture.weights)
     arrays = {name: weight.numpy() for name, weight in named_weights(model).items()}
     if published["model_type"] == "pegasus":  # it looks for its sinusoids among the weights
-        sinusoids = model.source_embedding.encoding.fixed_vectors(published["max_position_embeddings"]).numpy()
+        encoding: Any = model.source_embedding.encoding
+        sinusoids = encoding.fixed_vectors(published["max_position_embeddings"]).numpy()
         for stack in ("encoder", "decoder"):
             arrays[f"{stack}/positions/table"] = sinusoids
             weights[f"{stack}/positions/table"] = Weight((f"model.{stack}.embed_positions.weight",))
@@ -162,7 +163,7 @@ def _tensors(model: Transformer, fit: Fit, ids: tuple[list[int], list[int]]) -> 
         published["tie_word_embeddings"] = False
     untied = FAMILIES.get(published["model_type"]) is not t5 and not published.get("tie_word_embeddings", True)
 
-    tensors = {}
+    tensors: dict[str, np.ndarray] = {}
     for name, array in arrays.items():
         if name.endswith("output_bias") and name not in weights:  # it holds only zeros
             continue

@@ -101,8 +101,13 @@ def current_settings(saved: Mapping[str, Any]) -> dict[str, Any]:
 
 def tokenizer_of_format_1(pairs: Iterable[tuple[str, str]], **options: Any) -> Tokenizer:
     """Such a run has checkpoints but no tokenizer, so it must learn the very same one again."""
-    with_plain_spaces = ((" ".join(source.split()), " ".join(target.split())) for source, target in pairs)
-    return Tokenizer.train(with_plain_spaces, no_break_spaces=False, **options)
+
+    def as_read_then(text: str) -> str:
+        plain = " ".join(text.split())
+        return plain if len(plain.encode()) <= 4096 else ""
+
+    then = ((as_read_then(source), as_read_then(target)) for source, target in pairs)
+    return Tokenizer.train(then, no_break_spaces=False, **options)
 
 
 def began_without_manifest(run: Path) -> bool:

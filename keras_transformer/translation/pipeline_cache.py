@@ -45,7 +45,7 @@ class PipelineCache:
 
     def get(self, parts: GraphParts, options: DecodingOptions, engine: str, language: str | None) -> Pipeline:
         """Another model, new adapters or quantizing replace the variables, and then every pipeline is made anew."""
-        held = [parts.tokenizer, parts.target_tokenizer, *parts.aids.values()]
+        held: list[object] = [parts.tokenizer, parts.target_tokenizer, *parts.aids.values()]
         held += [weight for model in parts.models for weight in model.weights]
         if list(map(id, held)) != list(map(id, self._held)):
             self._pipeline, self._held = lru_cache(maxsize=16)(parts.pipeline), held

@@ -28,7 +28,7 @@ def servable(live: TextGraph, languages: Languages) -> Servable:
     module = tf.Module()
     module.weights = [weight.value for model in graph.models for weight in model.weights]
     module.prepared = tf.nest.flatten(graph.prepared)
-    module.tokenizers = graph.tokenizer.trackables + graph.target_tokenizer.trackables
+    module.tokenizers = [graph.tokenizer, graph.target_tokenizer]
     signatures = {
         name: tf.function(function, autograph=False).get_concrete_function(
             *(tf.TensorSpec([None], tf.string, name=key) for key in WARMUP_REQUESTS[name])

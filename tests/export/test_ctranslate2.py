@@ -52,7 +52,9 @@ def test_the_engine_translates_as_we_do(translator, pairs, tmp_path, quantizatio
     assert sum(pieces.decode(each.hypotheses[0]) == text for each, text in zip(results, expected, strict=True)) >= least
 
 
-@pytest.mark.parametrize("options", [{"positions": "relative"}, {"value_dim": 3}, {"num_key_value_heads": 1}])
+@pytest.mark.parametrize(
+    "options", [{"positions": "relative"}, {"value_dim": 3}, {"num_key_value_heads": 1}, {"window": 4}]
+)
 def test_what_the_engine_cannot_express_is_refused_by_name(options, tokenizer, tmp_path):
     with pytest.raises(kt.InputError, match=f"cannot express {next(iter(options))}="):
         kt.Translator(small_model(tokenizer.vocab_size, **options), tokenizer).export(tmp_path, format="ctranslate2")

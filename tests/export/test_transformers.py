@@ -136,6 +136,7 @@ def test_a_new_network_keeps_the_tokenizer_class_of_a_published_vocabulary(tmp_p
     [
         ({"positions": "rotary"}, "positions='rotary'"),
         ({"num_key_value_heads": 1}, "num_key_value_heads=1"),
+        ({"window": 4}, "window=4"),
         ({**LIKE_T5, "output_bias": True}, "t5, cannot express an output bias that was trained"),
     ],
 )
