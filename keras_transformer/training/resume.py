@@ -172,7 +172,7 @@ class Checkpointing(keras.callbacks.Callback):
             state = {
                 "position": self.position,
                 "iterations": _iterations(self.model),
-                "current_rate": float(self.model.optimizer.learning_rate),
+                "current_rate": float(keras.ops.convert_to_numpy(self.model.optimizer.learning_rate)),
                 "settings": self.settings,
                 "metrics": [variable.name for variable in self.model.metrics_variables],
                 "callbacks": {name: callback.get_state() for name, callback in self.stateful.items()},

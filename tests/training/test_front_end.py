@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import LEAN, SMALL, array, batch, small_model, update_error
+from helpers import LEAN, SMALL, array, batch, small_model, two_devices, update_error
 
 import keras_transformer as kt
 from keras_transformer.layers.names import named_weights
@@ -47,7 +47,8 @@ def test_a_run_on_arrays_or_a_plain_data_set_resumes_exactly(as_dataset, tmp_pat
     data = {"x": (IMAGES, TARGET), "y": LABELS, "batch_size": 2}
     if as_dataset:
         data = {"x": tf.data.Dataset.from_tensor_slices(((IMAGES, TARGET), LABELS)).batch(2), "shuffle": False}
-    model = captioner(keras.layers.BatchNormalization(), dropout=0.2)
+    with (tf.distribute.get_strategy() if as_dataset else two_devices()).scope():
+        model = captioner(keras.layers.BatchNormalization(), dropout=0.2)
     fit = partial(model.fit, **data, epochs=3, verbose=0, checkpoint_dir=Checkpoints(tmp_path, 6), checkpoint_every=2)
     fit()
     expected = model.get_weights()
