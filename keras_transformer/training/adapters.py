@@ -50,10 +50,6 @@ def add_adapters(model: keras.Model, rank: int) -> None:
         layer.enable_lora(rank)
 
 
-def freeze(model: keras.Model, parts: Iterable[str]) -> None:
-    set_trainable(model, freeze=parts)
-
-
 def _parts(model: keras.Layer) -> dict[str, list[keras.Layer]]:
     if not hasattr(model, "forward_pass"):
         return {layer.name: [layer] for layer in getattr(model, "layers", ())}

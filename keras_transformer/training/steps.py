@@ -20,6 +20,8 @@ def run_batch(
     model: keras.Model, data: Any, variables: list[keras.Variable], training: bool
 ) -> tuple[list[Tensor], Tensor]:
     """Update the metrics. Return the gradients of this replica's mean loss times its weight, and the weight."""
+    if getattr(model, "front_end", None) is not None and model.distribute_strategy.num_replicas_in_sync > 1:
+        data = tf.nest.map_structure(_with_a_row, data)
     x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(data)
     tokens = tf.reduce_sum(token_weights(y))
     weight = tf.constant(1.0) if getattr(model.loss, "reduction", None) == "sum" else tokens
@@ -58,6 +60,14 @@ def plain_step(
         None if gradient is None else tf.convert_to_tensor(gradient) * tf.cast(weight, gradient.dtype)
         for gradient in tape.gradient(scaled, variables)
     ]
+
+
+def _with_a_row(rows: Tensor | None) -> Tensor | None:
+    """A replica may get no rows, and a convolution then fails on a CPU. A row of padding weighs nothing."""
+    if rows is None:
+        return None
+    shape = [tf.cast(tf.shape(rows)[0] == 0, tf.int32), *tf.unstack(tf.shape(rows))[1:]]
+    return tf.concat([rows, tf.zeros(shape, rows.dtype)], axis=0)
 
 
 def step_logs(model: keras.Model) -> dict[str, Tensor]:
