@@ -19,6 +19,7 @@ jobs:
           python-version: "3.11"
       - name: Allow the network namespace that the worker tests run in
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+      - run: sudo apt-get update -qq && sudo apt-get install -qq gettext espeak-ng
       - run: bash .ci/run
 
   serving:
@@ -34,4 +35,4 @@ jobs:
           sudo docker cp "$(docker create tensorflow/serving:2.20.0)":/usr/bin/tensorflow_model_server /usr/local/bin/
           tensorflow_model_server --version
       - run: make .venv/.test
-      - run: .venv/bin/pytest tests/convert/test_saved_model.py
+      - run: .venv/bin/pytest tests/export/test_saved_model.py

@@ -94,9 +94,9 @@ class SharperDecoderLayer(kt.DecoderLayer):
 
 def test_a_users_own_layer_runs_in_the_engine_which_follows_new_weights(tokenizer, texts, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    config = kt.TransformerConfig.tiny(vocab_size=tokenizer.vocab_size, **SMALL, positions="rotary", gated=True)
+    config = kt.TransformerConfig.tiny(vocab_size=tokenizer.vocab_size, **SMALL, positions="rotary", window=2)
     model = randomize(kt.Transformer(config, decoder_layer=SharperDecoderLayer))
-    translator = kt.Translator(model, tokenizer, max_length=5, beam_size=2, check=False)
+    translator = kt.Translator(model, tokenizer, max_length=5, beam_size=2, check=False, max_source_pieces=4096)
     engine = on_engine(translator)
     assert_same_candidates(engine, translator, texts[:3])
     randomize(model, seed=1)
@@ -120,7 +120,7 @@ def test_weights_are_read_only_after_a_write_of_any_kind(monkeypatch):
 
 def test_graphs_that_compute_something_else_are_not_published(tokenizer, tmp_path, monkeypatch):
     graphs_of = conversion.graphs_of
-    monkeypatch.setattr(conversion, "graphs_of", lambda model, bits: graphs_of(small_model(tokenizer.vocab_size), bits))
+    monkeypatch.setattr(conversion, "graphs_of", lambda _, *form: graphs_of(small_model(tokenizer.vocab_size), *form))
     with pytest.raises(kt.InputError, match="other logits"):
         kt.Translator(small_model(tokenizer.vocab_size), tokenizer).export(tmp_path / "out", format="onnx")
     assert not list(tmp_path.iterdir())

@@ -13,6 +13,7 @@ from tf2onnx import optimizer, tf_loader, tfonnx
 
 from keras_transformer.export.onnx import int8
 from keras_transformer.export.onnx.graph_files import Graph
+from keras_transformer.layers.long_attention import LONG, expecting_at_most
 from keras_transformer.model import Transformer
 
 OPSET = 18
@@ -26,7 +27,8 @@ OPTIMIZERS = {
 _ROWS, _NUMBER = tf.TensorSpec([None], tf.int32), tf.TensorSpec([], tf.int32)
 
 
-def graphs_of(model: Transformer, quantization: str) -> dict[str, Graph]:
+def graphs_of(model: Transformer, quantization: str, long_sources: bool) -> dict[str, Graph]:
+    """With `long_sources`, the encoder can attend in blocks, which makes its graph several times as large."""
     values = [(variable, tf.convert_to_tensor(variable)) for variable in model.variables]
     projection, scales = model.target_embedding.output_projection(), None
     if quantization == "int8":
@@ -48,7 +50,8 @@ def graphs_of(model: Transformer, quantization: str) -> dict[str, Graph]:
         return projection(hidden if scales is None else hidden * scales)
 
     source = _specs(model.input[0])
-    encoder = traced(model.encode, source)
+    with expecting_at_most(None if long_sources else LONG):
+        encoder = traced(model.encode, source)
     memory = _specs(encoder.structured_outputs)
     # [rows, heads, positions, dim]
     cache = tf.nest.map_structure(

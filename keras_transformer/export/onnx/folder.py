@@ -13,6 +13,7 @@ from keras_transformer.export.onnx import import_onnx_runtime
 from keras_transformer.export.probes import Live, servable_copy
 from keras_transformer.files import draft_folder, require_empty
 from keras_transformer.generation.steps import can_use_cache, logits_agree
+from keras_transformer.layers.long_attention import LONG
 from keras_transformer.model import Transformer
 
 REMEDY = "Use the engine tensorflow, or export a SavedModel."
@@ -30,13 +31,16 @@ def write_onnx(graph: Live, folder: Path, quantization: str) -> Path:
         "source_suffix": source.source_suffix,
         "target_prefix": target.target_prefix,
     }
-    files = {"tokenizer.model": source.model, "vocabulary.json": json.dumps(vocabulary).encode()}
+    name = "merges.txt" if source.is_byte_level else "tokenizer.model"
+    files = {name: source.model, "vocabulary.json": json.dumps(vocabulary).encode()}
     if target.model != source.model:
         files["target_tokenizer.model"] = target.model
-    return write_model(graph.models[0], folder, quantization, files)
+    return write_model(graph.models[0], folder, quantization, graph.max_pieces > LONG, files)
 
 
-def write_model(model: Transformer, folder: Path, quantization: str, files: Mapping[str, bytes] = {}) -> Path:
+def write_model(
+    model: Transformer, folder: Path, quantization: str, long_sources: bool, files: Mapping[str, bytes] = {}
+) -> Path:
     import_onnx_runtime()
     from keras_transformer.export.onnx import conversion, graph_files
 
@@ -45,7 +49,7 @@ def write_model(model: Transformer, folder: Path, quantization: str, files: Mapp
         raise InputError(f"ONNX Runtime decodes with a cache, and this model's own classes cannot. {REMEDY}")
     copy = servable_copy(model)
     try:
-        graphs = conversion.graphs_of(copy, quantization)
+        graphs = conversion.graphs_of(copy, quantization, long_sources)
     except (ValueError, RuntimeError) as error:
         raise InputError(f"This model cannot be converted to ONNX ({error!s:.200}). {REMEDY}") from error
     with draft_folder(folder.resolve().parent) as draft:

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from keras_transformer.export.ctranslate2 import import_ctranslate2, refuse_inexpressible
 from keras_transformer.export.onnx import import_onnx_runtime
+from keras_transformer.layers.long_attention import LONG
 from keras_transformer.model import Transformer
 from keras_transformer.options import check_names
 from keras_transformer.translation.engines import ENGINES, ctranslate2, runtime_and_quantization
@@ -20,7 +21,7 @@ AIDS_OF = {"tensorflow": ("shortlist", "drafts"), "onnx": ("shortlist",), "ctran
 
 class OnnxPipeline(Pipeline):
     def __init__(self, graph: TextGraph, quantization: str, language: str | None) -> None:
-        graph.engines = [engine_for(model, quantization) for model in graph.models]
+        graph.engines = [engine_for(model, quantization, graph.max_pieces > LONG) for model in graph.models]
         super().__init__(graph, language)
 
     def search(self, texts: tf.Tensor, request: Request, wanted: tf.Tensor | None = None) -> Translations:

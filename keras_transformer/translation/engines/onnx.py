@@ -28,15 +28,15 @@ from keras_transformer.translation.engines.weight_watch import WeightWatch
 _in_use = weakref.WeakValueDictionary[object, "OnnxEngine"]()
 
 
-def engine_for(model: Transformer, quantization: str) -> "OnnxEngine":
+def engine_for(model: Transformer, quantization: str, long_sources: bool = False) -> "OnnxEngine":
     """One serves every set of options."""
-    key = quantization, *map(id, model.weights)
-    return _in_use.get(key) or _in_use.setdefault(key, OnnxEngine(model, quantization))
+    key = quantization, long_sources, *map(id, model.weights)
+    return _in_use.get(key) or _in_use.setdefault(key, OnnxEngine(model, quantization, long_sources))
 
 
 class OnnxEngine:
-    def __init__(self, model: Transformer, quantization: str) -> None:
-        self.model, self.quantization, self._runtime = model, quantization, import_onnx_runtime()
+    def __init__(self, model: Transformer, quantization: str, long_sources: bool) -> None:
+        self.model, self._form, self._runtime = model, (quantization, long_sources), import_onnx_runtime()
         self._watch, self._converted_from, self._lock = WeightWatch(model), b"", threading.Lock()
         self._sessions: Any = None
         self._decodings: dict[int, Any] = {}  # those under way
@@ -78,12 +78,12 @@ class OnnxEngine:
         threads = 1 if decoding_lanes(config.d_model) > 1 else usable_cores()
 
         def convert(folder: Path) -> None:
-            write_model(model, folder, self.quantization)
+            write_model(model, folder, *self._form)
 
         load = partial(self._runtime.Sessions, threads=threads)
         if type(model) is not Transformer or model.has_own_layers:  # nothing tells whether a user's code has changed
             return open_uncached(convert, load)
-        return open_converted("onnx", (model.get_config(), self.quantization, fingerprint), convert, load)
+        return open_converted("onnx", (model.get_config(), self._form, fingerprint), convert, load)
 
     def _begin(self, *source: np.ndarray) -> np.int64:
         self._decodings[number := next(self._numbers)] = self._runtime.Decoding(self._sessions, source)
