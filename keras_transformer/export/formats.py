@@ -1,5 +1,6 @@
 """A translator in the formats that servers read."""
 
+import copy
 from collections.abc import Callable
 from pathlib import Path
 
@@ -27,4 +28,6 @@ def export_model(
         raise InputError(f"The format {format} is always float32. For {quantization}, use onnx or ctranslate2.")
     if format == "transformers":
         return write_transformers(graph, folder, stored.origin, stored.languages)
-    return write_saved_model(servable, lambda scores: check_scores(scores, graph, PROBES), folder)
+    uncut = copy.copy(graph)  # as the served score is
+    uncut.options = graph.options.with_changes(truncate=False)
+    return write_saved_model(servable, lambda scores: check_scores(scores, uncut, PROBES), folder)

@@ -122,7 +122,7 @@ def test_a_stored_bart_gives_the_ids_and_the_probabilities_that_transformers_gav
     expected = json.loads((FIXTURES / "bart/expected.json").read_text())
     loaded = kt.Translator.load(FIXTURES / "bart/translator")
     inputs, labels = kt.make_batch([expected["source"]], [expected["target"]], loaded.tokenizer)
-    assert (loaded.tokenizer.original_ids(array(inputs[0])[0]), loaded.origin.family) == (expected["ids"], "bart")
+    assert (loaded.tokenizer.original_ids(inputs[0].numpy()[0]), loaded.origin.family) == (expected["ids"], "bart")
     logits = array(loaded.model(inputs))[0]
-    log_probs = (logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))[range(len(logits)), array(labels)[0]]
+    log_probs = (logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))[range(len(logits)), labels.numpy()[0]]
     np.testing.assert_allclose(log_probs[1:], expected["log_probs"], atol=1e-4)
