@@ -32,6 +32,7 @@ from .speech.transcriber import Transcriber as Transcriber
 from .speech.transcripts import Segment as Segment
 from .storage.origin import Origin as Origin
 from .tokenizer.tokenizer import Tokenizer as Tokenizer
+from .training.adapters import set_trainable as set_trainable
 from .training.exact import ExactTraining as ExactTraining
 from .training.loss import MaskedCrossentropy as MaskedCrossentropy
 from .training.metrics import MaskedAccuracy as MaskedAccuracy

@@ -11,8 +11,10 @@ from keras_transformer.errors import InputError
 from keras_transformer.experiment.growing import with_new_rows
 from keras_transformer.experiment.preparation import Plan
 from keras_transformer.experiment.settings import Settings
+from keras_transformer.layers.audio import AudioFrontEnd
 from keras_transformer.layers.names import named_weights
 from keras_transformer.model import Transformer
+from keras_transformer.speech import BINS
 from keras_transformer.storage.model_copy import blank_copy
 from keras_transformer.storage.translator_folder import Stored
 from keras_transformer.training.adapters import set_trainable, train_only_rows_from
@@ -35,7 +37,8 @@ def compiled_model(plan: Plan, layers: dict[str, Any], strategy: tf.distribute.S
             model = blank_copy(parent.model, settings.precision, config=dataclasses.asdict(plan.config))
             old_rows = _inherit_weights(model, parent, plan)
         else:
-            model = Transformer(plan.config, **layers, dtype=settings.precision)
+            front_end = AudioFrontEnd(BINS, plan.config.d_model, dtype=settings.precision) if plan.speech else None
+            model = Transformer(plan.config, front_end=front_end, **layers, dtype=settings.precision)
         set_trainable(model, lora_rank=settings.lora_rank, freeze=settings.freeze)
         for name, weight in named_weights(model).items():
             if name in old_rows and name.endswith("table") and not weight.trainable:

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from keras_transformer.experiment.preparation import Plan
 from keras_transformer.experiment.validation import rank
 from keras_transformer.layers.names import named_weights
 from keras_transformer.model import Transformer
+from keras_transformer.speech.transcriber import Transcriber
 from keras_transformer.storage.model_copy import blank_copy
 from keras_transformer.storage.translator_folder import Stored
 from keras_transformer.training.loss import MaskedCrossentropy
@@ -28,26 +30,29 @@ CHECKED_ROWS = 8
 
 def save_final_model(
     model: Transformer, plan: Plan, outcome: Outcome, folder: RunFolder, tune: Callable[[Stored], Stored] | None = None
-) -> Translator:
-    """`tune` may change the options to suit the final weights."""
-    result = outcome.validation.translator.model if outcome.validation else blank_copy(model)
+) -> Any:
+    """Gives a `Translator` or a `Transcriber`. `tune` may change the options to suit the final weights."""
+    kind, trained = "speech model" if plan.speech else "translator", True
+    result = outcome.validation.model if outcome.validation else blank_copy(model)
     copy_weights(model, result, _averages(model, plan, folder))
     if reason := _why_best_instead(plan, outcome):
         step = outcome.record.best_step(plan.settings)
-        logger.info(f"{reason}. The translator is the one that validated best, at step {step:,}.")
+        trained = step > 0
+        logger.info(f"{reason}. The {kind} is the one that validated best, at step {step:,}.")
         copy_weights(folder.best(plan.signer).model, result)
     _check_not_diverged(result, plan, outcome)
-    stored = with_unsure_below(plan.with_model(result), plan, outcome.validation)
+    stored = plan.with_model(result, trained)
+    stored = stored if plan.speech else with_unsure_below(stored, plan, outcome.validation)
     stored = tune(stored) if tune else stored
     if not outcome.trained and folder.author(plan.signer) is not Author.THIS_RUN:
-        logger.warning(f"The translator in {folder.path} may have been saved since the run ended, so it stays.")
+        logger.warning(f"The {kind} in {folder.path} may have been saved since the run ended, so it stays.")
     else:
         folder.save(stored, plan.signer)
-        logger.info(f"The translator is in {folder.path}.")
+        logger.info(f"The {kind} is in {folder.path}.")
     if folder.writes:
         folder.text.remove_tokenized()
     remember(stored)
-    return Translator._from_stored(stored, folder.path)
+    return Transcriber(stored) if plan.speech else Translator._from_stored(stored, folder.path)
 
 
 def _averages(model: Transformer, plan: Plan, folder: RunFolder) -> dict[str, np.ndarray]:

@@ -11,6 +11,7 @@ from keras_transformer.errors import InputError
 from keras_transformer.experiment.folder import BEST, Author, RunFolder
 from keras_transformer.experiment.monitor import Monitor, Record, Stopper
 from keras_transformer.experiment.preparation import Plan
+from keras_transformer.experiment.speech_validation import SpeechValidation
 from keras_transformer.experiment.validation import Validation
 from keras_transformer.model import Transformer
 from keras_transformer.training.devices import describe_devices, warn_of_unused_gpu
@@ -43,7 +44,8 @@ def fit(
     model: Transformer, plan: Plan, folder: RunFolder, callbacks: Sequence[keras.callbacks.Callback] = ()
 ) -> Outcome:
     batches, checkpoints = plan.dataset.batches, folder.checkpoints.fixing(plan.fixed)
-    validation = Validation(model, plan) if plan.validation and folder.writes else None
+    judge = SpeechValidation if plan.speech else Validation
+    validation = judge(model, plan) if plan.validation and folder.writes else None
     monitor = Monitor(plan, folder, validation)
     if state := checkpoints.latest_state():
         refuse_changes(state["settings"], {**batches.description, **plan.fixed}, folder.path)
@@ -85,7 +87,8 @@ def _announce(model: Transformer, plan: Plan) -> None:
     settings, total = plan.settings, model.count_params()
     trained = sum(math.prod(weight.shape) for weight in model.trainable_weights)
     logger.info(
-        f"{plan.dataset.batches.pairs:,} pairs, {plan.tokenizers[0].vocab_size:,} pieces, {total:,} parameters"
+        f"{plan.dataset.batches.pairs:,} {'clips' if plan.speech else 'pairs'}, "
+        f"{plan.tokenizers[0].vocab_size:,} pieces, {total:,} parameters"
         f"{'' if trained == total else f', of which {trained:,} train'}. {plan.total_steps:,} steps on "
         f"{describe_devices(model.distribute_strategy)}, with a rate of {settings.learning_rate:.2g} after "
         f"{settings.warmup_steps:,}."
@@ -99,5 +102,5 @@ def _announce(model: Transformer, plan: Plan) -> None:
     if plan.inputs.parent and not plan.validation:
         logger.warning(
             "With no validation text, nothing checks that fine-tuning improves the model. Give --valid-source and "
-            "--valid-target, or --hold-out."
+            "--valid-target, --valid-table or --hold-out."
         )

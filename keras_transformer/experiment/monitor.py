@@ -136,14 +136,14 @@ class Monitor(keras.callbacks.Callback):
             self.logs.write(self.record.rows)
 
     def _validate(self, validation: Validation) -> dict[str, float]:
-        record, judged = self.record, validation.translator.model
+        record, judged = self.record, validation.model
         copy_weights(self.model, judged, ema_weights(self.model) if record.batches else None)
         if not all(np.isfinite(weight.numpy()).all() for weight in judged.weights):
             return {}  # the checkpoint's own check will stop the run
-        scores = validation.scores()
+        scores = validation.scores(trained := bool(record.batches))
         record.stale += 1
         if record.best is None or rank(scores, self.settings) > record.best:
-            self.folder.save(self.plan.with_model(judged), self.plan.signer, BEST)
+            self.folder.save(self.plan.with_model(judged, trained), self.plan.signer, BEST)
             record.best, record.stale = rank(scores, self.settings), 0
         remark = " (before fine-tuning)" if not record.batches else "" if record.stale else " (best so far)"
         logger.info(f"Step {self._updates():,}: validation {validation.summary(scores)}{remark}")

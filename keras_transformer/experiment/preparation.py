@@ -16,7 +16,7 @@ from keras_transformer.errors import InputError
 from keras_transformer.experiment import presets
 from keras_transformer.experiment.corpus_summary import describe_epoch
 from keras_transformer.experiment.folder import RunFolder
-from keras_transformer.experiment.settings import MODEL_FIELDS, Recipe, Settings
+from keras_transformer.experiment.settings import MODEL_FIELDS, SPEECH_SCORES, Recipe, Settings
 from keras_transformer.experiment.task_options import suited_to_corpus
 from keras_transformer.experiment.texts import (
     Text,
@@ -31,7 +31,10 @@ from keras_transformer.experiment.training_pairs import TrainingPairs
 from keras_transformer.files import local_path
 from keras_transformer.languages import Languages
 from keras_transformer.model import Transformer
+from keras_transformer.speech.batches import ClipBatches
+from keras_transformer.speech.transcriber import Transcriber
 from keras_transformer.storage import translator_folder
+from keras_transformer.storage.speech_setup import SpeechSetup
 from keras_transformer.storage.translator_folder import Stored
 from keras_transformer.storage.weight_files import FREE_TO_EDIT
 from keras_transformer.tokenizer.tokenizer import Tokenizer
@@ -63,6 +66,14 @@ class Inputs(NamedTuple):
         return source, target
 
 
+class Speech(NamedTuple):
+    """What only a run on clips has."""
+
+    setup: SpeechSetup
+    original: Transcriber | None  # the model that is fine-tuned
+    validation: ClipBatches | None
+
+
 class Plan(NamedTuple):
     recipe: Recipe  # with every choice filled in
     inputs: Inputs
@@ -74,6 +85,7 @@ class Plan(NamedTuple):
     total_batches: int
     total_steps: int
     fixed: dict[str, Any]  # what must not change during the run, beyond what `fit` checks
+    speech: Speech | None = None
 
     @property
     def settings(self) -> Settings:
@@ -88,13 +100,20 @@ class Plan(NamedTuple):
         """What tells this run's translators from others."""
         return json.dumps([self.dataset.batches.description, self.fixed], sort_keys=True)
 
-    def with_model(self, model: Transformer) -> Stored:
+    def with_model(self, model: Transformer, trained: bool = True) -> Stored:
+        """A speech model is stored with the windows of this run, unless its weights are still its parent's."""
         inputs, options = self.inputs, DecodingOptions().with_changes(**self.recipe.decoding)
         origin = inputs.parent.origin if inputs.parent else None
+        if self.speech:
+            setup = inputs.parent.speech if inputs.parent and not trained else vars(self.speech.setup)
+            language = self.settings.language
+            return Stored(model, *self.tokenizers, options, origin, (language, language), speech=setup)
         return Stored(model, *self.tokenizers, options, origin, languages=inputs.languages, tags=inputs.tags)
 
 
 def read_inputs(recipe: Recipe, corpus: Corpus | None, validation: Corpus | None) -> Inputs:
+    if recipe.settings.language or recipe.settings.best_by in SPEECH_SCORES:
+        raise InputError("language, wer and cer are for speech. Leave them out, or give a table with audio and text.")
     texts, init_from = open_texts(recipe.settings, corpus, validation), recipe.settings.init_from
     inputs = Inputs(texts, translator_folder.load(local_path(init_from)) if init_from else None)
     if texts[0].validation and texts[0].tag not in (inputs.tags or [""]):
@@ -123,10 +142,10 @@ def make_plan(recipe: Recipe, inputs: Inputs, folder: RunFolder, strategy: tf.di
     store.warn_of_losses(max_length)
     describe_epoch(batches.pairs_by_corpus, store.contents.passes)
 
-    total_batches = _total_batches(settings, len(batches))
+    total_batches = total_batches_of(settings, len(batches))
     total_steps = updates_in(total_batches, len(batches), settings.accumulation_steps)
     overrides = {**presets.model_defaults(settings, total_batches / len(batches)), **recipe.model}
-    config = _config(settings, overrides, *tokenized.tokenizers, parent)
+    config = model_config(settings, overrides, *tokenized.tokenizers, parent)
     weight = presets.typical_weight(parent) if parent and settings.learning_rate is None else 0.0
     decoding, inputs = _for_the_task(recipe, inputs, training_pairs, tokenized, folder, max_length)
     resolved = dataclasses.replace(
@@ -175,14 +194,14 @@ def _max_length(settings: Settings, overrides: dict[str, Any], parent: Stored | 
     return min(settings.max_length, room) if config.positions == "learned" else settings.max_length
 
 
-def _total_batches(settings: Settings, epoch_batches: int) -> int:
+def total_batches_of(settings: Settings, epoch_batches: int) -> int:
     if settings.steps is None:
         return (settings.epochs or 0) * epoch_batches
     epochs, steps = divmod(settings.steps, math.ceil(epoch_batches / settings.accumulation_steps))
     return epochs * epoch_batches + steps * settings.accumulation_steps
 
 
-def _config(
+def model_config(
     settings: Settings, overrides: dict[str, Any], source: Tokenizer, target: Tokenizer, parent: Transformer | None
 ) -> TransformerConfig:
     if parent is None:

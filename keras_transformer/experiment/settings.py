@@ -20,8 +20,9 @@ from keras_transformer.training import STRATEGIES
 
 PRECISIONS = ("float32", "mixed_float16", "mixed_bfloat16")
 PARTS = ("encoder", "decoder", "embeddings")
-SCORES = ("bleu", "chrf", "exact_match", "rouge", "loss", "custom")
-LOWER_IS_BETTER = ("loss",)
+SPEECH_SCORES = ("wer", "cer")
+SCORES = ("bleu", "chrf", "exact_match", "rouge", *SPEECH_SCORES, "loss", "custom")
+LOWER_IS_BETTER = ("loss", *SPEECH_SCORES)
 MODEL_FIELDS = [field for field in dataclasses.fields(TransformerConfig) if "vocab_size" not in field.name]
 MODEL_NAMES = [field.name for field in MODEL_FIELDS]
 # Each row lists ways to say the same thing.
@@ -50,6 +51,7 @@ class Settings(CorpusSettings):
     freeze: tuple[str, ...] = option(
         (), "A part that fine-tuning leaves as it is. Repeat it for several.", choices=PARTS
     )
+    language: str | None = option(None, "For speech, the language of the clips. By default it is detected.")
     tokenizer_from: str | None = option(None, "Take this translator's tokenizer, as an ensemble needs.")
     vocab_size: int | None = option(
         None,
@@ -88,7 +90,7 @@ class Settings(CorpusSettings):
     patience: int | None = option(None, "Stop after this many validations with no better score.", minimum=1)
     best_by: str | None = option(
         None,
-        "The score that best/ and --patience follow. By default bleu. custom is a function, in Python.",
+        "The score that best/ and --patience follow. By default bleu or wer. custom is a function, in Python.",
         choices=SCORES,
     )
     valid_tokenize: str | None = option(

@@ -6,15 +6,16 @@ from typing import Any
 import keras
 
 from keras_transformer.corpus.corpus import Corpus
+from keras_transformer.experiment import preparation, speech_plan
 from keras_transformer.experiment.compiling import compiled_model
 from keras_transformer.experiment.final_model import save_final_model
 from keras_transformer.experiment.fitting import checked_callbacks, fit
 from keras_transformer.experiment.folder import RunFolder
-from keras_transformer.experiment.preparation import make_plan, read_inputs
 from keras_transformer.experiment.settings import Recipe
 from keras_transformer.files import PathLike, local_path
 from keras_transformer.layers import DecoderLayer, EncoderLayer
 from keras_transformer.progress import showing_messages
+from keras_transformer.speech.transcriber import Transcriber
 from keras_transformer.training.strategies import is_chief, make_strategy
 from keras_transformer.translation.translator import Translator
 
@@ -29,8 +30,10 @@ def train(
     decoding: dict[str, Any] | None = None,
     callbacks: Sequence[keras.callbacks.Callback] = (),
     **settings: Any,
-) -> Translator:
+) -> Translator | Transcriber:
     """`keras-transformer train`: train a translator into the folder `out`, or go on from its last checkpoint.
+
+    A `table` with the columns audio and text trains a [speech model](speech.md#training), and gives a `Transcriber`.
 
     Args:
         config: A TOML file of settings. The keywords override it.
@@ -55,13 +58,14 @@ def run(
     valid_corpus: Corpus | None = None,
     callbacks: Sequence[keras.callbacks.Callback] = (),
     **layers: Any,
-) -> Translator:
+) -> Translator | Transcriber:
     with showing_messages():
         strategy = make_strategy(recipe.settings.strategy)
         folder = RunFolder(recipe.settings, writes=is_chief(strategy))
-        inputs = read_inputs(recipe, corpus, valid_corpus)  # the texts, and a translator to fine-tune
+        planner: Any = speech_plan if speech_plan.trains_on_clips(recipe.settings) else preparation
+        inputs = planner.read_inputs(recipe, corpus, valid_corpus)  # the texts, and a translator to fine-tune
         with folder.claimed():
-            plan = make_plan(folder.continued(recipe), inputs, folder, strategy)  # tokenizer, batches, sizes, rate
+            plan = planner.make_plan(folder.continued(recipe), inputs, folder, strategy)  # tokenizer, batches, rate
             model = compiled_model(plan, layers, strategy)
             outcome = fit(model, plan, folder, callbacks)  # with checkpoints, logs and validation
             return save_final_model(model, plan, outcome, folder)  # the last, averaged or best weights

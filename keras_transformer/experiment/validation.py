@@ -41,15 +41,20 @@ def quick_translator(stored: Stored) -> Translator:
     return Translator._from_stored(stored._replace(options=stored.options.with_changes(**QUICK_DECODING), tags=()))
 
 
+def judging_copy(model: Transformer, plan: Plan) -> Transformer:
+    copy, metrics = blank_copy(model), [MaskedAccuracy("accuracy"), Perplexity()]
+    copy.compile(None, MaskedCrossentropy(plan.settings.label_smoothing), metrics=metrics)
+    return copy
+
+
 class Validation:
     def __init__(self, model: Transformer, plan: Plan) -> None:
-        self.translator, self.best_by = quick_translator(plan.with_model(blank_copy(model))), plan.settings.best_by
+        self.model, self.best_by = judging_copy(model, plan), plan.settings.best_by
+        self.translator = quick_translator(plan.with_model(self.model))
         self.scored_sets = {each.name: _ScoredSet(each, plan) for each in plan.validation}
-        metrics = [MaskedAccuracy("accuracy"), Perplexity()]
-        self.translator.model.compile(None, MaskedCrossentropy(plan.settings.label_smoothing), metrics=metrics)
 
-    def scores(self) -> dict[str, float]:
-        """Of the weights that `translator` has now: the means over the sets, and of several, each one's `best_by`."""
+    def scores(self, trained: bool = True) -> dict[str, float]:
+        """Of the weights that `model` has now: the means over the sets, and of several, each one's `best_by`."""
         by_set = {name: each.scores(self.translator) for name, each in self.scored_sets.items()}
         first, *others = by_set.values()
         means = {f"val_{metric}": fmean(each[metric] for each in by_set.values()) for metric in first}
@@ -107,11 +112,11 @@ class _ScoredSet:
         if found.rouge:
             scores |= {**found.rouge, "rouge": fmean(found.rouge.values())}
         if self.custom_score:
-            scores["custom"] = _checked_score(self.custom_score(outputs, list(self.references)))
+            scores["custom"] = checked_score(self.custom_score(outputs, list(self.references)))
         return scores
 
 
-def _checked_score(score: Any) -> float:
+def checked_score(score: Any) -> float:
     """Nothing ranks above NaN, so the first weights to get it would stay the best."""
     if not (isinstance(score, Real) or getattr(score, "shape", None) == ()) or math.isnan(score):
         raise InputError(f"The function best_by gave {score!r:.60}. Make it give one number, higher for better.")

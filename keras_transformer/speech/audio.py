@@ -5,7 +5,8 @@ import io
 import os
 from collections.abc import Iterable, Iterator
 from itertools import chain, groupby
-from typing import Any, BinaryIO, TypeAlias
+from types import SimpleNamespace
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,7 +18,8 @@ Audio: TypeAlias = PathLike | bytes | np.ndarray
 
 # FFmpeg also reads playlists, which would open other files and addresses.
 CONTAINERS = "wav,w64,flac,mp3,mov,aac,ogg,matroska,aiff,caf,au,nistsphere,amr,asf,avi,mpegts"
-STATE_THEIR_LENGTH = ("flac", "mov")  # the others' is a guess from the file's size, or is not the sound's own
+MAY_BE_LOST = 0.2  # seconds, before a file counts as damaged
+UNKNOWN_SIZE = 0x7FFF_0000  # bytes. A program that writes a WAV file to a pipe states this much or more, or else 0
 RATES = range(1_000, 768_001)
 
 
@@ -68,29 +70,55 @@ class Recording:
         if not samples:
             raise AudioError(self.name, "holds no samples. Record it again.")
 
-    def read(self) -> np.ndarray:
-        return np.concatenate(list(self))
+    def read(self, enough: float = np.inf) -> np.ndarray:
+        """All samples, or the first blocks that hold `enough`."""
+        blocks = []
+        for block in self:
+            blocks.append(block)
+            if (enough := enough - len(block)) <= 0:
+                break
+        return np.concatenate(blocks)
 
     def _of_file(self) -> Iterator[np.ndarray]:
         audio: Any = self.audio
         with local_path(audio).open("rb") if self.is_path else io.BufferedReader(io.BytesIO(audio)) as file:
-            if not file.peek(1):
+            if not (header := file.peek(8)):
                 raise AudioError(self.name, "is empty. Copy or record it again.")
-            yield from _resampled(self._frames(file))
+            if header.startswith(b"RIFF") and file.seekable():  # FFmpeg does not mind a WAV file's missing end
+                stated, size = int.from_bytes(header[4:8], "little"), file.seek(0, os.SEEK_END)
+                if size + 64 < stated < UNKNOWN_SIZE:  # some programs count the header twice
+                    raise self._cut_off(f"{size:,} of {stated + 8:,} bytes")
+                file.seek(0)
+            # Without a name, whose ending FFmpeg would trust.
+            methods = {name: getattr(file, name) for name in ("read", "seek", "tell", "seekable")}
+            yield from _resampled(self._frames(SimpleNamespace(**methods)))
 
-    def _frames(self, file: BinaryIO) -> Iterator[Any]:
+    def _frames(self, file: object) -> Iterator[Any]:
         av = extra("av")
         with av.open(file, "r", options={"format_whitelist": CONTAINERS}, metadata_errors="replace") as container:
             if (stream := container.streams.best("audio")) is None or stream.codec_context is None:
                 raise AudioError(self.name, "has no sound track that can be decoded. Convert it to WAV or FLAC.")
             self.seconds = float(stream.duration * stream.time_base if stream.duration else 0)
-            decoded = 0.0
-            for frame in container.decode(stream):
-                self._check_rate(frame.sample_rate)
-                decoded += frame.samples / frame.sample_rate
-                yield frame
-            if container.format.name.split(",")[0] in STATE_THEIR_LENGTH and decoded < self.seconds - 0.5:
-                raise AudioError(self.name, f"is cut off after {decoded:.1f} of {self.seconds:.1f} s. Copy it again.")
+            decoded = lost = 0.0
+            for packet in container.demux(stream):
+                try:
+                    frames = packet.decode()
+                except av.InvalidDataError:  # as a tag between two joined MP3 files gives
+                    frames, lost = [], lost + float((packet.duration or 0) * stream.time_base or MAY_BE_LOST)
+                    if lost > MAY_BE_LOST:
+                        raise
+                for frame in frames:
+                    self._check_rate(frame.sample_rate)
+                    decoded += frame.samples / frame.sample_rate
+                    yield frame
+            # The other formats' lengths are guesses. An MP3 file that tells its encoder's delay tells its length too.
+            kind = container.format.name.split(",")[0]
+            is_stated = kind in ("flac", "mov") or (kind == "mp3" and stream.start_time)
+            if is_stated and decoded + MAY_BE_LOST < self.seconds:
+                raise self._cut_off(f"{decoded:.1f} of {self.seconds:.1f} s")
+
+    def _cut_off(self, share: str) -> AudioError:
+        return AudioError(self.name, f"is cut off: it has {share}. Copy it again, or convert it to keep that much.")
 
     def _of_array(self) -> Iterator[np.ndarray]:
         array = np.asarray(self.audio)

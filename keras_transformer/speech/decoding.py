@@ -7,12 +7,13 @@ import tensorflow as tf
 
 from keras_transformer.decoding import Decoded, forbid
 from keras_transformer.decoding_options import DecodingOptions
-from keras_transformer.generation.fused_step import Prepared, decoder_over
+from keras_transformer.generation.fused_step import decoder_over, prepare
 from keras_transformer.generation.search import search
 from keras_transformer.generation.steps import after_prompt
 from keras_transformer.model import Transformer
 from keras_transformer.special_ids import PAD, START, UNKNOWN
 from keras_transformer.speech import RATE
+from keras_transformer.speech.encoding import encode
 from keras_transformer.speech.features import log_mel
 from keras_transformer.speech.timestamps import with_timestamps
 from keras_transformer.storage.speech_setup import SpeechSetup
@@ -37,22 +38,24 @@ class Windows(NamedTuple):
     timed: tf.Tensor
 
 
-def decode(
-    model: Transformer, prepared: Prepared, setup: SpeechSetup, options: DecodingOptions, windows: Windows
-) -> Heard:
-    def encode(row: tf.Tensor) -> tf.Tensor:
+def decode(model: Transformer, setup: SpeechSetup, options: DecodingOptions, windows: Windows) -> Heard:
+    def encoded_row(row: tf.Tensor) -> tf.Tensor:
         features = log_mel(windows.samples(row), windows.seconds, model.input[0].shape[-1])
-        return model.forward_pass.encode(features[None], training=False)[0]
+        return encode(model, features, setup.windows[-1])
 
     rows, spec = tf.size(windows.lengths), tf.TensorSpec([None, model.config.d_model], model.compute_dtype)
-    encoded = tf.map_fn(encode, tf.range(rows), fn_output_signature=spec, parallel_iterations=1)  # to bound memory
-    decoder = decoder_over(model, encoded, prepared)
+    encoded = tf.map_fn(encoded_row, tf.range(rows), fn_output_signature=spec, parallel_iterations=1)  # for memory
+    decoder = decoder_over(model, encoded, prepare(model))
+    table, _, bias = decoder.logits
 
+    def logits(hidden: tf.Tensor) -> tf.Tensor:
+        """Transposing so large a table takes longer than it saves on one window."""
+        return tf.cast(tf.matmul(hidden, table, transpose_b=True) + (0 if bias is None else bias), tf.float32)
+
+    decoder = decoder._replace(logits=logits)
     no_speech, languages, settled = tf.zeros([rows]), windows.languages, windows.languages > 0
     if setup.languages or setup.no_speech:
-        after_start = tf.nn.softmax(
-            tf.cast(decoder.step(tf.fill([rows], START), 0, decoder.first_state)[0], tf.float32)
-        )
+        after_start = tf.nn.softmax(decoder.step(tf.fill([rows], START), 0, decoder.first_state)[0])
         no_speech = after_start[:, setup.no_speech] if setup.no_speech else no_speech
     if setup.languages:
         languages, settled = _languages(after_start, list(setup.languages.values()), windows)
@@ -60,16 +63,12 @@ def decode(
     prompt = tf.stack([tf.broadcast_to(column, [rows]) for column in columns], axis=1)
     step, state = after_prompt(decoder.step, decoder.first_state, prompt[:, :-1])
 
-    forbidden = sorted({PAD, UNKNOWN, START, *setup.languages.values(), *setup.forbidden})
+    step = forbid(step, sorted({PAD, UNKNOWN, START, *setup.languages.values(), *setup.forbidden}))
     if setup.no_timestamps:
-        step, state = with_timestamps(
-            forbid(step, forbidden), state, windows.timed, setup.no_timestamps, setup.forbidden_first
-        )
+        step, state = with_timestamps(step, state, windows.timed, setup.no_timestamps, setup.forbidden_first)
     room = (model.max_positions or 2**30) - len(columns)
     limits = tf.minimum(EXTRA_PIECES + windows.lengths // (RATE // PIECES_A_SECOND), room)
-    decoded = search(
-        step, state, limits, options, start=prompt[:, -1], forbidden=() if setup.no_timestamps else forbidden
-    )
+    decoded = search(step, state, limits, options.with_changes(min_length=0), start=prompt[:, -1], forbidden=())
     return Heard(Decoded(*(part[:, 0] for part in decoded)), no_speech, languages, settled)
 
 

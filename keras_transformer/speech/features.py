@@ -5,25 +5,28 @@ from functools import cache
 import numpy as np
 import tensorflow as tf
 
-from keras_transformer.speech import RATE
+from keras_transformer.speech import BINS, RATE
 
 FRAME, HOP = 400, 160  # samples: 25 ms, every 10 ms
 FRAMES_A_SECOND = RATE // HOP
 
 
-def log_mel(samples: tf.Tensor, seconds: tf.Tensor | int = 30, bins: int = 80) -> tf.Tensor:
+def log_mel(samples: tf.Tensor, seconds: tf.Tensor | int = 30, bins: int = BINS) -> tf.Tensor:
     """`[100 * seconds, bins]`, from mono samples at 16 kHz that silence fills up to `seconds`."""
     frames = seconds * FRAMES_A_SECOND
     # Only the frames that touch a sample need a transform.
     samples = tf.pad(samples, [[0, tf.minimum(3 * FRAME, seconds * RATE - tf.size(samples))]])
-    power = mel_power(tf.pad(samples, [[FRAME // 2, FRAME // 2]], "REFLECT"), bins)[:frames]
+    spectrum = transform(tf.pad(samples, [[FRAME // 2, FRAME // 2]], "REFLECT"), FRAME, HOP, FRAME)[:frames]
+    power = tf.matmul(tf.math.real(spectrum) ** 2 + tf.math.imag(spectrum) ** 2, _filters(bins))
     bels = decibels(tf.pad(power, [[0, frames - tf.shape(power)[0]], [0, 0]])) / 10
     return tf.ensure_shape((tf.maximum(bels, tf.reduce_max(bels) - 8) + 4) / 4, [None, bins])
 
 
-def mel_power(samples: tf.Tensor, bins: int) -> tf.Tensor:
-    spectrum = tf.signal.stft(samples, FRAME, HOP, FRAME)
-    return tf.matmul(tf.math.real(spectrum) ** 2 + tf.math.imag(spectrum) ** 2, _filters(bins))
+def transform(samples: tf.Tensor, frame: int, hop: int, size: int) -> tf.Tensor:
+    """`tf.signal.stft` under a Hann window, in a tenth of the ops to trace."""
+    firsts = tf.range(0, tf.size(samples) - frame + 1, hop)
+    frames = tf.gather(samples, firsts[:, None] + tf.range(frame)) * np.hanning(frame + 1)[:-1].astype(np.float32)
+    return tf.signal.rfft(frames, [size])
 
 
 def decibels(power: tf.Tensor) -> tf.Tensor:

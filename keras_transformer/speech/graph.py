@@ -9,17 +9,15 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from keras_transformer.decoding.step import loop
-from keras_transformer.generation.fused_step import Prepared
-from keras_transformer.special_ids import PAD
 from keras_transformer.speech import RATE, checks
 from keras_transformer.speech.decoding import Windows, decode
-from keras_transformer.speech.pauses import TICK, TICKS_A_SECOND, Sound, measure, quietest
+from keras_transformer.speech.pauses import TICK, levels, measure, quietest, spectrum_of
 from keras_transformer.speech.timestamps import runs_of_text
 from keras_transformer.storage.speech_setup import SpeechSetup
 from keras_transformer.storage.translator_folder import Stored
 
 BATCH_SECONDS, BATCH_ROWS = 180, 32  # a batch's memory grows with its seconds
-MARGIN = RATE // 4  # of silence, which a window keeps around its sound
+MARGIN = 15  # ticks of silence, which a window keeps around its sound
 RETRIES, SHORTEST_RETRY = 2, 2 * RATE
 
 
@@ -55,134 +53,134 @@ class Spans(NamedTuple):
     parts: tf.Tensor
     firsts: tf.Tensor  # in `Parts.samples`
     lasts: tf.Tensor
-    tries: tf.Tensor
+
+
+class Studied(NamedTuple):
+    spans: Spans
+    middles: tf.Tensor  # where each is best cut in two
+    audible: tf.Tensor  # [windows, ticks]
+    voiced: tf.Tensor
+
+
+class Work(NamedTuple):
+    """All that one batch hands to the next."""
+
+    tries: tf.Tensor  # that the windows of this round have had
+    again: Spans  # for the next round
+    done: Segments
+    languages: tf.Tensor  # of the parts
 
 
 class SpeechGraph:
-    def __init__(self, stored: Stored, prepared: Prepared) -> None:
+    def __init__(self, stored: Stored) -> None:
         self.model, self.tokenizer, self.options = stored.model, stored.tokenizer, stored.options
-        self.setup, self.prepared = SpeechSetup(**stored.speech or {}), prepared
+        self.setup = SpeechSetup(**stored.speech or {})
         self.longest = self.setup.windows[-1] * RATE
 
     def __call__(self, parts: Parts) -> Transcribed:
-        offsets = tf.cumsum(parts.lengths, exclusive=True)
+        offsets, numbers = tf.cumsum(parts.lengths, exclusive=True), tf.zeros([0], tf.int32)
         parts = parts._replace(plain=parts.plain & (parts.lengths <= self.longest) & ~parts.goes_on)
-        waiting, used = self._cut(parts, offsets)
+        no_spans, no_flags = Spans(numbers, numbers, numbers), tf.zeros([0, len(checks.FLAGS)], tf.bool)
 
-        def hear_some(state: tuple[Spans, Segments, tf.Tensor]) -> Any:
-            waiting, done, languages = state
-            sizes = tf.gather(self.setup.windows, self._window_of(waiting.lasts - waiting.firsts))
+        def hear_batch(state: tuple[Studied, Work]) -> tuple[Studied, Work]:
+            waiting, work = state
+            sizes = self._window_seconds(waiting.spans.lasts - waiting.spans.firsts)
             alike = sizes == sizes[0]
             now = alike & (tf.cumsum(tf.cast(alike, tf.int32)) <= tf.minimum(BATCH_SECONDS // sizes[0], BATCH_ROWS))
-            segments, again, languages = self._hear(parts._replace(languages=languages), _rows(waiting, now), sizes[0])
-            return _joined(_rows(waiting, ~now), self._trimmed(parts, again)), _joined(done, segments), languages
+            return _rows(waiting, ~now), self._hear(parts, _rows(waiting, now), sizes[0], work)
 
-        numbers, no_flags = tf.zeros([0], tf.int32), tf.zeros([0, len(checks.FLAGS)], tf.bool)
+        def hear_round(work: Work) -> Work:
+            first = self._studied(parts, work.again, work.tries), work._replace(again=no_spans)
+            _, work = loop(lambda state: tf.size(state[0].middles) > 0, hear_batch, first)
+            return work._replace(tries=work.tries + 1)
+
+        spans, used = self._cut(parts, offsets, no_spans)
         none = Segments(numbers, numbers, numbers, tf.zeros([0], tf.string), no_flags, numbers, tf.zeros([0]))
-        first = self._trimmed(parts, waiting), none, parts.languages
-        _, done, languages = loop(lambda state: tf.size(state[0].parts) > 0, hear_some, first)
-        order, offset = tf.argsort(done.starts, stable=True), tf.gather(offsets, done.parts)
+        work = loop(lambda work: tf.size(work.again.parts) > 0, hear_round, Work(0, spans, none, parts.languages))
+        order = tf.argsort(work.done.starts, stable=True)
+        done = Segments(*(tf.gather(column, order) for column in work.done))
+        offset = tf.gather(offsets, done.parts)
         done = done._replace(starts=done.starts - offset, ends=done.ends - offset)
-        return Transcribed(Segments(*(tf.gather(column, order) for column in done)), used - offsets, languages)
+        return Transcribed(done, used - offsets, work.languages)
 
-    def _window_of(self, lengths: tf.Tensor) -> tf.Tensor:
-        return tf.searchsorted([seconds * RATE for seconds in self.setup.windows], lengths)
+    def _window_seconds(self, lengths: tf.Tensor) -> tf.Tensor:
+        windows = tf.constant(self.setup.windows)
+        return tf.gather(windows, tf.searchsorted(windows * RATE, lengths))
 
-    def _cut(self, parts: Parts, offsets: tf.Tensor) -> tuple[Spans, tf.Tensor]:
+    def _cut(self, parts: Parts, offsets: tf.Tensor, none: Spans) -> tuple[Spans, tf.Tensor]:
         """The windows, and where those of each part end."""
-        ends = offsets + parts.lengths
-        left_over = tf.where(parts.goes_on, self.longest, 0)
+        ends, left_over = offsets + parts.lengths, tf.where(parts.goes_on, self.longest, 0)
 
-        def cut_one(state: tuple[Spans, tf.Tensor]) -> Any:
+        def cut_one(state: tuple[Spans, tf.Tensor]) -> tuple[Spans, tf.Tensor]:
             spans, used = state
             part = tf.cast(tf.where(ends - used > left_over)[0], tf.int32)  # [1]
             first, end = used[part[0]], ends[part[0]]
 
             def at_a_pause() -> tf.Tensor:
-                level = measure(parts.samples[first : first + self.longest]).level
+                level = levels(spectrum_of(parts.samples[first : first + self.longest]))
                 return first + quietest(level, tf.size(level) // 2, tf.size(level))
 
             last = tf.cond(end - first > self.longest, at_a_pause, lambda: end)[None]
-            span = Spans(part, first[None], last, tf.zeros_like(part))
-            return _joined(spans, span), tf.tensor_scatter_nd_update(used, part[None], last)
+            return _joined(spans, Spans(part, first[None], last)), tf.tensor_scatter_nd_update(used, part[None], last)
 
-        none = Spans(*[tf.zeros([0], tf.int32)] * 4)
         return loop(lambda state: tf.reduce_any(ends - state[1] > left_over), cut_one, (none, offsets))
 
-    def _trimmed(self, parts: Parts, spans: Spans) -> Spans:
-        """Without the silence at their edges, where the model would make text up, and without the silent ones."""
-        if not self.options.check:
-            return spans
+    def _studied(self, parts: Parts, spans: Spans, tries: tf.Tensor) -> Studied:
+        """Windows lose the silence at their edges, where the model would make text up. Silent ones are left out."""
+        most = self.longest // TICK
 
-        def edges(span: Spans) -> tf.Tensor:
-            ticks = tf.cast(tf.where(measure(parts.samples[span.firsts : span.lasts]).audible), tf.int32)
-            return tf.stack([tf.reduce_min(ticks), tf.reduce_max(ticks)])  # with none, the first is the greater
+        def study(span: Spans) -> Studied:
+            level, audible, voiced = measure(parts.samples[span.firsts : span.lasts])
+            whole = (parts.plain[span.parts] & (tries == 0)) | (not self.options.check)
+            ticks, size = tf.cast(tf.where(audible | whole), tf.int32), tf.size(level)
+            first = tf.maximum(tf.minimum(tf.reduce_min(ticks), size - 1) - MARGIN, 0)
+            last = tf.minimum(tf.maximum(tf.reduce_max(ticks), first) + MARGIN, size)
+            fifth = (last - first) // 5
+            end = tf.where(last < size, span.firsts + last * TICK, span.lasts)
+            return Studied(
+                Spans(span.parts, span.firsts + first * TICK, end),
+                span.firsts + quietest(level, first + fifth, last - fifth),
+                *(tf.pad(each[first:last], [[0, most - last + first]]) for each in (audible, voiced)),
+            )
 
-        first, last = tf.unstack(_each(edges, spans, tf.TensorSpec([2], tf.int32)), 2, axis=1)
-        plain = tf.gather(parts.plain, spans.parts) & (spans.tries == 0)
-        firsts = tf.where(plain, spans.firsts, spans.firsts + tf.maximum(first * TICK - MARGIN, 0))
-        lasts = tf.where(plain, spans.lasts, tf.minimum(spans.firsts + last * TICK + MARGIN, spans.lasts))
-        return _rows(spans._replace(firsts=firsts, lasts=lasts), first <= last)
+        number, marks = tf.TensorSpec([], tf.int32), tf.TensorSpec([most], tf.bool)
+        specs = Studied(Spans(number, number, number), number, marks, marks)
+        studied = tf.map_fn(study, spans, fn_output_signature=specs, parallel_iterations=1)
+        return _rows(studied, tf.reduce_any(studied.audible, axis=1)) if self.options.check else studied
 
-    def _hear(self, parts: Parts, spans: Spans, seconds: tf.Tensor) -> tuple[Segments, Spans, tf.Tensor]:
-        """The segments that are final, the halves to hear again, and the parts' languages."""
-        lengths, no_timestamps = spans.lasts - spans.firsts, self.setup.no_timestamps or self.tokenizer.vocab_size
+    def _hear(self, parts: Parts, batch: Studied, seconds: tf.Tensor, work: Work) -> Work:
+        spans, no_timestamps = batch.spans, self.setup.no_timestamps or self.tokenizer.vocab_size
+        lengths = spans.lasts - spans.firsts
         windows = Windows(
             lambda row: parts.samples[spans.firsts[row] : spans.lasts[row]],
             *(lengths, seconds, spans.parts),
-            *(tf.gather(column, spans.parts) for column in (parts.languages, ~parts.plain)),
+            *(tf.gather(column, spans.parts) for column in (work.languages, ~parts.plain)),
         )
-        heard = decode(self.model, self.prepared, self.setup, self.options, windows)
-        ids, ticks = heard.decoded.ids, -(-lengths // TICK)
-        runs = runs_of_text(ids, ticks, no_timestamps)
-        texts = self.tokenizer.detokenize(runs.ids)
+        heard = decode(self.model, self.setup, self.options, windows)
+        runs = runs_of_text(heard.decoded.ids, -(-lengths // TICK), no_timestamps)
 
-        sound, middles = self._measured(parts, spans, seconds)
-        flags, kept = checks.judge(sound, heard.no_speech, heard.decoded, runs, texts)
+        again, flags = tf.zeros_like(lengths, tf.bool), tf.zeros([tf.size(lengths), len(checks.FLAGS)], tf.bool)
         if self.options.check:
-            again = tf.reduce_any(flags[:, :-1], axis=1) & (spans.tries < RETRIES) & (lengths >= SHORTEST_RETRY)
-            texts = tf.where(tf.gather(heard.decoded.finished, runs.rows), texts, self._without_loops(runs.ids))
+            texts, flags = checks.judged(self.tokenizer, batch.audible, batch.voiced, heard, runs)
+            runs = runs.within(batch.audible)
+            again = tf.reduce_any(flags[:, :-1], axis=1) & (work.tries < RETRIES) & (lengths >= SHORTEST_RETRY)
         else:
-            again, flags, kept = tf.zeros_like(lengths, tf.bool), tf.zeros_like(flags), tf.ones_like(kept)
-        firsts, lasts = tf.gather(spans.firsts, runs.rows), tf.gather(spans.lasts, runs.rows)
-        starts, ends = (
-            tf.minimum(firsts + each * TICK, lasts - end) for each, end in ((runs.starts, 1), (runs.ends, 0))
-        )
-        segments = Segments(
-            *(tf.gather(spans.parts, runs.rows), starts, ends, texts),
-            *(tf.gather(column, runs.rows) for column in (flags, heard.languages, heard.decoded.scores)),
-        )
-        spans = spans._replace(tries=spans.tries + 1)
-        halves = _joined(_rows(spans._replace(lasts=middles), again), _rows(spans._replace(firsts=middles), again))
-        found = tf.math.unsorted_segment_max(
-            tf.where(heard.settled, heard.languages, PAD), spans.parts, tf.size(parts.languages)
-        )
-        final = kept & (texts != "") & ~tf.gather(again, runs.rows)
-        return _rows(segments, final), halves, tf.maximum(parts.languages, found)
+            texts = self.tokenizer.detokenize(runs.ids)
+        of_rows = spans, flags, heard.languages, heard.decoded.scores, again
+        span, *marks, dropped = tf.nest.map_structure(lambda column: tf.gather(column, runs.rows), of_rows)
+        starts = tf.minimum(span.firsts + runs.starts * TICK, span.lasts - 1)
+        segments = Segments(span.parts, starts, tf.minimum(span.firsts + runs.ends * TICK, span.lasts), texts, *marks)
 
-    def _measured(self, parts: Parts, spans: Spans, seconds: tf.Tensor) -> tuple[Sound, tf.Tensor]:
-        """Each window's sound, padded, and the best place to cut it in two."""
-
-        def measured(span: Spans) -> tuple[Sound, tf.Tensor]:
-            sound = measure(parts.samples[span.firsts : span.lasts])
-            ticks = tf.size(sound.level)
-            middle = span.firsts + quietest(sound.level, ticks // 5, ticks - ticks // 5)
-            return Sound(*(tf.pad(each, [[0, seconds * TICKS_A_SECOND - ticks]]) for each in sound)), middle
-
-        specs = Sound(*(tf.TensorSpec([None], dtype) for dtype in (tf.float32, tf.bool, tf.bool)))
-        return _each(measured, spans, (specs, tf.TensorSpec([], tf.int32)))
-
-    def _without_loops(self, runs: tf.RaggedTensor) -> tf.Tensor:
-        ids = runs.to_tensor()
-        return self.tokenizer.detokenize(tf.where(checks.repeats(ids), PAD, ids))
-
-
-def _each(function: Any, spans: Spans, specs: Any) -> Any:
-    return tf.map_fn(function, spans, fn_output_signature=specs, parallel_iterations=1)
+        halves = (_rows(spans._replace(**{edge: batch.middles}), again) for edge in ("lasts", "firsts"))
+        settled = tf.where(heard.settled, heard.languages, 0)
+        languages = tf.tensor_scatter_nd_max(work.languages, spans.parts[:, None], settled)
+        done = _joined(work.done, _rows(segments, (texts != "") & ~dropped))
+        return Work(work.tries, _joined(work.again, *halves), done, languages)
 
 
 def _rows(table: Any, kept: tf.Tensor) -> Any:
-    return tf.nest.map_structure(lambda column: tf.boolean_mask(column, kept), table)
+    rows = tf.where(kept)[:, 0]
+    return tf.nest.map_structure(lambda column: tf.gather(column, rows), table)
 
 
 def _joined(*tables: Any) -> Any:

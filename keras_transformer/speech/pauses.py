@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_transformer.speech import RATE
-from keras_transformer.speech.features import decibels
+from keras_transformer.speech.features import decibels, transform
 
 TICK = 320  # samples
 TICKS_A_SECOND = RATE // TICK
@@ -31,14 +31,22 @@ class Sound(NamedTuple):
 
 
 def measure(samples: tf.Tensor) -> Sound:
-    samples = tf.pad(samples, [[0, tf.maximum(FRAME - tf.size(samples), 0)]])
-    spectrum = tf.abs(tf.signal.stft(samples, FRAME, TICK, TRANSFORM)[:, FREQUENCIES[0] : FREQUENCIES[-1] + 1])
-    bands = tf.reduce_mean(tf.reshape(spectrum**2, [1, -1, len(FREQUENCIES) // BAND, BAND]), axis=3)
-    level = tf.reduce_mean(decibels(tf.nn.avg_pool1d(bands, 3, 1, "SAME")[0]), axis=1)
+    level = levels(spectrum := spectrum_of(samples))
     ticks = tf.size(level)  # half a second may be all one word, with no background
     background = tf.where(ticks < TICKS_A_SECOND // 2, SILENT, tf.sort(level)[ticks // 10])
     audible = level > background + ABOVE_BACKGROUND
     return Sound(level, audible, audible & (_periodicity(spectrum[:, :PITCHED]) > PERIODIC))
+
+
+def spectrum_of(samples: tf.Tensor) -> tf.Tensor:
+    """`[ticks, frequencies]`."""
+    samples = tf.pad(samples, [[0, tf.maximum(FRAME - tf.size(samples), 0)]])
+    return tf.abs(transform(samples, FRAME, TICK, TRANSFORM)[:, FREQUENCIES[0] : FREQUENCIES[-1] + 1])
+
+
+def levels(spectrum: tf.Tensor) -> tf.Tensor:
+    bands = tf.reduce_mean(tf.reshape(spectrum**2, [1, -1, len(FREQUENCIES) // BAND, BAND]), axis=3)
+    return tf.reduce_mean(decibels(tf.nn.avg_pool1d(bands, 3, 1, "SAME")[0]), axis=1)
 
 
 def quietest(level: tf.Tensor, first: tf.Tensor, last: tf.Tensor) -> tf.Tensor:

@@ -47,6 +47,13 @@ class Runs(NamedTuple):
     starts: tf.Tensor  # in ticks
     ends: tf.Tensor
 
+    def within(self, audible: tf.Tensor) -> "Runs":
+        """Whisper often gives a pause to the words beside it, so a subtitle would come early. `[rows, ticks]`."""
+        ticks = tf.range(audible.shape[1])
+        heard = tf.gather(audible, self.rows) & (ticks >= self.starts[:, None]) & (ticks < self.ends[:, None])
+        first = tf.reduce_min(tf.where(heard, ticks, self.ends[:, None]), axis=1)
+        return self._replace(starts=tf.where(first < self.ends, first, self.starts))
+
 
 def runs_of_text(ids: tf.Tensor, ticks: tf.Tensor, no_timestamps: int) -> Runs:
     """Text with no time before or after it reaches the edge of its window, which is `ticks` long."""

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,7 +15,6 @@ from keras_transformer.errors import InputError, as_strings, listed
 from keras_transformer.export.probes import servable_copy
 from keras_transformer.export.saved_model import Servable, write_saved_model
 from keras_transformer.files import PathLike, local_path
-from keras_transformer.generation.fused_step import prepare
 from keras_transformer.languages import closest, language_of
 from keras_transformer.model import Transformer
 from keras_transformer.options import check_names
@@ -80,16 +79,18 @@ class Transcriber:
         language: str | None = None,
         format: str = "txt",
         sample_rate: int = RATE,
+        warn: bool = True,
         **options: Any,
     ) -> list[str]:
-        """The text of each recording. It shows its progress, and warns of the places that are still flagged.
+        """The text of each recording. It shows its progress.
 
         Args:
             language: A code such as "en". By default the model's `language`, or else the one that it detects.
             format: "txt" for one line, or "srt" or "vtt" for subtitles.
             sample_rate: That of the arrays.
+            warn: Log the places that the checks still object to.
         """
-        arguments = {"language": language, "format": format, "sample_rate": sample_rate}
+        arguments = {"language": language, "format": format, "sample_rate": sample_rate, "warn": warn}
         return list(self.transcribe_each(recordings, **arguments, **options))
 
     def transcribe_each(
@@ -97,6 +98,7 @@ class Transcriber:
         recordings: Iterable[Audio],
         *,
         format: str = "txt",
+        warn: bool = True,
         on_error: Callable[[InputError], None] | None = None,
         **options: Any,
     ) -> Iterator[str]:
@@ -119,18 +121,21 @@ class Transcriber:
                     if on_error is None:
                         raise progress.error
                     on_error(progress.error)
-                elif progress.ended:
+                elif progress.ended and warn:
                     _warn_of_flags(progress.recording.name, segments)
                 if progress.ended:
                     yield "" if progress.error else written(segments, format)
                     segments = []
 
-    def segments(self, recording: Audio, **options: Any) -> Iterator[Segment]:
+    def segments(self, recording: Audio, *, timed: bool = True, **options: Any) -> Iterator[Segment]:
         """A recording's stretches of speech, with their times and flags, as they are heard.
 
         It takes the `language` and `sample_rate` of `transcribe`.
+
+        Args:
+            timed: False hears a recording that fits one window as the format "txt" does: as one segment.
         """
-        for progress, segments in self._stream([recording], True, **options):
+        for progress, segments in self._stream([recording], timed, **options):
             yield from segments
             if progress.error:
                 raise progress.error
@@ -138,7 +143,7 @@ class Transcriber:
     def evaluate(self, recordings: Sequence[Audio], references: Iterable[str], **options: Any) -> ErrorRates:
         """The word and character error rates of `transcribe`, whose arguments it takes."""
         checked_references(texts := as_strings(references, "references"), len(recordings))
-        return error_rates(self.transcribe(recordings, **options), texts)
+        return error_rates(self.transcribe(recordings, warn=False, **options), texts)
 
     def export(self, folder: PathLike, *, language: str | None = None, **options: Any) -> Path:
         """Write a [SavedModel](speech.md#serving) to `folder/<next version>`, and return that path."""
@@ -148,29 +153,21 @@ class Transcriber:
         ):
             raise InputError("A speech model is exported only as a float32 SavedModel. Leave the format out.")
         stored, token = self._with(options), self._token(language)
-
-        def build() -> Servable:
-            model, module = servable_copy(self.model), tf.Module()
-            prepared = tf.nest.map_structure(partial(tf.Variable, trainable=False), prepare(model))
-            # The server's loader cannot find the variables of a Keras model held by a module, so hold them directly.
-            module.held = [*(weight.value for weight in model.weights), *tf.nest.flatten(prepared), self.tokenizer]
-            signature = serving_default(SpeechGraph(stored._replace(model=model), prepared), token, self._codes)
-            requests = {"serving_default": {"audio": probes()}}
-            return Servable(module, {"serving_default": signature}, requests, {"speech": True})
+        model, module = servable_copy(self.model), tf.Module()
+        # The server's loader cannot find the variables of a Keras model held by a module, so hold them directly.
+        module.weights, module.tokenizer = [weight.value for weight in model.weights], self.tokenizer
+        signature, name = serving_default(SpeechGraph(stored._replace(model=model)), token, self._codes), "serving_default"
+        servable = Servable(module, {name: signature}, {name: {"audio": probes()}}, {"speech": True})
 
         def check(scores: list[float]) -> None:
-            live = self.signature(language=language, **options)(tf.constant(probes()))["score"]
-            if not np.allclose(scores, live, rtol=0.05, atol=0.05):
+            if not np.allclose(scores, signature(tf.constant(probes()))["score"], rtol=0.05, atol=0.05):
                 raise InputError("The export does not compute what the model does, so it was not published.")
 
-        return write_saved_model(build, check, local_path(folder))
+        return write_saved_model(lambda: servable, check, local_path(folder))
 
     def signature(self, *, language: str | None = None, **options: Any) -> Any:
         """The function that `export` writes: `audio`, a batch of WAV files' bytes, to a dict of tensors."""
-        stored = self._with(options)
-        return serving_default(
-            lambda parts: SpeechGraph(stored, prepare(self.model))(parts), self._token(language), self._codes
-        )
+        return serving_default(SpeechGraph(self._with(options)), self._token(language), self._codes)
 
     def _stream(
         self, recordings: list[Audio], timed: bool, language: str | None = None, sample_rate: int = RATE, **options: Any
@@ -180,11 +177,8 @@ class Transcriber:
         return stream(self._traces(chosen), each, self._codes, timed)
 
     def _traced(self, options: Any) -> Any:
-        def run(parts: Parts) -> Any:
-            return SpeechGraph(self._stored._replace(options=options), prepare(self.model))(parts)
-
         specs = Parts(*(tf.TensorSpec([None], dtype) for dtype in (tf.float32, tf.int32, tf.bool, tf.bool, tf.int32)))
-        return tf.function(run, input_signature=[specs], autograph=False)
+        return tf.function(SpeechGraph(self._stored._replace(options=options)).__call__, [specs], autograph=False)
 
     def _with(self, options: dict[str, Any]) -> Stored:
         check_names(options, OPTIONS, "the options of a Transcriber")

@@ -9,12 +9,12 @@ import numpy as np
 import tensorflow as tf
 
 from keras_transformer.speech import RATE
+from keras_transformer.speech.audio import UNKNOWN_SIZE
 
 MAX_SECONDS = 600
 MAX_CHUNKS = 64
 RATES = 4_000, 192_000
 INTEGERS, FLOATS, EXTENSIBLE = 1, 3, 0xFFFE
-UNKNOWN_SIZE = 0x7FFF_0000  # a writer to a pipe states this much or more, or else 0
 
 
 class Wav(NamedTuple):

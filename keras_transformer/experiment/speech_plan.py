@@ -1,0 +1,163 @@
+"""What `preparation.py` does for text, for a table of clips. The later stages are the same."""
+
+import dataclasses
+import logging
+from collections import Counter
+from statistics import median_low
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from keras_transformer.corpus.corpus import Corpus
+from keras_transformer.decoding_options import DecodingOptions
+from keras_transformer.errors import InputError
+from keras_transformer.experiment import presets
+from keras_transformer.experiment.folder import RunFolder
+from keras_transformer.experiment.preparation import Inputs, Plan, Speech, model_config, total_batches_of
+from keras_transformer.experiment.settings import MODEL_FIELDS, SPEECH_SCORES, Recipe, Settings
+from keras_transformer.experiment.texts import ValidationSet, digest_of_bytes
+from keras_transformer.experiment.tokenization import Tokenized
+from keras_transformer.files import local_path
+from keras_transformer.options import check_names
+from keras_transformer.speech import BINS, OPTIONS, RATE
+from keras_transformer.speech.batches import ClipBatches, Example, decoded, digest_of
+from keras_transformer.speech.clips import Clip, lists_clips, read_clips
+from keras_transformer.speech.pauses import TICKS_A_SECOND
+from keras_transformer.speech.transcriber import Transcriber, language_code
+from keras_transformer.storage import translator_folder
+from keras_transformer.storage.speech_setup import SpeechSetup
+from keras_transformer.storage.translator_folder import Stored
+from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.training.data_position import BatchDataset
+from keras_transformer.training.resume import updates_in
+
+logger = logging.getLogger(__name__)
+
+ONLY_FOR_TEXT = (
+    *("mix", "tag", "weight", "valid_source", "valid_target", "valid_tokenize", "tokenizer_from"),
+    *("target_vocab_size", "truncate", "token_dropout", "xla"),
+)
+BATCH_CLIPS = 16  # of the usual length
+NEW_MODEL_EPOCHS, NEW_MODEL_PIECES = 30, 1000
+
+
+class ClipInputs(NamedTuple):
+    clips: list[Clip]
+    validation: list[Clip]
+    parent: Stored | None
+
+
+def trains_on_clips(settings: Settings) -> bool:
+    if settings.init_from:
+        return translator_folder.holds_speech(local_path(settings.init_from))
+    return lists_clips(settings)
+
+
+def read_inputs(recipe: Recipe, *corpora: Corpus | None) -> ClipInputs:
+    settings = recipe.settings
+    unsuited = [name for name in ONLY_FOR_TEXT if getattr(settings, name)] + ["corpus"] * any(corpora)
+    if unsuited or (settings.init_from and settings.vocab_size):
+        raise InputError(f"{[*unsuited, 'vocab_size'][0]} does not apply to this speech model. Leave it out.")
+    check_names([settings.best_by or "wer"], [*SPEECH_SCORES, "exact_match", "loss", "custom"], "the scores of speech")
+    clips = read_clips(settings.table, settings)
+    validation = read_clips(settings.valid_table, settings) if settings.valid_table else []
+    if settings.hold_out and not validation:
+        if settings.hold_out >= len(clips):
+            raise InputError(f"hold_out={settings.hold_out} leaves none of the {len(clips):,} clips. Lower it.")
+        clips = [clips[at] for at in np.random.default_rng(settings.seed).permutation(len(clips))]
+        validation, clips = clips[: settings.hold_out], clips[settings.hold_out :]
+    return ClipInputs(
+        clips, validation, translator_folder.load(local_path(settings.init_from)) if settings.init_from else None
+    )
+
+
+def make_plan(recipe: Recipe, inputs: ClipInputs, folder: RunFolder, _strategy: object) -> Plan:
+    parent, settings = inputs.parent, _with_defaults(recipe.settings)
+    original = parent and Transcriber(parent)
+    if parent:
+        tokenizer = parent.tokenizer
+    elif begun := folder.tokenizers():
+        tokenizer = begun[0]
+    else:
+        texts = [("", clip.text) for clip in inputs.clips]
+        tokenizer = Tokenizer.train(texts, vocab_size=settings.vocab_size or 0, side="target", seed=settings.seed)
+    examples, valid = (
+        decoded(_short_enough(clips, tokenizer, settings, parent), name) if clips else []
+        for clips, name in (
+            (inputs.clips, str(settings.table)),
+            (inputs.validation, settings.valid_table or "the held-out"),
+        )
+    )
+    usual = median_low(each.window for each in examples)
+    language = settings.language or (folder.has_begun and (folder.languages() or [None])[0]) or None
+    settings = presets.fill(settings, batch_tokens=BATCH_CLIPS * usual * TICKS_A_SECOND)
+    settings = dataclasses.replace(settings, language=_language(language, original, examples))
+
+    # It learns its texts without times, and answers noise with no text. So it loses those two tokens.
+    before = SpeechSetup(**parent.speech or {}) if parent else SpeechSetup(windows=[])
+    prompt = [*before.prompt, *filter(None, [before.no_timestamps])]
+    told = [before.languages[str(settings.language)]] if before.languages else []
+    bins = parent.model.input[0].shape[-1] if parent else BINS
+    shared: Any = tokenizer, told + prompt, bins, settings.batch_tokens
+    batches = ClipBatches(examples, *shared, settings.seed)
+    setup = SpeechSetup(windows=batches.windows, languages=before.languages, prompt=prompt)
+
+    total_batches = total_batches_of(settings, len(batches))
+    total_steps = updates_in(total_batches, len(batches), settings.accumulation_steps)
+    config = model_config(settings, recipe.model, tokenizer, tokenizer, parent and parent.model)
+    weight = presets.typical_weight(parent.model) if parent else 0.0
+    options = (parent.options if parent else DecodingOptions(beam_size=1)).with_changes(**recipe.decoding)
+    resolved = dataclasses.replace(
+        recipe,
+        settings=presets.with_rate(settings, config.d_model, total_steps, weight),
+        model={field.name: getattr(config, field.name) for field in MODEL_FIELDS},
+        decoding={name: getattr(options, name) for name in OPTIONS},
+    )
+    fixed = {
+        "validation text": digest_of(valid),
+        "init_from": parent and digest_of_bytes(weight.numpy().tobytes() for weight in parent.model.weights),
+        "lora_rank": settings.lora_rank,
+        "language": settings.language,
+    }
+    listed = Corpus(lambda: [(str(each.clip.path), each.clip.text) for each in valid], "the validation clips")
+    no_text: Any = None
+    return Plan(
+        *(resolved, Inputs([], parent), config, Tokenized((tokenizer, tokenizer), shared[-1], no_text, no_text, None)),
+        BatchDataset(batches),
+        [ValidationSet("", "", listed, held_out=not settings.valid_table)] if valid else [],
+        *(settings.max_length, total_batches, total_steps, fixed),
+        Speech(setup, original, ClipBatches(valid, *shared, None) if valid else None),
+    )
+
+
+def _with_defaults(settings: Settings) -> Settings:
+    """Even the smallest Whisper is fine-tuned as a large model is."""
+    if settings.init_from:
+        return presets.with_preset(presets.fill(settings, preset="base", best_by="wer"))
+    epochs = None if settings.steps else NEW_MODEL_EPOCHS
+    return presets.with_preset(presets.fill(settings, best_by="wer", epochs=epochs, vocab_size=NEW_MODEL_PIECES))
+
+
+def _short_enough(clips: list[Clip], tokenizer: Tokenizer, settings: Settings, parent: Stored | None) -> list[Clip]:
+    most = min(
+        settings.max_length, ((parent and parent.model.max_positions) or 2**30) - 5
+    )  # less the prompt and the end
+    lengths = tokenizer.tokenize([clip.text for clip in clips]).row_lengths().numpy()
+    if long := int((lengths > most).sum()):
+        logger.warning(f"Left out {long:,} clips whose text has more than {most} pieces. See --max-length.")
+    return [clip for clip, length in zip(clips, lengths, strict=True) if length <= most]
+
+
+def _language(given: str | None, original: Transcriber | None, examples: list[Example]) -> str | None:
+    """One short clip says little of its language, so the model hears several in a row."""
+    if original is None or not original.languages:
+        return given
+    if known := given or original.language:
+        return language_code(known, original.languages)
+    sample = [examples[at].samples for at in np.random.default_rng(0).permutation(len(examples))[:50]]
+    joined = np.concatenate([np.pad(samples, (0, RATE // 4)) for samples in sample])[: 28 * RATE]
+    if not (heard := Counter(each.language for each in original.segments(joined, timed=False))):
+        raise InputError("The model hears no language in the clips. Name it with --language.")
+    language = heard.most_common(1)[0][0]
+    logger.warning(f"The clips seem to be in the language {language!r}. If they are not, give --language.")
+    return language

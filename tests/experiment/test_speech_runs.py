@@ -1,0 +1,82 @@
+import shutil
+
+import numpy as np
+import pytest
+from keras.callbacks import LambdaCallback
+from sounds import RATE, encoded, vowel
+from tiny_whisper import FIXTURE
+
+import keras_transformer as kt
+from keras_transformer.layers.names import named_weights
+from keras_transformer.special_ids import END, START
+from keras_transformer.speech.batches import ClipBatches, decoded
+from keras_transformer.speech.clips import Clip
+from keras_transformer.storage import translator_folder
+
+PARENT = FIXTURE / "model"
+
+
+@pytest.fixture(scope="module")
+def table(tmp_path_factory):
+    folder, rows = tmp_path_factory.mktemp("clips"), ["audio,text", "missing.wav,low"]
+    for index in range(30):
+        text, pitch = ("low", 100 + index) if index % 2 else ("high", 300 + index)
+        (folder / f"{index}.wav").write_bytes(encoded(vowel(0.4 + index / 100, pitch)))
+        rows.append(f"{index}.wav,{text}")
+    (folder / "clips.csv").write_text("\n".join(rows))
+    return folder / "clips.csv"
+
+
+def test_a_clip_is_filled_up_only_to_its_own_window_and_batches_hold_each_once(tokenizer, tmp_path, caplog):
+    lengths = [0.5] * 25 + [1.5, 3, 31]
+    clips = [Clip(tmp_path / f"{index}.wav", str(index)) for index in range(len(lengths))]
+    for clip, seconds in zip(clips, lengths, strict=True):
+        clip.path.write_bytes(encoded(np.resize(vowel(), int(seconds * RATE))))
+    batches = ClipBatches(decoded(clips, "the table"), tokenizer, [7, 8], 80, 500, seed=1)
+    assert "1 clips of the table that are over 30 s" in caplog.text
+    seen = {}
+    for samples, target_in, labels in map(batches._read, range(len(batches), 2 * len(batches))):
+        assert (target_in[:, :3] == [START, 7, 8]).all()
+        assert (labels[:, :2] == 0).all()
+        assert (labels == END).sum() == len(labels)
+        seen |= {text.decode(): samples.shape[1] // RATE for text in tokenizer.detokenize(labels).numpy()}
+    assert seen == {"": 1, **{str(index): 1 for index in range(25)}, "25": 2, "26": 4}  # one row is noise
+
+
+def test_fine_tuning_resumes_exactly_and_keeps_the_windows_that_it_trained_with(table, tmp_path):
+    def keep_the_first_epoch(epoch, logs):
+        if epoch == 1:
+            shutil.copytree(tmp_path / "whole", tmp_path / "stopped")
+
+    settings = {"table": table, "init_from": PARENT, "lora_rank": 2, "freeze": "encoder", "language": "de", "epochs": 2}
+    whole = kt.train(
+        **settings, out=tmp_path / "whole", callbacks=[LambdaCallback(on_epoch_begin=keep_the_first_epoch)]
+    )
+    resumed = kt.train(**settings, out=tmp_path / "stopped")
+    before, after, again = map(named_weights, (translator_folder.load(PARENT).model, whole.model, resumed.model))
+    assert all(np.array_equal(after[name], again[name]) for name in after)
+    changed = {name for name in after if not np.array_equal(before[name], after[name])}
+    assert changed == {name for name in after if name.startswith("decoder") and name.endswith("kernel")}
+    stored = translator_folder.load(tmp_path / "stopped")
+    assert (stored.speech["windows"], stored.languages) == ([1], ("de", "de"))
+
+
+@pytest.mark.manual
+def test_a_new_model_learns_from_clips_and_is_validated_by_its_error_rates(table, tmp_path, cli):
+    sizes = {"encoder-layers": 1, "decoder-layers": 1, "d-model": 16, "d-ff": 16, "hold-out": 6, "optimizer": "adam"}
+    sizes |= {"steps": 48, "validate-every": 48, "learning-rate": 0.02, "batch-tokens": 400}
+    status, _, errors = cli(
+        "train", "--table", table, "--out", tmp_path / "run", *(f"--{k}={v}" for k, v in sizes.items())
+    )
+    assert status == 0
+    assert "missing.wav cannot be read" in errors
+    assert "WER 0.00%, CER 0.00%, exact match 100.0%" in errors
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [({"tag": "x"}, "tag does not apply"), ({"best_by": "bleu"}, "scores of speech"), ({"language": "fr"}, "no lang")],
+)
+def test_settings_that_do_not_suit_speech_are_refused(table, tmp_path, settings, message):
+    with pytest.raises(kt.InputError, match=message):
+        kt.train(table=table, init_from=PARENT, out=tmp_path / "run", **settings)

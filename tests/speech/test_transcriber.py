@@ -1,0 +1,95 @@
+import json
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from cpp_loader import Server
+from sounds import RATE, encoded, noise, silence, vowel
+from tiny_whisper import FIXTURE, write_whisper
+
+import keras_transformer as kt
+from keras_transformer.speech.encoding import encode
+from keras_transformer.speech.features import log_mel
+
+WORD = np.concatenate([vowel(0.6), silence(0.6)])
+RECORDINGS = [encoded(WORD), encoded(np.concatenate([WORD, vowel(0.7, 200), silence(1), WORD]))]
+
+
+@pytest.fixture(scope="module")
+def transcriber():
+    return kt.Transcriber.load(FIXTURE / "model")
+
+
+@pytest.fixture
+def loaded_once(transcriber, monkeypatch):
+    monkeypatch.setattr(kt.Transcriber, "load", lambda folder: transcriber)
+
+
+def logits_of(transcriber):
+    return transcriber.model((log_mel(WORD + noise(1.2), 2)[None], tf.constant([[2, 260, 263]])))[0, -1, 4:12].numpy()
+
+
+def test_a_stored_speech_model_computes_what_it_did(transcriber):
+    np.testing.assert_allclose(logits_of(transcriber), json.loads((FIXTURE / "expected.json").read_text()), atol=1e-3)
+    assert {each.language for each in transcriber.segments(RECORDINGS[1], language="German")} == {"de"}
+
+
+def test_importing_gives_the_stored_model(transcriber, cli, tmp_path):
+    assert cli("import", write_whisper(tmp_path / "published"), tmp_path / "out")[0] == 0
+    imported = kt.Transcriber.load(tmp_path / "out")
+    assert imported.languages == ("en", "de")
+    for found, wanted in zip(imported.model.get_weights(), transcriber.model.get_weights(), strict=True):
+        np.testing.assert_array_equal(found, wanted)
+
+
+def test_the_encoder_in_blocks_equals_the_layers(transcriber):
+    features, model = tf.random.stateless_normal([200, 80], [0, 0]), transcriber.model
+    np.testing.assert_allclose(encode(model, features, 30), model.forward_pass.encode(features[None])[0], atol=1e-4)
+
+
+@pytest.mark.usefixtures("loaded_once")
+def test_a_bad_file_is_one_line_and_the_others_are_still_done(transcriber, cli, tmp_path):
+    paths = [tmp_path / f"{name}.wav" for name in ("missing", "good", "empty")]
+    paths[1].write_bytes(RECORDINGS[0])
+    paths[2].touch()
+    status, output, errors = cli("transcribe", "model", *paths)
+    assert (status, output) == (1, f"\n{transcriber.transcribe(RECORDINGS[:1])[0]}\n\n")
+    assert [line.split()[1] for line in errors.splitlines() if line.startswith("Error")] == list(map(str, paths[::2]))
+
+    subtitles = "transcribe", "model", *paths, "--format", "vtt"
+    assert "--out-dir" in cli(*subtitles)[2]
+    cli(*subtitles, "--out-dir", tmp_path / "out")
+    assert [(path.name, path.read_text("utf-8")[:6]) for path in (tmp_path / "out").iterdir()] == [
+        ("good.vtt", "WEBVTT")
+    ]
+    assert "good.vtt exists" in cli(*subtitles, "--out-dir", tmp_path / "out")[2]
+
+
+@pytest.mark.usefixtures("loaded_once")
+def test_evaluate_reads_paths_relative_to_the_table(cli, tmp_path):
+    (tmp_path / "two  spaces.wav").write_bytes(encoded(silence(1)))
+    (tmp_path / "clips.csv").write_text("Text;Audio\none two;two  spaces.wav\n")
+    output = cli("evaluate", FIXTURE / "model", "--table", tmp_path / "clips.csv", "--json")[1]
+    assert json.loads(output) == {"wer": 100, "cer": 100, "exact_match": 0, "count": 1}
+
+
+def test_mistakes_are_named(transcriber):
+    with pytest.raises(kt.InputError, match=r"no language 'fr'\. Give one of: de, en"):
+        transcriber.transcribe([WORD], language="fr")
+    with pytest.raises(TypeError, match="must be a list"):
+        transcriber.transcribe("talk.wav")
+    with pytest.raises(kt.InputError, match="Recording 2 holds no samples"):
+        transcriber.transcribe([WORD, WORD[:0]])
+    with pytest.raises(kt.InputError, match="speech model"):
+        kt.Translator.load(FIXTURE / "model")
+    with pytest.raises(kt.InputError, match="reads text"):
+        kt.Transcriber.load(FIXTURE.parent / "format-5/translator")
+
+
+def test_the_export_transcribes_good_rows_among_bad_ones_as_python_does(transcriber, tmp_path):
+    rows = [b"", RECORDINGS[0], RECORDINGS[0][:500], encoded(silence(1), RATE // 2), RECORDINGS[1], b"RIFF"]
+    answer = Server(transcriber.export(tmp_path)).predict(audio=rows)
+    assert list(answer["status"]) == ["empty", "ok", "damaged", "ok", "ok", "not_wav"]
+    first, second = transcriber.transcribe(RECORDINGS)
+    assert first
+    assert list(answer["text"]) == ["", first, "", "", second, ""]

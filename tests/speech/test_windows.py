@@ -1,0 +1,125 @@
+"""What happens around the model, whose place a listener with known faults takes."""
+
+import random
+import re
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from sounds import RATE, noise, silence, vowel
+from tiny_whisper import FIXTURE
+
+import keras_transformer as kt
+from keras_transformer.decoding import Decoded, greedy
+from keras_transformer.special_ids import END
+from keras_transformer.speech import decoding, graph
+from keras_transformer.speech.timestamps import with_timestamps
+from keras_transformer.storage import translator_folder
+
+PITCHES = dict(zip("abcdefgh", range(100, 260, 20), strict=True))
+
+
+def spoken(letters, pause=0.6):
+    """A word is a second at its letter's pitch."""
+    return np.concatenate([np.concatenate([vowel(1, PITCHES[letter]), silence(pause)]) for letter in letters])
+
+
+def words_in(samples):
+    """A part of a word is "?"."""
+    loud = np.pad(np.abs(samples[: len(samples) // 320 * 320]).reshape(-1, 320).max(axis=1) > 0.02, 1)
+    for start, end in np.flatnonzero(np.diff(loud)).reshape(-1, 2):
+        pitch = np.argmax(np.abs(np.fft.rfft(samples[start * 320 : end * 320], RATE)))
+        letter = min(PITCHES, key=lambda each: abs(PITCHES[each] - pitch))
+        yield start, end, letter + "".join(random.Random(int(start)).choices("ijklmnopq", k=12)) if end - start >= 48 else "?"
+
+
+class Listener:
+    def __init__(self):
+        stored = translator_folder.load(FIXTURE / "model")
+        self.tokenizer, self.zero = stored.tokenizer, stored.speech["no_timestamps"] + 1
+        self.transcriber = kt.Transcriber(stored._replace(speech={**stored.speech, "windows": [30]}))
+
+    def write(self, samples):
+        self.windows += 1
+        words = self.fault(list(words_in(samples)))
+        ids = [each for start, end, text in words for each in (self.zero + start, *self.ids(text), self.zero + end)]
+        return np.int32([*ids, END, *[0] * 600][:600])
+
+    def ids(self, text):
+        return map(self.tokenizer.pieces(range(260)).index, text)
+
+    def decode(self, model, setup, options, windows, *_):
+        rows = tf.range(tf.size(windows.lengths))
+        ids = tf.map_fn(lambda row: tf.numpy_function(self.write, [windows.samples(row)], tf.int32), rows)
+        ids, zeros = tf.ensure_shape(ids, [None, 600]), tf.zeros_like(rows, tf.float32)
+        lengths = tf.math.count_nonzero(ids, axis=1, dtype=tf.int32)
+        decoded = Decoded(ids, tf.zeros_like(ids, tf.float32), zeros, lengths, tf.reduce_any(ids == END, axis=1))
+        return decoding.Heard(decoded, zeros + 0.5, windows.languages, windows.languages > 0)
+
+    def hear(self, *recordings, fault=lambda words: words):
+        self.fault, self.windows = fault, 0
+        return ["".join(word[0] for word in text.split()) for text in self.transcriber.transcribe(recordings)]
+
+
+@pytest.fixture(scope="module")
+def listener():
+    listener = Listener()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(graph, "decode", listener.decode)
+        yield listener
+
+
+def test_no_word_of_a_long_recording_is_lost_doubled_or_cut(listener):
+    letters = "abcdefghgfedcb" * 9
+    recording = spoken(letters, 0.33)
+    assert len(recording) > 160 * RATE
+    assert listener.hear(spoken("ab"), recording, spoken("c")) == ["ab", letters, "c"]
+    starts = [segment.start for segment in listener.transcriber.segments(recording)]
+    np.testing.assert_allclose(starts, 1.33 * np.arange(len(letters)), atol=0.05)
+
+
+def test_silence_and_steady_noise_never_reach_the_model(listener):
+    assert listener.hear(silence(60), noise(40), silence(0.01), vowel(20)[RATE:-RATE][8 * RATE : 10 * RATE]) == [""] * 4
+    assert listener.windows == 0
+
+
+def test_bursts_of_noise_give_no_text_where_the_model_doubts_them(listener):
+    assert listener.hear(np.concatenate([noise(1), silence(1)] * 3)) == [""]
+    assert listener.windows == 1
+
+
+def test_a_window_with_a_word_left_out_is_heard_again_in_halves(listener):
+    skips = lambda words: words[:2] + words[3:] if len(words) > 4 else words  # noqa: E731
+    assert listener.hear(spoken("abcdefgh"), fault=skips) == ["abcdefgh"]
+
+
+def test_text_over_silence_is_dropped(listener):
+    assert listener.hear(spoken("ab", 4), fault=lambda words: [*words, (900, 950, "hhh")]) == ["ab"]
+
+
+def test_an_endless_loop_is_shortened_and_flagged(listener, caplog):
+    listener.fault = lambda words: [(0, 50, "a" * 700)]
+    assert listener.transcriber.transcribe([spoken("a")]) == ["aaa"]
+    assert "repeated and cut at 00:00:00" in caplog.text
+
+
+def test_a_recording_keeps_the_language_of_its_first_sure_window():
+    probabilities = tf.constant([[0, 0.3, 0.1], [0, 0.1, 0.8], [0, 0.9, 0.1], [0, 0.9, 0.1], [0, 0.9, 0.1]])
+    windows = decoding.Windows(None, None, None, tf.constant([0, 0, 0, 1, 2]), tf.constant([0, 0, 0, 0, 2]), None)
+    languages, settled = decoding._languages(probabilities, [1, 2], windows)
+    assert (languages.numpy().tolist(), settled.numpy().tolist()) == ([1, 2, 2, 1, 2], [False, *[True] * 4])
+
+
+def test_timed_text_lies_between_rising_times_whatever_the_model_prefers():
+    def step(tokens, position, state):
+        logits = 3 * tf.random.stateless_normal([tf.size(tokens), 120], [0, position])
+        return logits - tf.where(tf.range(120) < END, 99.0, 0.0), state
+
+    timed = tf.range(40) > 0
+    ids = greedy(*with_timestamps(step, (), timed, 49, []), tf.fill([40], 12)).ids[:, 0].numpy()
+    assert ids[0, 0] == 49
+    assert ids[0, 1:].max() < 49
+    for row in ids[1:]:
+        kinds = "".join("T" if each >= 50 else "." if each == END else "w" if each else "" for each in row)
+        assert re.fullmatch(r"(Tw+T)*(Tw*)?\.?", kinds)
+        assert (np.diff(row[row >= 50]) >= 0).all()
