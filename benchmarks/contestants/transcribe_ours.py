@@ -1,0 +1,8 @@
+"""`Transcriber` with its defaults, so with its checks."""
+
+from hearing import TASK, take_turns_with
+
+import keras_transformer as kt
+
+transcriber = kt.Transcriber.from_pretrained(TASK["published"])
+take_turns_with(lambda recordings, _: transcriber.transcribe(recordings, language="en"))
