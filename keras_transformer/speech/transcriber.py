@@ -156,7 +156,10 @@ class Transcriber:
         model, module = servable_copy(self.model), tf.Module()
         # The server's loader cannot find the variables of a Keras model held by a module, so hold them directly.
         module.weights, module.tokenizer = [weight.value for weight in model.weights], self.tokenizer
-        signature, name = serving_default(SpeechGraph(stored._replace(model=model)), token, self._codes), "serving_default"
+        signature, name = (
+            serving_default(SpeechGraph(stored._replace(model=model)), token, self._codes),
+            "serving_default",
+        )
         servable = Servable(module, {name: signature}, {name: {"audio": probes()}}, {"speech": True})
 
         def check(scores: list[float]) -> None:

@@ -30,7 +30,11 @@ def words_in(samples):
     for start, end in np.flatnonzero(np.diff(loud)).reshape(-1, 2):
         pitch = np.argmax(np.abs(np.fft.rfft(samples[start * 320 : end * 320], RATE)))
         letter = min(PITCHES, key=lambda each: abs(PITCHES[each] - pitch))
-        yield start, end, letter + "".join(random.Random(int(start)).choices("ijklmnopq", k=12)) if end - start >= 48 else "?"
+        yield (
+            start,
+            end,
+            letter + "".join(random.Random(int(start)).choices("ijklmnopq", k=12)) if end - start >= 48 else "?",
+        )
 
 
 class Listener:
