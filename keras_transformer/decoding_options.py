@@ -102,10 +102,7 @@ class DecodingOptions:
         `text_handling` turns every kind of handling, and the checks, on or off at once.
         """
         check_names(changes, [*field_names(self), "text_handling"], "the decoding options")
-        if (handling := changes.pop("text_handling", None)) is not None:
-            if not isinstance(handling, bool):
-                raise InputError(f"text_handling must be true or false, but is {handling!r:.60}.")
-            changes = {**({**ALL_HANDLING, "check": True} if handling else NO_HANDLING), **changes}
+        changes = {**handling_options(changes.pop("text_handling", None)), **changes}
         if changes.get("mbr") == 0:
             changes["mbr"] = None
         values = {**vars(self), **(SAMPLING_DEFAULTS if changes.get("sample") is False else {}), **changes}
@@ -147,6 +144,13 @@ class DecodingOptions:
     def list_length(self) -> int:
         """How many candidates a list of them holds."""
         return self.n_best or self.mbr or (1 if self.sample else self.beam_size)
+
+
+def handling_options(text_handling: Any) -> dict[str, Any]:
+    """The options that `text_handling` stands for."""
+    if not isinstance(text_handling, bool | None):
+        raise InputError(f"text_handling must be true or false, but is {text_handling!r:.60}.")
+    return {} if text_handling is None else {**ALL_HANDLING, "check": True} if text_handling else {**NO_HANDLING}
 
 
 class _Checked(tuple[Any, ...]):

@@ -10,7 +10,7 @@ from typing import Any, Self
 import tomli_w
 
 from keras_transformer.config import PRESETS, TransformerConfig
-from keras_transformer.decoding_options import HANDLING, DecodingOptions
+from keras_transformer.decoding_options import DecodingOptions, handling_options
 from keras_transformer.errors import InputError
 from keras_transformer.evaluation.scores import TOKENIZERS
 from keras_transformer.experiment.corpus_settings import IN_PYTHON, CorpusSettings, as_declared
@@ -122,16 +122,15 @@ class Recipe:
     def read(cls, path: Path | None, flags: dict[str, Any], decoding: dict[str, Any] | None = None) -> Self:
         """A TOML file's keys, `[model]` and `[decoding]`, with the flags on top."""
         keys, model, saved_decoding = _read_toml(path) if path else ({}, {}, {})
-        check_names(flags, [*field_names(Settings), *MODEL_NAMES], "the settings")
+        check_names(flags, [*field_names(Settings), *MODEL_NAMES, "text_handling"], "the settings")
         flags = {name: value for name, value in flags.items() if value is not None}
+        handling = {"text_handling": flags.pop("text_handling", None)}
         custom_score = flags["best_by"] if callable(flags.get("best_by")) else None
         flags |= {"best_by": "custom"} if custom_score else {}
         model.update({name: flags.pop(name) for name in MODEL_NAMES if name in flags})
         keys = {**_without_displaced(keys, flags), **flags}
-        decoding = {**saved_decoding, **(decoding or {})}
-        checked = DecodingOptions().with_changes(**decoding)
-        if decoding.pop("text_handling", None) is not None:  # spelt out, so that it overrides what a run would choose
-            decoding.update({name: getattr(checked, name) for name in (*HANDLING, "check")})
+        decoding = {**_spelt_out(saved_decoding), **_spelt_out({**handling, **(decoding or {})})}
+        DecodingOptions().with_changes(**decoding)  # a mistake should not cost a run
         settings = {
             field.name: as_declared(field, keys[field.name]) for field in fields(Settings) if field.name in keys
         }
@@ -145,6 +144,12 @@ class Recipe:
         mix = tuple({name: keys[name] for name in keys if name not in IN_PYTHON} for keys in self.settings.mix)
         keys = given({**vars(self.settings), "mix": mix})
         return tomli_w.dumps({**keys, **tables}).encode(errors="replace")  # any file name
+
+
+def _spelt_out(decoding: dict[str, Any]) -> dict[str, Any]:
+    """With `text_handling` as the options that it stands for, so that it overrides a file's and a run's choices."""
+    others = {name: value for name, value in decoding.items() if name != "text_handling"}
+    return {**handling_options(decoding.get("text_handling")), **others}
 
 
 def _read_toml(path: Path) -> tuple[dict[str, Any], ...]:

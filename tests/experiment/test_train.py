@@ -10,7 +10,7 @@ from tensorflow.core.util.event_pb2 import Event
 from tensorflow.data import TFRecordDataset
 
 import keras_transformer as kt
-from keras_transformer.decoding_options import HANDLING
+from keras_transformer.decoding_options import NO_HANDLING
 from keras_transformer.experiment import presets
 from keras_transformer.experiment.compiling import make_optimizer
 from keras_transformer.experiment.settings import Recipe, Settings
@@ -196,4 +196,5 @@ def test_muon_takes_the_linear_maps_and_leaves_every_table_to_adam():
 def test_text_handling_stands_for_each_kind_that_is_not_named(tmp_path):
     (tmp_path / "my.toml").write_text("[decoding]\ntext_handling = false\nprotect = true\n")
     decoding = Recipe.read(tmp_path / "my.toml", {}).decoding
-    assert decoding == {**dict.fromkeys([*HANDLING, "check"], False), "protect": True}
+    assert decoding == {**NO_HANDLING, "protect": True}
+    assert Recipe.read(tmp_path / "my.toml", {"text_handling": False}).decoding == NO_HANDLING
