@@ -211,8 +211,5 @@ def model_config(
     for name, value in overrides.items():
         if name not in FREE_TO_EDIT and value != getattr(parent.config, name):
             raise InputError(f"{name} cannot change in fine-tuning: it comes from {settings.init_from}. Leave it out.")
-    sizes = {
-        "vocab_size": source.vocab_size,
-        "target_vocab_size": parent.config.target_vocab_size and target.vocab_size,
-    }
-    return dataclasses.replace(parent.config, **overrides, **sizes)
+    target_size = parent.config.target_vocab_size and target.vocab_size
+    return dataclasses.replace(parent.config, **overrides, vocab_size=source.vocab_size, target_vocab_size=target_size)
