@@ -26,7 +26,7 @@ from keras_transformer.speech.pauses import TICKS_A_SECOND
 from keras_transformer.speech.transcriber import Transcriber, language_code
 from keras_transformer.storage import translator_folder
 from keras_transformer.storage.speech_setup import SpeechSetup
-from keras_transformer.storage.translator_folder import Stored
+from keras_transformer.storage.translator_folder import Stored, holds_speech
 from keras_transformer.tokenizer.tokenizer import Tokenizer
 from keras_transformer.training.data_position import BatchDataset
 from keras_transformer.training.resume import updates_in
@@ -48,9 +48,7 @@ class ClipInputs(NamedTuple):
 
 
 def trains_on_clips(settings: Settings) -> bool:
-    if settings.init_from:
-        return translator_folder.holds_speech(local_path(settings.init_from))
-    return lists_clips(settings)
+    return lists_clips(settings) or bool(settings.init_from and holds_speech(local_path(settings.init_from)))
 
 
 def read_inputs(recipe: Recipe, *corpora: Corpus | None) -> ClipInputs:

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from keras_transformer.errors import InputError
-from keras_transformer.files import PathLike, local_path
+from keras_transformer.files import PathLike
 from keras_transformer.speech import RATE
 
 Audio: TypeAlias = PathLike | bytes | np.ndarray
@@ -81,7 +81,7 @@ class Recording:
 
     def _of_file(self) -> Iterator[np.ndarray]:
         audio: Any = self.audio
-        with local_path(audio).open("rb") if self.is_path else io.BufferedReader(io.BytesIO(audio)) as file:
+        with open(audio, "rb") if self.is_path else io.BufferedReader(io.BytesIO(audio)) as file:
             if not (header := file.peek(8)):
                 raise AudioError(self.name, "is empty. Copy or record it again.")
             if header.startswith(b"RIFF") and file.seekable():  # FFmpeg does not mind a WAV file's missing end
@@ -125,6 +125,10 @@ class Recording:
         if array.dtype.kind not in "fiu" or array.ndim not in (1, 2):
             raise AudioError(self.name, "must be a path, a file's bytes, or an array of samples with 1 or 2 axes.")
         self._check_rate(self.sample_rate)
+        peak = max(float(array.max(initial=0)), -float(array.min(initial=0)))
+        full = 1 if array.dtype.kind == "f" else 2 ** (8 * array.itemsize - 1)
+        if 100 * full < peak < np.inf or (array.dtype.kind != "f" and 0 < peak <= full / 2**16):
+            raise AudioError(self.name, f"is {array.dtype} with a peak of {peak:g}. Give floats from -1 to 1.")
         array = array[:, None] if array.ndim == 1 else array.T if array.shape[0] < array.shape[1] else array
         self.seconds = len(array) / self.sample_rate
         yield from _resampled(self._frame(array[at : at + RATE]) for at in range(0, len(array), RATE))

@@ -10,7 +10,7 @@ from keras_transformer.tokenizer.tokenizer import Tokenizer
 
 FLAGS = ("omitted", "invented", "repeated", "cut", "unsure")  # a window with any but the last is heard again
 SLACK = TICKS_A_SECOND // 2  # by which a timestamp may be off
-VOICED_TICKS_A_BYTE = 4  # slow speech has about 2
+VOICED_TICKS_A_BYTE = 4  # the most that a text may account for
 UNEXPLAINED_TICKS = 15  # voiced ones: about two syllables
 UNSURE_BELOW = -1.0  # in log-probability for each piece, as Whisper's makers have it
 DOUBT, STRONG_DOUBT = 0.4, 0.6  # probabilities of no speech. Single words reach both, so they never decide alone

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from keras_transformer.corpus.columns import Choice
 from keras_transformer.corpus.options import CorpusOptions
-from keras_transformer.corpus.tables import open_table
+from keras_transformer.corpus.tables import BITEXTS, open_table
 from keras_transformer.errors import InputError
 from keras_transformer.files import local_path
-from keras_transformer.lines import clean
+from keras_transformer.lines import clean, plain_name
 
 COLUMNS = "audio", "text"
 
@@ -33,13 +33,15 @@ def read_clips(table: str | None, layout: CorpusOptions) -> list[Clip]:
 
 def lists_clips(layout: CorpusOptions) -> bool:
     """Whether the table has the columns audio and text, and no others were chosen."""
-    if layout.table is None or (layout.source_column or COLUMNS[0]) != COLUMNS[0]:
+    if layout.table is None or (layout.source_column or COLUMNS[0]).lower() != COLUMNS[0]:
+        return False
+    if plain_name(layout.table).suffix in (*BITEXTS, ".zip") or not Path(layout.table).is_file():
         return False
     try:
-        open_table(local_path(layout.table), _choice(layout), layout.encoding)
+        _, read = open_table(layout.table, _choice(layout), layout.encoding)
+        return next(iter(read()), None) is not None
     except (InputError, OSError):  # if it is a fault of the file, reading it as text names that
         return False
-    return True
 
 
 def _choice(layout: CorpusOptions) -> Choice:

@@ -18,7 +18,7 @@ from keras_transformer.speech.features import log_mel
 from keras_transformer.speech.timestamps import with_timestamps
 from keras_transformer.storage.speech_setup import SpeechSetup
 
-PIECES_A_SECOND, EXTRA_PIECES = 20, 24  # the limit of an output. Fast Hindi or Georgian needs so many
+PIECES_A_SECOND, EXTRA_PIECES = 20, 24  # the limit of an output. Some scripts take several pieces for a letter
 SURE = 0.5  # the probability at which a window decides its recording's language
 
 

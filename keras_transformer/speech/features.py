@@ -23,7 +23,7 @@ def log_mel(samples: tf.Tensor, seconds: tf.Tensor | int = 30, bins: int = BINS)
 
 
 def transform(samples: tf.Tensor, frame: int, hop: int, size: int) -> tf.Tensor:
-    """`tf.signal.stft` under a Hann window, in a tenth of the ops to trace."""
+    """`tf.signal.stft` under a Hann window, in fewer ops to trace."""
     firsts = tf.range(0, tf.size(samples) - frame + 1, hop)
     frames = tf.gather(samples, firsts[:, None] + tf.range(frame)) * np.hanning(frame + 1)[:-1].astype(np.float32)
     return tf.signal.rfft(frames, [size])

@@ -38,7 +38,7 @@ class Segments(NamedTuple):
     texts: tf.Tensor
     flags: tf.Tensor  # [segments, flags]
     languages: tf.Tensor
-    scores: tf.Tensor  # the log-probability of each one's window
+    scores: tf.Tensor  # equal shares of their windows' log-probabilities
 
 
 class Transcribed(NamedTuple):
@@ -166,7 +166,10 @@ class SpeechGraph:
             again = tf.reduce_any(flags[:, :-1], axis=1) & (work.tries < RETRIES) & (lengths >= SHORTEST_RETRY)
         else:
             texts = self.tokenizer.detokenize(runs.ids)
-        of_rows = spans, flags, heard.languages, heard.decoded.scores, again
+        shares = tf.math.divide_no_nan(
+            heard.decoded.scores, tf.math.bincount(runs.rows, minlength=tf.size(lengths), dtype=tf.float32)
+        )
+        of_rows = spans, flags, heard.languages, shares, again
         span, *marks, dropped = tf.nest.map_structure(lambda column: tf.gather(column, runs.rows), of_rows)
         starts = tf.minimum(span.firsts + runs.starts * TICK, span.lasts - 1)
         segments = Segments(span.parts, starts, tf.minimum(span.firsts + runs.ends * TICK, span.lasts), texts, *marks)

@@ -10,7 +10,6 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
-from keras_transformer import export
 from keras_transformer.errors import InputError, as_strings, listed
 from keras_transformer.export.probes import servable_copy
 from keras_transformer.export.saved_model import Servable, write_saved_model
@@ -29,7 +28,7 @@ from keras_transformer.speech.streaming import Progress, stream
 from keras_transformer.speech.transcripts import FORMATS, Segment, clock, written
 from keras_transformer.storage import translator_folder
 from keras_transformer.storage.speech_setup import SpeechSetup
-from keras_transformer.storage.translator_folder import Stored
+from keras_transformer.storage.translator_folder import MANIFEST, Stored
 from keras_transformer.tokenizer.tokenizer import Tokenizer
 
 logger = logging.getLogger(__name__)
@@ -48,7 +47,10 @@ class Transcriber:
     def __init__(self, stored: Stored) -> None:
         if stored.speech is None:
             raise InputError("This model reads text, and not speech. Use `translate`, or kt.Translator.")
-        self._stored, self._tokens = stored, SpeechSetup(**stored.speech).languages
+        try:
+            self._stored, self._tokens = stored, SpeechSetup(**stored.speech).languages
+        except TypeError as error:
+            raise InputError(f"The model's {MANIFEST} is damaged ({error}). Copy or save it again.") from None
         self.model: Transformer = stored.model
         self.tokenizer: Tokenizer = stored.tokenizer
         self.origin, self.language = stored.origin, stored.languages[0]
@@ -89,6 +91,7 @@ class Transcriber:
             format: "txt" for one line, or "srt" or "vtt" for subtitles.
             sample_rate: That of the arrays.
             warn: Log the places that the checks still object to.
+            options: Also `on_error`, as in `transcribe_each`.
         """
         arguments = {"language": language, "format": format, "sample_rate": sample_rate, "warn": warn}
         return list(self.transcribe_each(recordings, **arguments, **options))
@@ -147,20 +150,15 @@ class Transcriber:
 
     def export(self, folder: PathLike, *, language: str | None = None, **options: Any) -> Path:
         """Write a [SavedModel](speech.md#serving) to `folder/<next version>`, and return that path."""
-        if (options.pop("format", export.FORMATS[0]), options.pop("quantization", "float32")) != (
-            export.FORMATS[0],
-            "float32",
-        ):
+        if options.pop("format", "savedmodel") != "savedmodel" or options.pop("quantization", "float32") != "float32":
             raise InputError("A speech model is exported only as a float32 SavedModel. Leave the format out.")
         stored, token = self._with(options), self._token(language)
         model, module = servable_copy(self.model), tf.Module()
         # The server's loader cannot find the variables of a Keras model held by a module, so hold them directly.
         module.weights, module.tokenizer = [weight.value for weight in model.weights], self.tokenizer
-        signature, name = (
-            serving_default(SpeechGraph(stored._replace(model=model)), token, self._codes),
-            "serving_default",
-        )
-        servable = Servable(module, {name: signature}, {name: {"audio": probes()}}, {"speech": True})
+        signature = serving_default(SpeechGraph(stored._replace(model=model)), token, self._codes)
+        requests = {"serving_default": {"audio": probes()}}
+        servable = Servable(module, {"serving_default": signature}, requests, {"speech": True})
 
         def check(scores: list[float]) -> None:
             if not np.allclose(scores, signature(tf.constant(probes()))["score"], rtol=0.05, atol=0.05):
@@ -201,5 +199,5 @@ def language_code(wanted: str, offered: Sequence[str]) -> str:
 
 
 def _warn_of_flags(name: str, segments: list[Segment]) -> None:
-    if places := [f"{' and '.join(each.flags)} at {clock(each.start)[:-4]}" for each in segments if each.flags]:
+    if places := [f"{'+'.join(each.flags)} at {clock(each.start)[:-4]}" for each in segments if each.flags]:
         logger.warning(f"Check the text of {name}. It is flagged: {listed(places)}.")

@@ -75,8 +75,13 @@ def test_a_new_model_learns_from_clips_and_is_validated_by_its_error_rates(table
 
 @pytest.mark.parametrize(
     ("settings", "message"),
-    [({"tag": "x"}, "tag does not apply"), ({"best_by": "bleu"}, "scores of speech"), ({"language": "fr"}, "no lang")],
+    [
+        ({"tag": "x"}, "tag does not apply"),
+        ({"best_by": "bleu"}, "scores of speech"),
+        ({"language": "fr"}, "no lang"),
+        ({"init_from": FIXTURE.parent / "format-5/translator"}, "reads text"),
+    ],
 )
 def test_settings_that_do_not_suit_speech_are_refused(table, tmp_path, settings, message):
     with pytest.raises(kt.InputError, match=message):
-        kt.train(table=table, init_from=PARENT, out=tmp_path / "run", **settings)
+        kt.train(**{"table": table, "init_from": PARENT, **settings}, out=tmp_path / "run")

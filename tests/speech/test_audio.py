@@ -43,6 +43,12 @@ def test_arrays_may_be_integers_or_have_channels_on_either_axis():
         assert error_against(Recording(array, sample_rate=8000).read(), vowel()) < 0.03
 
 
+@pytest.mark.parametrize("array", [vowel() * 2**15, np.int32(vowel() * 2**15), np.int16(vowel() * 2**15).tolist()])
+def test_an_array_on_another_types_scale_is_refused(array):
+    with pytest.raises(AudioError, match="Give floats from -1 to 1"):
+        Recording(array).read()
+
+
 def test_a_stream_may_change_its_rate():
     joined = b"".join(encoded(vowel(1, rate=rate), rate, "adts", "aac") for rate in (16_000, 32_000))
     assert len(Recording(joined).read()) / RATE == pytest.approx(2, abs=0.25)

@@ -104,7 +104,7 @@ def test_text_over_silence_is_dropped(listener):
 def test_an_endless_loop_is_shortened_and_flagged(listener, caplog):
     listener.fault = lambda words: [(0, 50, "a" * 700)]
     assert listener.transcriber.transcribe([spoken("a")]) == ["aaa"]
-    assert "repeated and cut at 00:00:00" in caplog.text
+    assert "repeated+cut at 00:00:00" in caplog.text
 
 
 def test_a_recording_keeps_the_language_of_its_first_sure_window():
