@@ -97,7 +97,7 @@ def make_plan(recipe: Recipe, inputs: ClipInputs, folder: RunFolder, _strategy: 
     told = [before.languages[str(settings.language)]] if before.languages else []
     bins = parent.model.input[0].shape[-1] if parent else BINS
     shared: Any = tokenizer, told + prompt, bins, settings.batch_tokens
-    batches = ClipBatches(examples, *shared, settings.seed)
+    batches = ClipBatches(examples, *shared, seed=settings.seed)
     setup = SpeechSetup(windows=batches.windows, languages=before.languages, prompt=prompt)
 
     total_batches = total_batches_of(settings, len(batches))
@@ -124,7 +124,7 @@ def make_plan(recipe: Recipe, inputs: ClipInputs, folder: RunFolder, _strategy: 
         BatchDataset(batches),
         [ValidationSet("", "", listed, held_out=not settings.valid_table)] if valid else [],
         *(settings.max_length, total_batches, total_steps, fixed),
-        Speech(setup, original, ClipBatches(valid, *shared, None) if valid else None),
+        Speech(setup, original, ClipBatches(valid, *shared, seed=None) if valid else None),
     )
 
 

@@ -88,6 +88,7 @@ class ClipBatches:
         prompt: list[int],
         bins: int,
         batch_tokens: int,
+        *,
         seed: int | None,
     ) -> None:
         self.examples, self.prompt, self.bins, self.seed, self.position = examples, prompt, bins, seed, 0
@@ -139,7 +140,7 @@ class ClipBatches:
     def _read(self, position: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         epoch, index = divmod(position, len(self))
         (seconds, rows), random = self._epoch(epoch)[index], np.random.default_rng((self.seed or 0, position, 1))
-        texts = [[] if row < 0 else self.ids[row] for row in rows]
+        texts: list[list[int]] = [[] if row < 0 else self.ids[row] for row in rows]
         samples = np.zeros((len(rows), seconds * RATE), np.float32)
         target_in, labels = np.full((2, len(rows), 1 + len(self.prompt) + max(map(len, texts))), PAD, np.int32)
         for at, row, ids in zip(count(), rows, texts):

@@ -52,7 +52,7 @@ def decode(model: Transformer, setup: SpeechSetup, options: DecodingOptions, win
         """Transposing so large a table takes longer than it saves on one window."""
         return tf.cast(tf.matmul(hidden, table, transpose_b=True) + (0 if bias is None else bias), tf.float32)
 
-    decoder = decoder._replace(logits=logits)
+    decoder = decoder._replace(logits=logits)  # type: ignore[arg-type]
     no_speech, languages, settled = tf.zeros([rows]), windows.languages, windows.languages > 0
     if setup.languages or setup.no_speech:
         after_start = tf.nn.softmax(decoder.step(tf.fill([rows], START), 0, decoder.first_state)[0])

@@ -26,13 +26,13 @@ def encode(model: Transformer, features: tf.Tensor, longest_seconds: int) -> tf.
     for layer in model.encoder.layers:
         x = layer.self_residual.around(x, partial(_attend, layer.self_attention))
         x = layer.feed_forward_residual.around(x, layer.feed_forward)
-    return model.encoder.final_norm(x)[0]
+    return (model.encoder.final_norm or tf.identity)(x)[0]
 
 
 def _suits(model: Transformer) -> bool:
     config = model.config
     plain = not (config.key_dim or config.value_dim or config.num_key_value_heads or config.window)
-    return on_cpu() and plain and config.norm_first and config.positions == "learned" and not model.has_own_layers
+    return on_cpu() and plain and config.positions == "learned" and not model.has_own_layers
 
 
 def _attend(attention: MultiHeadAttention, x: tf.Tensor) -> tf.Tensor:

@@ -93,8 +93,8 @@ class Transcriber:
             warn: Log the places that the checks still object to.
             options: Also `on_error`, as in `transcribe_each`.
         """
-        arguments = {"language": language, "format": format, "sample_rate": sample_rate, "warn": warn}
-        return list(self.transcribe_each(recordings, **arguments, **options))
+        options.update(language=language, format=format, sample_rate=sample_rate, warn=warn)
+        return list(self.transcribe_each(recordings, **options))
 
     def transcribe_each(
         self,
