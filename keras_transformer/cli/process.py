@@ -1,5 +1,7 @@
 """Setting up the command's own process, after its flags are read and before TensorFlow loads."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -15,6 +17,9 @@ def load_tensorflow(command: str, precision: str | None = None, xla: bool | None
         from keras_transformer.training.cpu.process import tune_for_training
 
         tune_for_training(in_lanes=precision in (None, "float32") and not xla)
+    # Importing and tracing make millions of objects that stay. Each collection would walk them all, as would the exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "0":
         _import_in_silence()
     if not trains:  # a run says so itself

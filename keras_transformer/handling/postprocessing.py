@@ -39,9 +39,9 @@ def as_in_source(outputs: tf.Tensor, apostrophes: tf.Tensor, inputs: ModelInput)
 
 
 def with_spans(
-    align: Callable[[tf.Tensor, tf.Tensor], Alignment], outputs: tf.Tensor, exists: tf.Tensor, inputs: ModelInput
+    align: Callable[..., Alignment] | None, outputs: tf.Tensor, exists: tf.Tensor, inputs: ModelInput
 ) -> tf.Tensor:
-    """`outputs` `[sentences, n]` in their source's case, and with its spans and its accelerator."""
+    """`outputs` `[sentences, n]` in their source's case, with its spans and its accelerator. Tags need `align`."""
     count, flat = tf.shape(outputs)[1], tf.reshape(outputs, [-1])
 
     def restore(slot: tf.Tensor) -> tf.Tensor:
@@ -55,6 +55,8 @@ def with_spans(
             lambda: accelerators.put_back(filled, filled == bare, own.accelerator),
             lambda: filled,
         )
+        if align is None:
+            return tf.strings.reduce_join(words)
 
         def marked_up() -> tf.Tensor:
             source_units, _, links, _ = align(own.text, flat[slot])

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import keras
 from keras import ops
 
+from keras_transformer.layers.blank import unless_blank
 from keras_transformer.layers.checks import check_choice, check_sizes
 from keras_transformer.layers.dropout import Dropout
 from keras_transformer.layers.norm import EPSILON, NORMS
@@ -92,9 +93,9 @@ class PositionalEmbedding(Composite):
     def build(self, shape: Shape | None = None) -> None:
         normal = partial(keras.initializers.RandomNormal, stddev=self.d_model**-0.5)
         if not hasattr(self, "table"):
-            self.table = self.add_weight((self.vocab_size, self.d_model), normal(), name="table")
+            self.table = self.add_weight((self.vocab_size, self.d_model), unless_blank(normal()), name="table")
         if not self.tie_output:
-            self.output_table = self.add_weight(self.table.shape, normal(), name="output_table")
+            self.output_table = self.add_weight(self.table.shape, unless_blank(normal()), name="output_table")
         if self.output_bias:
             self.bias = self.add_weight(
                 (self.vocab_size,), "zeros", trainable=self.train_output_bias, name="output_bias"

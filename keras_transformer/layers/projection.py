@@ -5,6 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_transformer.layers.blank import unless_blank
 from keras_transformer.layers.saving import register
 from keras_transformer.layers.tensors import Tensor, reshape
 
@@ -15,6 +16,11 @@ class Projection(keras.layers.Dense):
 
     On `[batch, length, width]`, TensorFlow would take the kernel's gradient once a row and sum them.
     """
+
+    def add_weight(self, *args: Any, **options: Any) -> keras.Variable:
+        if options.get("name") == "kernel":
+            options["initializer"] = unless_blank(options["initializer"])
+        return super().add_weight(*args, **options)
 
     def call(self, x: Tensor, training: bool | None = None) -> Tensor:
         rows = ops.reshape(x, (-1, x.shape[-1]))

@@ -72,7 +72,10 @@ class Pipeline:
         self._omissions = traced(partial(confirmed_omissions, graph, self.align), TEXTS, OUTPUTS, _MASK)
         self._rephrased = traced(retry.rephrased, TEXTS, tf.TensorSpec(_FLAGS.shape[1:], tf.bool))
         self._as_in_source = traced(postprocessing.as_in_source, OUTPUTS, TEXTS, preprocessing.SPECS)
-        self._with_spans = traced(partial(postprocessing.with_spans, self.align), OUTPUTS, _MASK, preprocessing.SPECS)
+        self._with_spans, self._with_untagged_spans = (
+            traced(partial(postprocessing.with_spans, each), OUTPUTS, _MASK, preprocessing.SPECS)
+            for each in (self.align, None)
+        )
         parts = Sentences(TEXTS, TEXTS, tf.TensorSpec([None], tf.int32))
         self.join = traced(postprocessing.join, parts, Joined(OUTPUTS, _SCORES, _MASK, _FLAGS))
         self.unspelt = traced(graph.tokenizer.unspelt, TEXTS)
@@ -112,7 +115,10 @@ class Pipeline:
         """With all that the model did not see."""
         texts = self._as_in_source(found.texts, apostrophes, inputs)
         any_spans = tf.reduce_any(postprocessing.needs_restoring(inputs))
-        restored = tf.cond(any_spans, lambda: self._with_spans(texts, found.exists, inputs), lambda: texts)
+        # Placing tags takes the whole model, which Python need not trace for a mere placeholder.
+        untagged = tf.executing_eagerly() and not tf.reduce_any(inputs.markup != "")
+        with_spans = self._with_untagged_spans if untagged else self._with_spans
+        restored = tf.cond(any_spans, lambda: with_spans(texts, found.exists, inputs), lambda: texts)
         flags = found.flags | (inputs.unreadable[:, None, None] & checks.only("untranslated") & request.check)
         return found._replace(texts=tf.where(inputs.copied[:, None], inputs.copy[:, None], restored), flags=flags)
 
