@@ -20,7 +20,7 @@ from starlette.routing import Route
 
 from keras_transformer.errors import InputError
 from keras_transformer.server import access, libretranslate, page, recordings, tf_serving
-from keras_transformer.server.bodies import Body, Room
+from keras_transformer.server.bodies import Body, Room, lingering
 from keras_transformer.server.calls import Call
 from keras_transformer.server.detection import detect
 from keras_transformer.server.downloads import Downloads
@@ -64,7 +64,7 @@ class Server:
                 Route(path, partial(self._respond, path, handler), methods=methods.split(), name=handler.__name__)
                 for methods, path, handler in routes
             ],
-            middleware=[cors] if options.allow_origin else [],
+            middleware=[Middleware(lingering), *[cors] * bool(options.allow_origin)],
             exception_handlers={HTTPException: lambda _, error: _failure(error)},
         )
         self.app.state.needs_key = bool(key)

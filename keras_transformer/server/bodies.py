@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from itertools import accumulate
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
@@ -12,6 +12,7 @@ from urllib.parse import parse_qsl
 from starlette.exceptions import HTTPException
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from keras_transformer.errors import InputError
 from keras_transformer.server.scheduler import SHORT_BYTES, busy
@@ -86,6 +87,32 @@ class Body:
             }
         finally:
             await form.close()
+
+
+def lingering(app: ASGIApp) -> ASGIApp:
+    """Discards the rest of a refused body. Many clients read no answer until they have sent it all."""
+
+    async def run(scope: Scope, receive: Receive, send: Send) -> None:
+        unread = True
+
+        async def receiving() -> Message:
+            nonlocal unread
+            unread = (message := await receive()).get("more_body", False)
+            return message
+
+        async def sending(message: Message) -> None:
+            if unread and message["type"] == "http.response.body":
+                await send({**message, "more_body": True})  # the whole answer, but the connection stays open
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(PATIENCE):
+                        while unread:
+                            await receiving()
+                message = {"type": "http.response.body"}
+            await send(message)
+
+        await app(scope, receiving, sending)
+
+    return run
 
 
 def check_rows(rows: list[Any]) -> None:

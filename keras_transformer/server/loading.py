@@ -42,6 +42,8 @@ def open_models(folders: Sequence[Path], engine: str = OWN_ENGINE, **options: An
                 logger.warning(f"{name} is a SavedModel, so --engine and decoding options do not change it.")
             models.append(open_export(name, export))
         elif holds_speech(folder):
+            if engine != OWN_ENGINE:
+                logger.warning(f"{name} is a speech model, so --engine does not change it.")
             models.append(transcriber(name, Transcriber.load(folder), options))
         else:
             models += translators(name, Translator.load(folder, engine=engine), options)
@@ -72,7 +74,7 @@ def translators(name: str, translator: Translator, options: dict[str, Any]) -> I
 
 
 def _translator(name: str, translator: Translator, options: dict[str, Any], documents: bool = False) -> Model:
-    """It runs the functions that its export would hold. A stage at a time, they start in a third of the time."""
+    """It runs the functions that its export would hold. Not traced as a whole, they start far sooner."""
     pipeline, model = translator._pipeline_for_serving(documents=documents, **options), Model(name, {})
     for key, function in signature_functions(pipeline).items():
         if key == DEFAULT or not documents:

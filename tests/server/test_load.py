@@ -2,6 +2,7 @@
 
 import json
 import logging
+import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -115,6 +116,11 @@ def test_stopping_finishes_what_is_running(pool, model):
 )
 def test_limits_are_checked_before_the_body_has_arrived(client, start, headers, status):
     assert status_of(client.begin(start, headers)) == status
+
+
+def test_a_client_that_reads_only_after_sending_gets_its_refusal(client):
+    with pytest.raises(urllib.error.HTTPError, match="413"):
+        urllib.request.urlopen(f"{client.url}/translate", b"a" * 2**25)
 
 
 def test_a_request_at_the_limits_passes_and_brackets_in_a_text_do_not_count(client):
