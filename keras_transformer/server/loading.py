@@ -4,7 +4,6 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +52,7 @@ def open_models(folders: Sequence[Path], engine: str = OWN_ENGINE, **options: An
 def transcriber(name: str, own: Transcriber, options: dict[str, Any]) -> Model:
     options = {key: value for key, value in options.items() if key in speech.OPTIONS}
     model = Model(name, {DEFAULT: Signature(own.signature(**options), {"audio": probes()})})
-    model.segments = partial(own.segments, **options)
+    model.segments = lambda content, **asked: own.segments(content, **asked, **options)
     list(model.segments(probes()[-1]))
     return model
 
