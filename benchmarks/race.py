@@ -12,7 +12,12 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 WORK = HERE / ".work"
 REQUIREMENTS = {
-    "ours": ["--constraint", str(HERE.parent / "constraints.txt"), "--editable", f"{HERE.parent}[ctranslate2]"],
+    "ours": [
+        "--constraint",
+        str(HERE.parent / "constraints.txt"),
+        "--editable",
+        f"{HERE.parent}[ctranslate2,onnx,speech]",
+    ],
     "opennmt": ["OpenNMT-tf==2.32.0", "tensorflow==2.13.1"],  # needs Python 3.11
     "kerashub": ["keras-hub==0.32.0", "keras==3.15.1", "tensorflow==2.22.0"],
     "torch": ["torch==2.13.0", "numpy", "transformers==5.27.1"],

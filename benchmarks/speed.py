@@ -80,12 +80,26 @@ def drafts(arguments):
 
 
 def t5(arguments):
-    translator, path = translators.t5(arguments), arguments.t5_source
-    texts = path.read_text(encoding="utf-8").splitlines() if path else prepare.validation_texts(arguments.data_dir)
-    task = prepare.decoding_task(translator, texts, 8, 32)
+    translator = translators.t5(arguments)
+    task = prepare.decoding_task(translator, t5_texts(arguments), 8, 32)
     task.update(**prepare.for_ctranslate2(translator, "t5"), published=translators.T5)
     peer = Contestant("transformers", "torch", "decode_transformers.py", variables=KEEP_MEMORY)
     return decoding("t5-small", [served(OURS, translator, "t5"), *CTRANSLATE2, peer], task, arguments)
+
+
+def engines(arguments):
+    translator = translators.t5(arguments)
+    task = prepare.decoding_task(translator, t5_texts(arguments), 96, 96)
+    task.update(translator=str(translator.folder))
+    task.update(int8=prepare.exported(translator, "t5-int8", format="ctranslate2", quantization="int8"))
+    ours = Contestant(OURS, "ours", "decode_engine.py", {"engine": "onnx-int8"})
+    decoding("t5-small, onnx-int8", [ours, *(each for each in CTRANSLATE2 if "int8" in each.name)], task, arguments)
+    return {}
+
+
+def t5_texts(arguments):
+    path = arguments.t5_source
+    return path.read_text(encoding="utf-8").splitlines() if path else prepare.validation_texts(arguments.data_dir)
 
 
 def decoding(model, contestants, task, arguments, sizes=("1", "32")):
@@ -135,7 +149,7 @@ def draw(charts):
 
 
 def main():
-    parts = {part.__name__: part for part in (tiny, t5, drafts, growth)}
+    parts = {part.__name__: part for part in (tiny, t5, engines, drafts, growth)}
     parts |= {f"training-{preset}": partial(training, preset) for preset in ("tiny", "base")}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--translator", type=Path, help="A tiny Multi30k en-de translator with drafts.")
