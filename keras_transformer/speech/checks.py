@@ -10,7 +10,7 @@ from keras_transformer.tokenizer.tokenizer import Tokenizer
 
 FLAGS = ("omitted", "invented", "repeated", "cut", "unsure")  # a window with any but the last is heard again
 SLACK = TICKS_A_SECOND // 2  # by which a timestamp may be off
-VOICED_TICKS_A_BYTE = 4  # the most that a text may account for
+VOICED_TICKS_A_BYTE = 4  # the most that a text may account for. One word may be drawn out, so four bytes are added
 UNEXPLAINED_TICKS = 15  # voiced ones: about two syllables
 UNSURE_BELOW = -1.0  # in log-probability for each piece, as Whisper's makers have it
 DOUBT, STRONG_DOUBT = 0.4, 0.6  # probabilities of no speech. Single words reach both, so they never decide alone
@@ -35,7 +35,7 @@ def judged(
     near = (ticks >= runs.starts[:, None] - SLACK) & (ticks < runs.ends[:, None] + SLACK)  # [runs, ticks]
     within = (ticks >= runs.starts[:, None]) & (ticks < runs.ends[:, None])
     over_silence = _count(near & tf.gather(audible, runs.rows)) == 0
-    too_many = _count(within & tf.gather(voiced, runs.rows)) - VOICED_TICKS_A_BYTE * tf.strings.length(texts)
+    too_many = _count(within & tf.gather(voiced, runs.rows)) - VOICED_TICKS_A_BYTE * (tf.strings.length(texts) + 4)
     omitted = _count(voiced & (by_row(near) == 0)) + by_row(tf.maximum(too_many, 0)) >= UNEXPLAINED_TICKS
     repeated = _count(repeats) > tf.maximum(8, 2 * pieces // 3)
     unsure = tf.reduce_sum(decoded.log_probs[:, 1:], axis=1) < UNSURE_BELOW * tf.cast(decoded.lengths - 1, tf.float32)

@@ -18,6 +18,7 @@ from keras_transformer.storage.translator_folder import Stored
 
 BATCH_SECONDS, BATCH_ROWS = 180, 32  # a batch's memory grows with its seconds
 MARGIN = 15  # ticks of silence, which a window keeps around its sound
+SHORTEST_REST = RATE * 6 // 10  # after a cut. In less, steady noise cannot be told from a word
 RETRIES, SHORTEST_RETRY = 2, 2 * RATE
 
 
@@ -118,7 +119,8 @@ class SpeechGraph:
 
             def at_a_pause() -> tf.Tensor:
                 level = levels(spectrum_of(parts.samples[first : first + self.longest]))
-                return first + quietest(level, tf.size(level) // 2, tf.size(level))
+                half, latest = tf.size(level) // 2, (end - first - SHORTEST_REST) // TICK
+                return first + quietest(level, half, tf.clip_by_value(latest, half + 1, tf.size(level)))
 
             last = tf.cond(end - first > self.longest, at_a_pause, lambda: end)[None]
             return _joined(spans, Spans(part, first[None], last)), tf.tensor_scatter_nd_update(used, part[None], last)

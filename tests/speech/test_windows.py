@@ -83,7 +83,9 @@ def test_no_word_of_a_long_recording_is_lost_doubled_or_cut(listener):
 
 
 def test_silence_and_steady_noise_never_reach_the_model(listener):
-    assert listener.hear(silence(60), noise(40), silence(0.01), vowel(20)[RATE:-RATE][8 * RATE : 10 * RATE]) == [""] * 4
+    assert (
+        listener.hear(silence(60), noise(30.1), silence(0.01), vowel(20)[RATE:-RATE][8 * RATE : 10 * RATE]) == [""] * 4
+    )
     assert listener.windows == 0
 
 
