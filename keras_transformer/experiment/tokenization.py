@@ -85,6 +85,7 @@ def _given_tokenizers(
 
 
 def _learnt_tokenizers(settings: Settings, pairs: Iterable[Pair], folder: RunFolder) -> tuple[Tokenizer, Tokenizer]:
+    assert settings.vocab_size  # the preset has filled it in
     logger.info("Learning the vocabulary.")
     learn = migrations.tokenizer_of_format_1 if folder.checkpoints.paths() else Tokenizer.train
     if settings.target_vocab_size is None:

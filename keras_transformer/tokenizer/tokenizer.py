@@ -4,7 +4,7 @@ import random
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import tensorflow as tf
@@ -145,11 +145,6 @@ class Tokenizer(tf.Module):
     def identity(self) -> bytes:
         """Equal for tokenizers that give the same ids."""
         return self.model + (self.vocabulary.to_json() if self.vocabulary else b"")
-
-    @property
-    def trackables(self) -> list[Any]:
-        """What a SavedModel must hold on to."""
-        return [self]
 
 
 def _parts(text: str) -> list[str]:
