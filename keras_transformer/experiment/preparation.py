@@ -116,6 +116,8 @@ def read_inputs(recipe: Recipe, corpus: Corpus | None, validation: Corpus | None
         raise InputError("language, wer and cer are for speech. Leave them out, or give a table with audio and text.")
     texts, init_from = open_texts(recipe.settings, corpus, validation), recipe.settings.init_from
     inputs = Inputs(texts, translator_folder.load(local_path(init_from)) if init_from else None)
+    if inputs.tags and inputs.parent and inputs.parent.tokenizer.is_byte_level:  # the tag's space would join a word
+        raise InputError(f"{init_from} has byte-level pieces, which take no tags. Put a word before each source.")
     if texts[0].validation and texts[0].tag not in (inputs.tags or [""]):
         raise InputError(
             "The validation text must have a tag that the model trains with. Give it with --tag, or name the text "

@@ -1,4 +1,5 @@
 import csv
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -68,3 +69,9 @@ def test_a_wide_model_gets_a_short_warm_up_and_a_rate_that_suits_its_weights(wei
     assert (settings.epochs, settings.schedule, settings.optimizer, settings.warmup_steps) == (3, "linear", "adam", 30)
     assert settings.learning_rate == pytest.approx(rate)
     assert presets.model_defaults(presets.with_preset(Settings(init_from="tiny")), passes=3) == {}
+
+
+def test_a_tag_is_refused_where_it_would_be_served_otherwise_than_trained(pairs, tmp_path):
+    bart = Path(__file__).parents[1] / "fixtures/bart/translator"
+    with pytest.raises(kt.InputError, match="take no tags"):
+        kt.train(init_from=bart, corpus=kt.Corpus.from_pairs(pairs[:20]), tag="de", out=tmp_path / "run")
