@@ -15,6 +15,7 @@ import numpy as np
 from keras_transformer.config import TransformerConfig
 from keras_transformer.errors import InputError
 from keras_transformer.languages import Languages
+from keras_transformer.layers.blank import blank_weights
 from keras_transformer.layers.names import named_weights
 from keras_transformer.model import Transformer
 from keras_transformer.pretrained.family import Architecture, Side, Text, Weight
@@ -114,7 +115,8 @@ def build_model(architecture: Architecture, tensors: Tensors, text: Text, **argu
     # A wrong size in the config must fail before that much is allocated.
     converted("embedding/table", (config.vocab_size, config.d_model))
     converted("encoder/layer_0/feed_forward/expand/kernel", (config.d_model, config.d_ff))
-    model = Transformer(config, dtype="float32", **arguments)
+    with blank_weights():
+        model = Transformer(config, dtype="float32", **arguments)
     variables = named_weights(model)
     assign_by_name(variables, ((name, converted(name, tuple(each.shape))) for name, each in variables.items()))
     return model

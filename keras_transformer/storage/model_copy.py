@@ -6,6 +6,7 @@ import keras
 
 from keras_transformer.errors import InputError
 from keras_transformer.generation.steps import logits_agree
+from keras_transformer.layers.blank import blank_weights
 from keras_transformer.layers.subclasses import overrides
 from keras_transformer.model import Transformer
 from keras_transformer.training.weights import MismatchError, copy_weights
@@ -20,7 +21,8 @@ def plain_copy(model: Transformer) -> Transformer:
     kinds: list[type[Transformer]] = [Transformer, type(model)] if stock_may_do else [type(model)]
     for kind in dict.fromkeys(kinds):
         try:
-            copy = _rebuilt(model, kind, "float32", {})
+            with blank_weights():
+                copy = _rebuilt(model, kind, "float32", {})
             copy_weights(model, copy)
         except (TypeError, MismatchError) as error:
             fault = str(error).splitlines()[0]

@@ -23,6 +23,7 @@ from keras_transformer.config import TransformerConfig
 from keras_transformer.decoding_options import DecodingOptions, SpeedUps
 from keras_transformer.errors import InputError
 from keras_transformer.files import locked_folder, sha256_of, write_bytes
+from keras_transformer.layers.blank import blank_weights
 from keras_transformer.layers.subclasses import UnknownClassError, find_subclass
 from keras_transformer.model import Transformer
 from keras_transformer.options import check_names
@@ -110,6 +111,7 @@ def load(folder: Path) -> Stored:
             classes = dict(manifest["classes"])
         description = {**dataclasses.asdict(config), "classes": classes}
 
+        @blank_weights()
         def build() -> Transformer:
             arguments = {**classes, "config": dataclasses.asdict(config), "dtype": "float32"}
             return find_subclass(Transformer, arguments.pop("class", None)).from_config(arguments)

@@ -69,5 +69,5 @@ def _check(folder: Path, model: Transformer, quantization: str) -> None:
     decoding = runtime.Decoding(runtime.Sessions(folder, 1), [part.numpy() for part in tf.nest.flatten(sources)])
     hidden = decoding.hidden(np.repeat(target, 4, axis=0), 0, np.array([0, 0, 1, 1], np.int32))
     expected = np.tile(model((source, target), training=False)[0], (4, 1))
-    if not logits_agree(*map(tf.nn.log_softmax, (decoding.sessions.logits(hidden), expected)), quantization):
+    if not logits_agree(tf.nn.log_softmax(decoding.sessions.logits(hidden)), tf.nn.log_softmax(expected), quantization):
         raise InputError(f"In ONNX Runtime this model gives other logits than its own, in {quantization}. {REMEDY}")
