@@ -48,11 +48,13 @@ class Runs(NamedTuple):
     ends: tf.Tensor
 
     def within(self, audible: tf.Tensor) -> "Runs":
-        """Whisper often gives a pause to the words beside it, so a subtitle would come early. `[rows, ticks]`."""
+        """Whisper often gives a pause to the words beside it, so a subtitle would come early, or stay."""
         ticks = tf.range(audible.shape[1])
         heard = tf.gather(audible, self.rows) & (ticks >= self.starts[:, None]) & (ticks < self.ends[:, None])
         first = tf.reduce_min(tf.where(heard, ticks, self.ends[:, None]), axis=1)
-        return self._replace(starts=tf.where(first < self.ends, first, self.starts))
+        last = tf.reduce_max(tf.where(heard, ticks, self.starts[:, None]), axis=1)
+        starts = tf.where(first < self.ends, first, self.starts)
+        return self._replace(starts=starts, ends=tf.minimum(self.ends, last + TICKS_A_SECOND))
 
 
 def runs_of_text(ids: tf.Tensor, ticks: tf.Tensor, no_timestamps: int) -> Runs:

@@ -16,7 +16,7 @@ NAME = "openai/whisper-tiny"
 SENTENCES = {
     "morning": "Good morning, and welcome to the museum.",
     "years": "The building is more than two hundred years old.",
-    "pictures": "Please do not take pictures in the first room.",
+    "room": "Please do not take pictures in the first room.",
 }
 
 
