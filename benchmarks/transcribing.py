@@ -1,4 +1,4 @@
-"""whisper-tiny beside transformers and faster-whisper: greedy, in float32, from samples to text. It prints Markdown."""
+"""whisper-tiny beside transformers and faster-whisper: greedy, from samples to text. It prints Markdown."""
 
 import argparse
 from itertools import cycle, islice
@@ -14,6 +14,10 @@ CONTESTANTS = [
     Contestant("keras_transformer", "ours", "transcribe_ours.py"),
     Contestant("transformers", "whisper", "transcribe_transformers.py", variables=KEEP_MEMORY),
     Contestant("faster-whisper", "whisper", "transcribe_faster_whisper.py", variables=KEEP_MEMORY),
+    Contestant("keras_transformer, onnx-int8", "ours", "transcribe_ours.py", {"engine": "onnx-int8"}),
+    Contestant(
+        "faster-whisper, int8", "whisper", "transcribe_faster_whisper.py", {"quantization": "int8"}, KEEP_MEMORY
+    ),
 ]
 EVENTS = {"each": "One clip at a time", "all": "All clips in one call", "long": "One long recording"}
 LONG_SECONDS = 90

@@ -9,11 +9,10 @@ from hearing import TASK, take_turns_with
 
 GREEDY = {"language": "en", "beam_size": 1, "temperature": 0, "condition_on_previous_text": False}
 
-folder = str(Path(TASK["work"], "faster-whisper"))
+folder = str(Path(TASK["work"], f"faster-whisper-{TASK.get('quantization')}"))
 TransformersConverter(TASK["published"], copy_files=["tokenizer.json"]).convert(folder, force=True)
-model = WhisperModel(
-    folder, "cpu", compute_type="float32", cpu_threads=int(os.getenv("OMP_NUM_THREADS", os.cpu_count()))
-)
+threads = int(os.getenv("OMP_NUM_THREADS", os.cpu_count()))
+model = WhisperModel(folder, "cpu", compute_type=TASK.get("quantization", "float32"), cpu_threads=threads)
 
 
 def transcribe(recordings, is_long):

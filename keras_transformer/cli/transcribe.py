@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import keras_transformer as kt
-from keras_transformer.cli.flags import PATH, decoding_flags, given
+from keras_transformer.cli.flags import PATH, decoding_flags, engine_flag, given
 from keras_transformer.cli.process import load_tensorflow
 from keras_transformer.cli.streaming import write_lines
 from keras_transformer.errors import InputError
@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 language_flag = click.option("--language", help="For speech: a code such as en. By default it is detected.")
 
 
-def speech_model(folders: tuple[Path, ...]) -> "kt.Transcriber | None":
+def speech_model(folders: tuple[Path, ...], engine: str | None = None) -> "kt.Transcriber | None":
     """For a command that takes translators too. TensorFlow has been loaded."""
     from keras_transformer.storage.translator_folder import holds_speech
 
@@ -27,7 +27,7 @@ def speech_model(folders: tuple[Path, ...]) -> "kt.Transcriber | None":
         return None
     if len(folders) > 1:
         raise InputError("Speech models make no ensemble. Name one folder.")
-    return kt.Transcriber.load(folders[0])
+    return kt.Transcriber.load(folders[0], **given({"engine": engine}))
 
 
 @click.command("transcribe")
@@ -37,6 +37,7 @@ def speech_model(folders: tuple[Path, ...]) -> "kt.Transcriber | None":
 @click.option("--format", type=click.Choice(FORMATS), default=FORMATS[0], show_default=True)
 @click.option("--out-dir", type=PATH, help="Write a file for each recording there, in place of standard output.")
 @click.option("--overwrite", is_flag=True, help="Replace files in --out-dir.")
+@engine_flag
 @decoding_flags(only=OPTIONS)
 def command(
     folder: Path, recordings: tuple[str, ...], format: str, out_dir: Path | None, overwrite: bool, **options: Any
@@ -54,9 +55,8 @@ def command(
         out_dir.mkdir(parents=True, exist_ok=True)
     load_tensorflow("transcribe")
     errors: list[InputError] = []
-    texts = kt.Transcriber.load(folder).transcribe_each(
-        recordings, format=format, on_error=errors.append, **given(options)
-    )
+    transcriber = kt.Transcriber.load(folder, **given({"engine": options.pop("engine")}))
+    texts = transcriber.transcribe_each(recordings, format=format, on_error=errors.append, **given(options))
     status = 0
     for index, text in enumerate(texts):
         lines = [text] if format == "txt" else text.splitlines()

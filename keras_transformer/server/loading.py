@@ -41,9 +41,7 @@ def open_models(folders: Sequence[Path], engine: str = OWN_ENGINE, **options: An
                 logger.warning(f"{name} is a SavedModel, so --engine and decoding options do not change it.")
             models.append(open_export(name, export))
         elif holds_speech(folder):
-            if engine != OWN_ENGINE:
-                logger.warning(f"{name} is a speech model, so --engine does not change it.")
-            models.append(transcriber(name, Transcriber.load(folder), options))
+            models.append(transcriber(name, Transcriber.load(folder, engine=engine), options))
         else:
             models += translators(name, Translator.load(folder, engine=engine), options)
     return models

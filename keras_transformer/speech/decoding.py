@@ -1,7 +1,7 @@
 """A batch of windows through the model: the encoder, the choice of a language, and the search."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -9,7 +9,7 @@ from keras_transformer.decoding import Decoded, forbid
 from keras_transformer.decoding_options import DecodingOptions
 from keras_transformer.generation.fused_step import decoder_over, prepare
 from keras_transformer.generation.search import search
-from keras_transformer.generation.steps import after_prompt
+from keras_transformer.generation.steps import CachedDecoder, after_prompt
 from keras_transformer.model import Transformer
 from keras_transformer.special_ids import PAD, START, UNKNOWN
 from keras_transformer.speech import RATE
@@ -38,21 +38,16 @@ class Windows(NamedTuple):
     timed: tf.Tensor
 
 
-def decode(model: Transformer, setup: SpeechSetup, options: DecodingOptions, windows: Windows) -> Heard:
-    def encoded_row(row: tf.Tensor) -> tf.Tensor:
-        features = log_mel(windows.samples(row), windows.seconds, model.input[0].shape[-1])
-        return encode(model, features, setup.windows[-1])
+def decode(model: Transformer, setup: SpeechSetup, options: DecodingOptions, windows: Windows, engine: Any) -> Heard:
+    def features(row: tf.Tensor) -> tf.Tensor:
+        return log_mel(windows.samples(row), windows.seconds, model.input[0].shape[-1])
 
-    rows, spec = tf.size(windows.lengths), tf.TensorSpec([None, model.config.d_model], model.compute_dtype)
-    encoded = tf.map_fn(encoded_row, tf.range(rows), fn_output_signature=spec, parallel_iterations=1)  # for memory
-    decoder = decoder_over(model, encoded, prepare(model))
-    table, _, bias = decoder.logits
-
-    def logits(hidden: tf.Tensor) -> tf.Tensor:
-        """Transposing so large a table takes longer than it saves on one window."""
-        return tf.cast(tf.matmul(hidden, table, transpose_b=True) + (0 if bias is None else bias), tf.float32)
-
-    decoder = decoder._replace(logits=logits)  # type: ignore[arg-type]
+    rows = tf.size(windows.lengths)
+    if engine:
+        decoder = engine.decoder(_for_each(features, rows, tf.TensorSpec(model.input[0].shape[1:])))
+    else:
+        spec = tf.TensorSpec([None, model.config.d_model], model.compute_dtype)
+        decoder = _decoder(model, _for_each(lambda row: encode(model, features(row), setup.windows[-1]), rows, spec))
     no_speech, languages, settled = tf.zeros([rows]), windows.languages, windows.languages > 0
     if setup.languages or setup.no_speech:
         after_start = tf.nn.softmax(decoder.step(tf.fill([rows], START), 0, decoder.first_state)[0])
@@ -69,7 +64,23 @@ def decode(model: Transformer, setup: SpeechSetup, options: DecodingOptions, win
     room = (model.max_positions or 2**30) - len(columns)
     limits = tf.minimum(EXTRA_PIECES + windows.lengths // (RATE // PIECES_A_SECOND), room)
     decoded = search(step, state, limits, options.with_changes(min_length=0), start=prompt[:, -1], forbidden=())
+    decoder.release()
     return Heard(Decoded(*(part[:, 0] for part in decoded)), no_speech, languages, settled)
+
+
+def _for_each(function: Callable[[tf.Tensor], tf.Tensor], rows: tf.Tensor, spec: tf.TensorSpec) -> tf.Tensor:
+    return tf.map_fn(function, tf.range(rows), fn_output_signature=spec, parallel_iterations=1)  # to bound memory
+
+
+def _decoder(model: Transformer, encoded: tf.Tensor) -> CachedDecoder:
+    decoder = decoder_over(model, encoded, prepare(model))
+    table, _, bias = decoder.logits
+
+    def logits(hidden: tf.Tensor) -> tf.Tensor:
+        """Transposing so large a table takes longer than it saves on one window."""
+        return tf.cast(tf.matmul(hidden, table, transpose_b=True) + (0 if bias is None else bias), tf.float32)
+
+    return decoder._replace(logits=logits)  # type: ignore[arg-type]
 
 
 def _languages(probabilities: tf.Tensor, tokens: list[int], windows: Windows) -> tuple[tf.Tensor, tf.Tensor]:

@@ -73,7 +73,8 @@ class Work(NamedTuple):
 
 
 class SpeechGraph:
-    def __init__(self, stored: Stored) -> None:
+    def __init__(self, stored: Stored, engine: Any = None) -> None:
+        self.engine = engine  # another runtime for the model
         self.model, self.tokenizer, self.options = stored.model, stored.tokenizer, stored.options
         self.setup = SpeechSetup(**stored.speech or {})
         self.longest = self.setup.windows[-1] * RATE
@@ -158,7 +159,7 @@ class SpeechGraph:
             *(lengths, seconds, spans.parts),
             *(tf.gather(column, spans.parts) for column in (work.languages, ~parts.plain)),
         )
-        heard = decode(self.model, self.setup, self.options, windows)
+        heard = decode(self.model, self.setup, self.options, windows, self.engine)
         runs = runs_of_text(heard.decoded.ids, -(-lengths // TICK), no_timestamps)
 
         again, flags = tf.zeros_like(lengths, tf.bool), tf.zeros([tf.size(lengths), len(checks.FLAGS)], tf.bool)

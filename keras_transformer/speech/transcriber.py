@@ -30,8 +30,12 @@ from keras_transformer.storage import translator_folder
 from keras_transformer.storage.speech_setup import SpeechSetup
 from keras_transformer.storage.translator_folder import MANIFEST, Stored
 from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.translation.engines import OWN_ENGINE, runtime_and_quantization
+from keras_transformer.translation.engines.onnx import engine_for
 
 logger = logging.getLogger(__name__)
+
+SPEECH_ENGINES = (OWN_ENGINE, "onnx", "onnx-int8")
 
 
 class Transcriber:
@@ -56,6 +60,7 @@ class Transcriber:
         self.origin, self.language = stored.origin, stored.languages[0]
         self.languages = tuple(self._tokens or filter(None, [self.language]))
         self._codes = {0: None if self._tokens else self.language} | {at: code for code, at in self._tokens.items()}
+        self.engine = OWN_ENGINE
         self._traces = lru_cache(maxsize=4)(self._traced)
 
     @classmethod
@@ -66,9 +71,16 @@ class Transcriber:
         return cls(stored._replace(options=stored.options.with_changes(**options)))
 
     @classmethod
-    def load(cls, folder: PathLike) -> Self:
-        """Open what `save`, `train` or `import` wrote, or the last checkpoint of a run that has not ended."""
-        return cls(translator_folder.load(local_path(folder)))
+    def load(cls, folder: PathLike, *, engine: str = OWN_ENGINE) -> Self:
+        """Open what `save`, `train` or `import` wrote, or the last checkpoint of a run that has not ended.
+
+        Args:
+            engine: What [runs the model](engines.md): "onnx" or "onnx-int8". It is also an attribute that may be set.
+        """
+        check_names([engine], SPEECH_ENGINES, "the engines for speech")
+        transcriber = cls(translator_folder.load(local_path(folder)))
+        transcriber.engine = engine
+        return transcriber
 
     def save(self, folder: PathLike) -> None:
         """Write a folder for `load` and the commands."""
@@ -175,11 +187,16 @@ class Transcriber:
     ) -> Iterator[tuple[Progress, list[Segment]]]:
         token, chosen = self._token(language), self._with(options).options
         each = (Progress(Recording(audio, at, sample_rate), token) for at, audio in enumerate(recordings, start=1))
-        return stream(self._traces(chosen), each, self._codes, timed)
+        check_names([self.engine], SPEECH_ENGINES, "the engines for speech")
+        runtime, quantization = runtime_and_quantization(self.engine)
+        if engine := runtime == "onnx" and engine_for(self.model, quantization):
+            engine.follow_the_weights()
+        return stream(self._traces(chosen, engine), each, self._codes, timed)
 
-    def _traced(self, options: Any) -> Any:
+    def _traced(self, options: Any, engine: Any) -> Any:
         specs = Parts(*(tf.TensorSpec([None], dtype) for dtype in (tf.float32, tf.int32, tf.bool, tf.bool, tf.int32)))
-        return tf.function(SpeechGraph(self._stored._replace(options=options)).__call__, [specs], autograph=False)
+        graph = SpeechGraph(self._stored._replace(options=options), engine)
+        return tf.function(graph.__call__, [specs], autograph=False)
 
     def _with(self, options: dict[str, Any]) -> Stored:
         check_names(options, OPTIONS, "the options of a Transcriber")

@@ -22,7 +22,7 @@ def transcriber():
 
 @pytest.fixture
 def loaded_once(transcriber, monkeypatch):
-    monkeypatch.setattr(kt.Transcriber, "load", lambda folder: transcriber)
+    monkeypatch.setattr(kt.Transcriber, "load", lambda folder, **engine: transcriber)
 
 
 def logits_of(transcriber):
@@ -93,3 +93,14 @@ def test_the_export_transcribes_good_rows_among_bad_ones_as_python_does(transcri
     first, second = transcriber.transcribe(RECORDINGS)
     assert first
     assert list(answer["text"]) == ["", first, "", "", second, ""]
+
+
+def test_the_onnx_engine_hears_the_same(transcriber, tmp_path, monkeypatch):
+    pytest.importorskip("onnxruntime")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    expected = transcriber.transcribe(RECORDINGS)
+    assert all(expected)
+    assert kt.Transcriber.load(FIXTURE / "model", engine="onnx").transcribe(RECORDINGS) == expected
+    assert list(tmp_path.rglob("encoder.onnx"))
+    with pytest.raises(kt.InputError, match="engines for speech"):
+        kt.Transcriber.load(FIXTURE / "model", engine="ctranslate2")

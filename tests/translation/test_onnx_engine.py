@@ -84,7 +84,7 @@ def test_a_balanced_output_gives_the_same_probabilities():
 
 class Sharper(kt.MultiHeadAttention):
     def attend_heads(self, queries, keys, values, **options):
-        return super().attend_heads(3 * ops.tanh(queries), keys, values, **options)
+        return super().attend_heads(3 * queries, keys, ops.tanh(values), **options)
 
 
 @keras.saving.register_keras_serializable("tests")
@@ -124,6 +124,21 @@ def test_graphs_that_compute_something_else_are_not_published(tokenizer, tmp_pat
     with pytest.raises(kt.InputError, match="other logits"):
         kt.Translator(small_model(tokenizer.vocab_size), tokenizer).export(tmp_path / "out", format="onnx")
     assert not list(tmp_path.iterdir())
+
+
+class Gamma(kt.MultiHeadAttention):
+    def attend_heads(self, queries, keys, values, **options):
+        return super().attend_heads(tf.math.lgamma(ops.abs(queries) + 1), keys, values, **options)
+
+
+class GammaEncoderLayer(kt.EncoderLayer):
+    self_attention_class = Gamma
+
+
+def test_an_op_that_onnx_lacks_is_named(tokenizer, tmp_path):
+    model = kt.Transformer(small_model(tokenizer.vocab_size).config, encoder_layer=GammaEncoderLayer)
+    with pytest.raises(kt.InputError, match="does not know Lgamma"):
+        kt.Translator(model, tokenizer).export(tmp_path / "out", format="onnx")
 
 
 def test_the_manuals_program_translates_with_an_export_and_no_tensorflow(translator, saved, texts, cli, tmp_path):

@@ -8,11 +8,12 @@ from typing import Any
 
 import keras
 import numpy as np
+import onnx
 import tensorflow as tf
 from tf2onnx import optimizer, tf_loader, tfonnx
 
 from keras_transformer.export.onnx import int8
-from keras_transformer.export.onnx.graph_files import Graph
+from keras_transformer.export.onnx.graph_files import Graph, nodes_in
 from keras_transformer.layers.long_attention import LONG, expecting_at_most
 from keras_transformer.model import Transformer
 
@@ -84,9 +85,19 @@ def _converted(function: Any, inputs: list[str], outputs: list[str]) -> Graph:
     made = dict(zip((tensor.name for tensor in function.outputs), outputs, strict=True))
     with tf.Graph().as_default() as graph:
         tf.import_graph_def(tf_loader.tf_optimize(list(given), list(made), function.graph.as_graph_def()), name="")
-        translated = tfonnx.process_tf_graph(
-            graph, opset=OPSET, input_names=list(given), output_names=list(made), tensors_to_rename=given | made
-        )
+        ends = {"input_names": list(given), "output_names": list(made), "tensors_to_rename": given | made}
+        translated = tfonnx.process_tf_graph(graph, opset=OPSET, custom_rewriter=[_erfc_by_erf], **ends)
     model = optimizer.optimize_graph(translated, catch_errors=False, optimizers=OPTIMIZERS).make_model("")
+    if unknown := {node.op_type for node in nodes_in(model.graph) if not onnx.defs.has(node.op_type, node.domain)}:
+        raise ValueError(f"tf2onnx does not know {', '.join(sorted(unknown))}")  # which it only logs
     del model.graph.input[len(inputs) :]
     return Graph(model, weights)
+
+
+def _erfc_by_erf(graph: Any, nodes: list[Any]) -> list[Any]:
+    """TensorFlow's GELU has an Erfc, which ONNX lacks."""
+    for node in [node for node in nodes if node.type == "Erfc"]:
+        one = graph.make_const(f"{node.name}/one", np.array(1, np.float32))
+        node.type = "Sub"
+        graph.replace_inputs(node, [one.output[0], graph.make_node("Erf", list(node.input)).output[0]])
+    return graph.get_nodes()

@@ -26,6 +26,12 @@ class Sessions:
             if each.name.startswith("cache")
         }
 
+    def encode(self, source: Sequence[np.ndarray]) -> list[np.ndarray]:
+        if source[0].ndim > 2 and len(source[0]) > 1:  # frames or pixels, of which one row fills the cores and caches
+            rows = [self.encode([part[row : row + 1] for part in source]) for row in range(len(source[0]))]
+            return list(map(np.concatenate, zip(*rows, strict=True)))
+        return self.encoder.run(None, dict(zip(self.source_names, source, strict=True)))
+
     def logits(self, hidden: np.ndarray) -> np.ndarray:
         return self.output.run(None, {"hidden": hidden})[0]
 
@@ -34,10 +40,8 @@ class Decoding:
     """What the decoder keeps from step to step for some sentences. A search only says which rows go on."""
 
     def __init__(self, sessions: Sessions, source: Sequence[np.ndarray]) -> None:
-        memory = sessions.encoder.run(None, dict(zip(sessions.source_names, source, strict=True)))
-        self.sessions, self.memory = sessions, dict(zip(sessions.memory_names, memory, strict=True))
-        self.sentences = len(source[0])
-        self.cache = sessions.empty_cache
+        self.sessions, self.sentences, self.cache = sessions, len(source[0]), sessions.empty_cache
+        self.memory = dict(zip(sessions.memory_names, sessions.encode(source), strict=True))
 
     def keep(self, sentences: np.ndarray) -> None:
         """Go on with these of the last step's sentences."""
