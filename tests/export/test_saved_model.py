@@ -131,7 +131,7 @@ def test_every_variant_exports_with_two_vocabularies(pairs, sources, tmp_path):
 
 
 def test_a_model_that_cannot_be_served_is_not_published(translator, tmp_path, monkeypatch):
-    monkeypatch.setattr(signatures, "_signatures", lambda graph, *_: {})
+    monkeypatch.setattr(signatures, "signature_functions", lambda pipeline: {})
     with pytest.raises(kt.InputError, match="not published"):
         translator.export(tmp_path)
     assert not list(tmp_path.iterdir())

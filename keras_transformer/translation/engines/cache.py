@@ -20,11 +20,11 @@ _loaded = weakref.WeakValueDictionary[Path, Any]()  # one copy in memory serves 
 
 
 def open_converted(
-    runtime: str, made_of: object, convert: Callable[[Path], object], load: Callable[[Path], Any]
+    runtime: str, quantization: str, made_of: object, convert: Callable[[Path], object], load: Callable[[Path], Any]
 ) -> Any:
     """`load` of the folder that `convert` writes. The text of `made_of` must tell all that its content depends on."""
     root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "keras_transformer", runtime)
-    entry = root / hashlib.sha256(repr((__version__, made_of)).encode()).hexdigest()[:24]
+    entry = root / f"{hashlib.sha256(repr((__version__, made_of)).encode()).hexdigest()[:24]}-{quantization}"
     if (engine := _loaded.get(entry)) is not None:
         return engine
     try:

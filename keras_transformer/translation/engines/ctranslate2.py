@@ -59,7 +59,8 @@ def open_translator(graph: TextGraph, quantization: str, positions: int, fingerp
     tokenizers = graph.tokenizer.identity, graph.target_tokenizer.identity
     return open_converted(
         "ctranslate2",
-        (ctranslate2.__version__, config, quantization, positions, tokenizers, fingerprint),
+        quantization,
+        (ctranslate2.__version__, config, positions, tokenizers, fingerprint),
         lambda folder: write_ctranslate2(graph, folder, quantization, positions),
         lambda folder: ctranslate2.Translator(str(folder), **threads),
     )

@@ -36,7 +36,8 @@ def engine_for(model: Transformer, quantization: str, long_sources: bool = False
 
 class OnnxEngine:
     def __init__(self, model: Transformer, quantization: str, long_sources: bool) -> None:
-        self.model, self._form, self._runtime = model, (quantization, long_sources), import_onnx_runtime()
+        self.model, self.quantization, self.long_sources = model, quantization, long_sources
+        self._runtime = import_onnx_runtime()
         self._watch, self._converted_from, self._lock = WeightWatch(model), b"", threading.Lock()
         self._sessions: Any = None
         self._decodings: dict[int, Any] = {}  # those under way
@@ -78,12 +79,13 @@ class OnnxEngine:
         threads = 1 if decoding_lanes(config.d_model) > 1 else usable_cores()
 
         def convert(folder: Path) -> None:
-            write_model(model, folder, *self._form)
+            write_model(model, folder, self.quantization, self.long_sources)
 
         load = partial(self._runtime.Sessions, threads=threads)
         if type(model) is not Transformer or model.has_own_layers:  # nothing tells whether a user's code has changed
             return open_uncached(convert, load)
-        return open_converted("onnx", (model.get_config(), self._form, fingerprint), convert, load)
+        made_of = model.get_config(), self.long_sources, fingerprint
+        return open_converted("onnx", self.quantization, made_of, convert, load)
 
     def _begin(self, *source: np.ndarray) -> np.int64:
         self._decodings[number := next(self._numbers)] = self._runtime.Decoding(self._sessions, source)
