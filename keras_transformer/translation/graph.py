@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from keras_transformer import decoding
 from keras_transformer.batching.framing import frame_source, frame_target
+from keras_transformer.cores import LANES
 from keras_transformer.decoding import Decoded
 from keras_transformer.decoding.step import NO_SCORE, pad_last, with_rows
 from keras_transformer.decoding_options import DecodingOptions, SpeedUps
@@ -237,7 +238,7 @@ class TextGraph:
         """`results`, with `function(rows)` in each row whose length is not 0. A slice's rows have similar lengths."""
         count = tf.math.count_nonzero(lengths, dtype=tf.int32)
         order = tf.argsort(lengths, direction="DESCENDING", stable=True)[:count]
-        lanes = min(decoding_lanes(model.config.d_model) for model in self.models)
+        lanes = LANES if self.engines else min(decoding_lanes(model.config.d_model) for model in self.models)
         most = min(self.options.batch_size, SLICE_TOKENS)
 
         @expecting_at_most(self.longest_source)

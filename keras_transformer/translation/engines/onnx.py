@@ -7,7 +7,8 @@ state, the next step learns which row each hypothesis comes from.
 import threading
 import weakref
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
+from functools import cache, partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_transformer.cores import usable_cores
+from keras_transformer.cores import LANES, usable_cores
 from keras_transformer.decoding.step import Shared
 from keras_transformer.export.onnx import import_onnx_runtime
 from keras_transformer.export.onnx.folder import write_model
@@ -32,6 +33,14 @@ def engine_for(model: Transformer, quantization: str, long_sources: bool = False
     """One serves every set of options."""
     key = quantization, long_sources, *map(id, model.weights)
     return _in_use.get(key) or _in_use.setdefault(key, OnnxEngine(model, quantization, long_sources))
+
+
+@dataclass
+class Opened:
+    """Sessions of the same graphs, which may differ in their number of threads."""
+
+    for_one_row: Any
+    for_several: Any
 
 
 class OnnxEngine:
@@ -74,21 +83,27 @@ class OnnxEngine:
         )
 
     def _opened(self, fingerprint: bytes) -> Any:
-        model, config = self.model, self.model.config
-        # A small model's products are too small to share between threads, so each lane runs on one.
-        threads = 1 if decoding_lanes(config.d_model) > 1 else usable_cores()
+        model, cores = self.model, usable_cores()
 
         def convert(folder: Path) -> None:
             write_model(model, folder, self.quantization, self.long_sources)
 
-        load = partial(self._runtime.Sessions, threads=threads)
+        def load(folder: Path) -> Opened:
+            with_threads = cache(partial(self._runtime.Sessions, folder))
+            if model.front_end is not None:  # it is searched in no lanes
+                return Opened(with_threads(cores), with_threads(cores))
+            if decoding_lanes(model.config.d_model) > 1:  # its products are too small to share between threads
+                return Opened(with_threads(1), with_threads(1))
+            return Opened(with_threads(cores), with_threads(max(1, cores - LANES + 1)))  # each lane is a thread too
+
         if type(model) is not Transformer or model.has_own_layers:  # nothing tells whether a user's code has changed
             return open_uncached(convert, load)
         made_of = model.get_config(), self.long_sources, fingerprint
         return open_converted("onnx", self.quantization, made_of, convert, load)
 
     def _begin(self, *source: np.ndarray) -> np.int64:
-        self._decodings[number := next(self._numbers)] = self._runtime.Decoding(self._sessions, source)
+        sessions = self._sessions.for_one_row if len(source[0]) == 1 else self._sessions.for_several
+        self._decodings[number := next(self._numbers)] = self._runtime.Decoding(sessions, source)
         return np.int64(number)
 
     def _hidden(self, number: int, tokens: Any, position: int, rows: np.ndarray, sentences: np.ndarray) -> np.ndarray:
