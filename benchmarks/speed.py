@@ -89,7 +89,7 @@ def t5(arguments):
 
 def engines(arguments):
     translator = translators.t5(arguments)
-    task = prepare.decoding_task(translator, t5_texts(arguments), 96, 96)
+    task = prepare.decoding_task(translator, t5_texts(arguments), arguments.sentences, arguments.sentences)
     task.update(translator=str(translator.folder))
     task.update(int8=prepare.exported(translator, "t5-int8", format="ctranslate2", quantization="int8"))
     ours = Contestant(OURS, "ours", "decode_engine.py", {"engine": "onnx-int8"})
@@ -157,6 +157,7 @@ def main():
     parser.add_argument("--t5", type=Path, help="Imported t5-small, with a shortlist.")
     parser.add_argument("--t5-source", type=Path, help="Its sentences. By default Multi30k's.")
     parser.add_argument("--data-dir", help="A folder with Multi30k. By default it is downloaded.")
+    parser.add_argument("--sentences", type=int, default=96, help="For the part engines.")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     arguments = parser.parse_args()

@@ -118,11 +118,12 @@ def test_weights_are_read_only_after_a_write_of_any_kind(monkeypatch):
     assert len(seen) == 9
 
 
-def test_graphs_that_compute_something_else_are_not_published(tokenizer, tmp_path, monkeypatch):
-    graphs_of = conversion.graphs_of
-    monkeypatch.setattr(conversion, "graphs_of", lambda _, *form: graphs_of(small_model(tokenizer.vocab_size), *form))
+@pytest.mark.parametrize("quantization", ["float32", "int8"])
+def test_graphs_that_compute_something_else_are_not_published(quantization, translator, tmp_path, monkeypatch):
+    graphs_of, other = conversion.graphs_of, small_model(translator.tokenizer.vocab_size)
+    monkeypatch.setattr(conversion, "graphs_of", lambda _, *form: graphs_of(other, *form))
     with pytest.raises(kt.InputError, match="other logits"):
-        kt.Translator(small_model(tokenizer.vocab_size), tokenizer).export(tmp_path / "out", format="onnx")
+        translator.export(tmp_path / "out", format="onnx", quantization=quantization)
     assert not list(tmp_path.iterdir())
 
 

@@ -16,6 +16,7 @@ from keras_transformer.generation.steps import can_use_cache, logits_agree
 from keras_transformer.layers.long_attention import LONG
 from keras_transformer.model import Transformer
 
+MOST_MOVED = 0.25
 REMEDY = "Use the engine tensorflow, or export a SavedModel."
 
 
@@ -69,5 +70,8 @@ def _check(folder: Path, model: Transformer, quantization: str) -> None:
     decoding = runtime.Decoding(runtime.Sessions(folder, 1), [part.numpy() for part in tf.nest.flatten(sources)])
     hidden = decoding.hidden(np.repeat(target, 4, axis=0), 0, np.array([0, 0, 1, 1], np.int32))
     expected = np.tile(model((source, target), training=False)[0], (4, 1))
-    if not logits_agree(tf.nn.log_softmax(decoding.sessions.logits(hidden)), tf.nn.log_softmax(expected), quantization):
+    found = decoding.sessions.logits(hidden)
+    # Rounding moves the logits of unlikely pieces far, so int8 is judged by the probability that has moved.
+    moved = np.abs(tf.nn.softmax(found) - tf.nn.softmax(expected)).sum(axis=1).mean() / 2
+    if not (moved < MOST_MOVED if quantization == "int8" else logits_agree(found, expected, quantization)):
         raise InputError(f"In ONNX Runtime this model gives other logits than its own, in {quantization}. {REMEDY}")
