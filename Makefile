@@ -21,7 +21,7 @@ test-oldest: .venv-oldest/.test
 	.venv-oldest/bin/pytest --numprocesses 2 -m core
 
 test-manual: .venv/.dev
-	$(BIN)/pytest --numprocesses 2 -m manual tests/test_manual.py
+	$(BIN)/pytest --numprocesses 2 -m manual
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
