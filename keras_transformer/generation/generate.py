@@ -11,7 +11,7 @@ import tensorflow as tf
 from keras_transformer.decoding.step import Decoded, Step
 from keras_transformer.decoding_options import DecodingOptions
 from keras_transformer.errors import InputError
-from keras_transformer.generation.fused_step import Prepared, cached_decoder, prepare
+from keras_transformer.generation.fused_step import cached_decoder, prepare
 from keras_transformer.generation.search import SEARCH_OPTIONS, output_limits, search
 from keras_transformer.generation.steps import after_prompt, can_use_cache, uncached_step
 from keras_transformer.layers.long_attention import bound_on_length, expecting_at_most
@@ -51,8 +51,6 @@ def hypotheses(
     *,
     prompt: Any = (START,),
     rules: Callable[[Step, Any], tuple[Step, Any]] | None = None,
-    prepared: Prepared | None = None,
-    engine: Any = None,
     **constraints: Any,
 ) -> Decoded:
     """What `generate` finds, with its scores. Call it inside a `tf.function`.
@@ -60,15 +58,12 @@ def hypotheses(
     Args:
         prompt: What the decoder reads before it writes, `[length]` or `[batch, length]`, with no padding.
         rules: Wraps the step and its first state, as `decoding.block_ngrams` does. Position 0 is the first id written.
-        prepared: `prepare(model)`, for weights that no longer change.
-        engine: Another runtime, whose `decoder(source)` computes the steps.
         constraints: The `forbidden`, `prefix`, `phrases` and `randomness` of `search`.
     """
     rows, prompt = tf.shape(tf.nest.flatten(source)[0])[0], tf.convert_to_tensor(prompt, tf.int32)
     prompt = prompt if prompt.shape.rank == 2 else tf.tile(prompt[None], [rows, 1])
-    decoder = engine and engine.decoder(source)
-    if decoder or can_use_cache(model):
-        decoder = decoder or cached_decoder(model, source, prepared or prepare(model))
+    if can_use_cache(model):
+        decoder = cached_decoder(model, source, prepare(model))
         step, state = after_prompt(decoder.step, decoder.first_state, prompt[:, :-1])
     else:
         step, state = after_prompt(*uncached_step(model, source), prompt[:, :-1])
@@ -78,10 +73,7 @@ def hypotheses(
     given = 0 if prefix is None else tf.math.count_nonzero(prefix != PAD, axis=1, dtype=tf.int32)
     limits = output_limits(options, tf.zeros([rows]) if options.max_length else _lengths(model, source), room, given)
     constraints["in_one_pass"] = rules is None
-    found = search(step, state, limits, options, count=options.n_best or 1, start=prompt[:, -1], **constraints)
-    if decoder:
-        decoder.release()
-    return found
+    return search(step, state, limits, options, count=options.n_best or 1, start=prompt[:, -1], **constraints)
 
 
 def _traced(model: keras.Model, options: DecodingOptions, has_prefix: bool, longest: int | None, _weights: Any) -> Any:
