@@ -22,6 +22,7 @@ from keras_transformer.model import Transformer
 from keras_transformer.special_ids import PAD, START
 from keras_transformer.tokenizer.tags import tagged
 from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.tracing import Traced
 from keras_transformer.translation.drafts.drafter import Drafter, can_check_drafts, suits_drafts
 from keras_transformer.translation.shortlist.scoring import Columns, Shortlist
 
@@ -63,7 +64,7 @@ class TextGraph:
             framing = self.frame(tf.RaggedTensor.from_row_lengths(tf.zeros([0], tf.int32), [0])).shape[1]
         self.max_pieces = min(options.max_source_pieces, self.max_positions - framing)
         self.longest_source = self.max_pieces + framing
-        self.traced_score = tf.function(self.score, input_signature=[_TEXTS, _TEXTS], autograph=False)
+        self.traced_score = Traced(self.score, _TEXTS, _TEXTS)
 
     @cached_property
     def most_rows(self) -> int:
@@ -239,7 +240,7 @@ class TextGraph:
         count = tf.math.count_nonzero(lengths, dtype=tf.int32)
         order = tf.argsort(lengths, direction="DESCENDING", stable=True)[:count]
         lanes = LANES if self.engines else min(decoding_lanes(model.config.d_model) for model in self.models)
-        most = min(self.options.batch_size, SLICE_TOKENS)
+        lanes, most = 1 if tf.executing_eagerly() else lanes, min(self.options.batch_size, SLICE_TOKENS)
 
         @expecting_at_most(self.longest_source)
         def run_slice(first: tf.Tensor, results: Any) -> tuple[tf.Tensor, Any]:

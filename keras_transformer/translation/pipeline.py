@@ -5,7 +5,7 @@ and once for all of an export's signatures.
 """
 
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import tensorflow as tf
 
@@ -24,8 +24,9 @@ from keras_transformer.handling.glossary import Terms
 from keras_transformer.handling.postprocessing import Joined
 from keras_transformer.handling.preprocessing import ModelInput, Preprocessor
 from keras_transformer.handling.sentences import Sentences
-from keras_transformer.handling.strings import OUTPUTS, TEXT, TEXTS, contains, indexes, traced, update_rows
+from keras_transformer.handling.strings import OUTPUTS, TEXT, TEXTS, contains, indexes, update_rows
 from keras_transformer.tokenizer.vocabulary import UNKNOWN_SIGN
+from keras_transformer.tracing import Traced
 from keras_transformer.translation.alignment import align, confirmed_omissions
 from keras_transformer.translation.graph import TextGraph, Translations
 from keras_transformer.translation.hypotheses import Hypotheses
@@ -58,27 +59,27 @@ class Pipeline:
     def __init__(self, graph: TextGraph, language: str | None = None) -> None:
         self.graph, self.options = graph, graph.options
         preprocessor = Preprocessor(graph.tokenizer, graph.options, graph.max_pieces)
-        self._are_plain = traced(preprocessor.are_plain, TEXTS, glossary.SPECS)
-        self._split = traced(preprocessor.split, TEXTS, glossary.SPECS)
-        self.prepare_in_full = traced(preprocessor.prepare, TEXTS, glossary.SPECS)
-        self.searches: dict[tuple[int, bool, bool], Any] = {}
-        self._without_invented = traced(stand_ins.without_invented, OUTPUTS, TEXTS, TEXTS)
+        self._are_plain = Traced(preprocessor.are_plain, TEXTS, glossary.SPECS)
+        self._split = Traced(preprocessor.split, TEXTS, glossary.SPECS)
+        self.prepare_in_full = Traced(preprocessor.prepare, TEXTS, glossary.SPECS)
+        self.searches: dict[tuple[int, bool, bool], Traced] = {}
+        self._without_invented = Traced(stand_ins.without_invented, OUTPUTS, TEXTS, TEXTS)
         self._with_letters = unknown_letters.LetterRestorer(graph.target_tokenizer, language, graph.traced_score)
-        self._missing = traced(_missing, OUTPUTS, TEXTS)
-        self._objections = traced(
+        self._missing = Traced(_missing, OUTPUTS, TEXTS)
+        self._objections = Traced(
             partial(checks.objections, graph.tokenizer, self.options.unsure_below), TEXTS, OUTPUTS, _DECODED
         )
-        self.align = traced(partial(align, graph), TEXT, TEXT)
-        self._omissions = traced(partial(confirmed_omissions, graph, self.align), TEXTS, OUTPUTS, _MASK)
-        self._rephrased = traced(retry.rephrased, TEXTS, tf.TensorSpec(_FLAGS.shape[1:], tf.bool))
-        self._as_in_source = traced(postprocessing.as_in_source, OUTPUTS, TEXTS, preprocessing.SPECS)
+        self.align = Traced(partial(align, graph), TEXT, TEXT)
+        self._omissions = Traced(partial(confirmed_omissions, graph, self.align), TEXTS, OUTPUTS, _MASK)
+        self._rephrased = Traced(retry.rephrased, TEXTS, tf.TensorSpec(_FLAGS.shape[1:], tf.bool))
+        self._as_in_source = Traced(postprocessing.as_in_source, OUTPUTS, TEXTS, preprocessing.SPECS)
         self._with_spans, self._with_untagged_spans = (
-            traced(partial(postprocessing.with_spans, each), OUTPUTS, _MASK, preprocessing.SPECS)
+            Traced(partial(postprocessing.with_spans, each), OUTPUTS, _MASK, preprocessing.SPECS)
             for each in (self.align, None)
         )
         parts = Sentences(TEXTS, TEXTS, tf.TensorSpec([None], tf.int32))
-        self.join = traced(postprocessing.join, parts, Joined(OUTPUTS, _SCORES, _MASK, _FLAGS))
-        self.unspelt = traced(graph.tokenizer.unspelt, TEXTS)
+        self.join = Traced(postprocessing.join, parts, Joined(OUTPUTS, _SCORES, _MASK, _FLAGS))
+        self.unspelt = Traced(graph.tokenizer.unspelt, TEXTS)
 
     def are_plain(self, texts: tf.Tensor, terms: Terms) -> tf.Tensor:
         """Whether all go to the model whole and as they are."""
@@ -137,7 +138,7 @@ class Pipeline:
 
         if key not in self.searches:
             randomness = tf.TensorSpec([], tf.int64), tf.TensorSpec([None], tf.int64)
-            self.searches[key] = traced(search, TEXTS, TEXTS, TEXTS, *randomness)
+            self.searches[key] = Traced(search, TEXTS, TEXTS, TEXTS, *randomness)
         prefixes, wanted = (texts if each is None else each for each in (request.prefixes, wanted))
         return self.searches[key](texts, prefixes, wanted, request.seed, request.streams)
 
@@ -153,8 +154,8 @@ class Pipeline:
             self._with_letters(text[None] + UNKNOWN_SIGN, text)
             self.graph.traced_score(text, text)
         for stage in vars(self).values() if options.handles_text else [self._omissions]:
-            if isinstance(stage, tf.types.experimental.PolymorphicFunction):
-                stage.get_concrete_function()
+            if isinstance(stage, Traced):
+                stage.graph.get_concrete_function()
 
     def _search(
         self, sources: tf.Tensor, stood_for: tf.Tensor, request: Request, wanted: tf.Tensor | None = None
