@@ -13,7 +13,6 @@ from keras_transformer.files import draft_folder, require_empty
 from keras_transformer.layers import PositionalEmbedding
 from keras_transformer.model import Transformer
 from keras_transformer.special_ids import END
-from keras_transformer.tokenizer.tokenizer import Tokenizer
 
 ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "gelu_tanh": "GELUTanh", "silu": "SWISH"}
 MOST_POSITIONS = 2**16  # the engine needs them as a table
@@ -29,35 +28,31 @@ def import_ctranslate2() -> Any:
     return ctranslate2
 
 
-def prefixes_of(graph: Live) -> dict[str, list[str]]:
-    """The pieces that the engine's caller puts before each source, and makes each output begin with."""
+def framing_of(graph: Live) -> dict[str, list[str]]:
+    """The pieces that the engine's caller puts around each source, and makes each output begin with."""
+    suffix = graph.tokenizer.source_suffix  # without one, the engine adds the end token itself
     return {
         "source_prefix": graph.tokenizer.pieces([*graph.tokenizer.source_prefix, *graph.tag_ids]),
         "target_prefix": graph.target_tokenizer.pieces(graph.target_tokenizer.target_prefix),
+        "source_suffix": graph.tokenizer.pieces([END, *suffix] if suffix else []),
     }
-
-
-def suffix_of(graph: Live) -> list[str]:
-    """The pieces that the caller puts after each source. Where there are none, the engine adds the end token itself."""
-    suffix = graph.tokenizer.source_suffix
-    return graph.tokenizer.pieces([END, *suffix]) if suffix else []
 
 
 def write_ctranslate2(graph: Live, folder: Path, quantization: str, positions: int | None = None) -> Path:
     """By default there are `positions` for the longest source and output that the graph's options allow."""
-    ctranslate2, prefixes = import_ctranslate2(), prefixes_of(graph)
+    ctranslate2, prefixes = import_ctranslate2(), framing_of(graph)
     require_empty(folder)
     model = servable_copy(graph.models[0])
     refuse_inexpressible([model, *graph.models[1:]])
 
     most = min(graph.max_pieces, MOST_POSITIONS)
-    if suffix := suffix_of(graph):
-        prefixes["source_suffix"] = suffix
+    if not prefixes["source_suffix"]:
+        del prefixes["source_suffix"]
     longest = max(most, int(graph.limits(most))) + sum(map(len, prefixes.values()))
     spec = _spec(ctranslate2.specs, model, positions or min(longest + 1, MOST_POSITIONS))
     spec.register_source_vocabulary(graph.tokenizer.pieces(range(graph.tokenizer.vocab_size)))
     spec.register_target_vocabulary(graph.target_tokenizer.pieces(range(graph.target_tokenizer.vocab_size)))
-    spec.config.add_source_eos = not suffix
+    spec.config.add_source_eos = "source_suffix" not in prefixes
     spec.validate()
     spec.optimize(quantization=quantization)
 
@@ -76,19 +71,16 @@ def write_ctranslate2(graph: Live, folder: Path, quantization: str, positions: i
 
 
 def _check(engine: Any, live: Live, rounded: bool) -> None:
-    def pieces(tokenizer: Tokenizer, text: str) -> list[str]:
-        return tokenizer.pieces(tokenizer.tokenize([text]).to_list()[0])
-
     source, target = live.tokenizer, live.target_tokenizer
-    source_prefix, target_prefix = prefixes_of(live).values()
+    source_prefix, target_prefix, source_suffix = framing_of(live).values()
     texts = [
         text
         for text in ("A", *PROBES)
         if 0 < max(source.count_pieces(text), target.count_pieces(text)) <= live.max_pieces
     ]
     results = engine.score_batch(
-        [source_prefix + pieces(source, text) + suffix_of(live) for text in texts],
-        [target_prefix + pieces(target, text) for text in texts],
+        [source_prefix + source.pieces(source.ids(text)) + source_suffix for text in texts],
+        [target_prefix + target.pieces(target.ids(text)) for text in texts],
     )
     check_scores([sum(each.log_probs[len(target_prefix) :]) for each in results], live, texts, rounded=rounded)
 

@@ -18,9 +18,9 @@ from keras_transformer.files import draft_folder, require_empty
 from keras_transformer.languages import Languages
 from keras_transformer.layers.names import named_weights
 from keras_transformer.model import Transformer
-from keras_transformer.pretrained import marian, t5
+from keras_transformer.pretrained import fairseq, marian, t5
 from keras_transformer.pretrained.building import BY_PIECE, BY_POSITION, copied_roles
-from keras_transformer.pretrained.family import FAIRSEQ_TABLES, Architecture, Weight
+from keras_transformer.pretrained.family import Architecture, Weight
 from keras_transformer.pretrained.generation import generation_config
 from keras_transformer.pretrained.importing import FAMILIES
 from keras_transformer.special_ids import END, PAD, START
@@ -177,7 +177,7 @@ def _tensors(model: Transformer, fit: Fit, ids: tuple[list[int], list[int]]) -> 
         stored = np.ascontiguousarray(array / np.float32(weight.factor))
         tensors |= dict.fromkeys(weight.names if untied else weight.names[:1], stored)
     if untied and drift.any():
-        decoders = tensors[FAIRSEQ_TABLES[2]] = tensors[FAIRSEQ_TABLES[2]].copy()
+        decoders = tensors[fairseq.TABLES[2]] = tensors[fairseq.TABLES[2]].copy()
         decoders[ids[1][START]] = table[START]
     return tensors
 

@@ -9,7 +9,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 from keras_transformer.languages import Languages
 from keras_transformer.pretrained.building import FIRST_TOKEN
-from keras_transformer.pretrained.family import FAIRSEQ_PIECES
+from keras_transformer.pretrained.fairseq import FIRST_PIECES
 from keras_transformer.pretrained.m2m100 import LANGUAGE_TOKEN
 from keras_transformer.pretrained.mbart import LANGUAGE_TOKENS
 from keras_transformer.special_ids import END, PAD, START, UNKNOWN
@@ -42,7 +42,7 @@ def typed_prefix(tokenizer: Tokenizer, tag: str | None) -> str:
 def tokenizer_files(source: Tokenizer, target: Tokenizer, kind: str, languages: Languages, *, separate: bool) -> Files:
     """The tokenizer decides its class, and not the network, which may have been trained anew."""
     tokens, ids, vocabulary = _tokens(source), published_ids(source), source.vocabulary
-    controls = {*FAIRSEQ_PIECES, *LANGUAGE_TOKENS, *(vocabulary.controls if vocabulary else ())}
+    controls = {*FIRST_PIECES, *LANGUAGE_TOKENS, *(vocabulary.controls if vocabulary else ())}
     added = {
         index: {"content": token, "special": token != LINE_BREAK}
         | dict.fromkeys(("normalized", "single_word", "lstrip", "rstrip"), False)

@@ -10,7 +10,7 @@ from keras_transformer.handling import accelerators, casing, sentences, stand_in
 from keras_transformer.handling.markup import Alignment, with_markup
 from keras_transformer.handling.preprocessing import ModelInput
 from keras_transformer.handling.sentences import Sentences
-from keras_transformer.handling.strings import contains, matches, split, update_rows
+from keras_transformer.handling.strings import contains, matches, split, update_each
 from keras_transformer.handling.words import units
 
 
@@ -42,12 +42,11 @@ def with_spans(
     align: Callable[..., Alignment] | None, outputs: tf.Tensor, exists: tf.Tensor, inputs: ModelInput
 ) -> tf.Tensor:
     """`outputs` `[sentences, n]` in their source's case, with its spans and its accelerator. Tags need `align`."""
-    count, flat = tf.shape(outputs)[1], tf.reshape(outputs, [-1])
 
-    def restore(slot: tf.Tensor) -> tf.Tensor:
-        own = ModelInput(*(field[slot // count] for field in inputs))
+    def restore(row: tf.Tensor, slot: tf.Tensor) -> tf.Tensor:
+        own, output = ModelInput(*(field[row] for field in inputs)), outputs[row, slot]
         stood_for, markup = (split(each[None]).values[:-1] for each in (own.stood_for, own.markup))
-        bare = units(flat[slot][None]).values
+        bare = units(output[None]).values
         bare = tf.where(own.capitals, casing.upper(bare), bare)
         filled = tf.cond(tf.size(stood_for) > 0, lambda: stand_ins.for_stand_ins(bare, stood_for), lambda: bare)
         words = tf.cond(
@@ -59,16 +58,12 @@ def with_spans(
             return tf.strings.reduce_join(words)
 
         def marked_up() -> tf.Tensor:
-            source_units, _, links, _ = align(own.text, flat[slot])
+            source_units, _, links, _ = align(own.text, output)
             return with_markup(own.marked, markup, source_units, words, links)
 
         return tf.cond(tf.size(markup) > 0, marked_up, lambda: tf.strings.reduce_join(words))
 
-    def restore_each(slots: tf.Tensor) -> tf.Tensor:
-        return tf.map_fn(restore, slots, fn_output_signature=tf.TensorSpec([], tf.string), parallel_iterations=1)
-
-    chosen = exists & needs_restoring(inputs)[:, None]
-    return tf.reshape(update_rows(tf.reshape(chosen, [-1]), restore_each, flat), tf.shape(outputs))
+    return update_each(exists & needs_restoring(inputs)[:, None], restore, outputs)
 
 
 def needs_restoring(inputs: ModelInput) -> tf.Tensor:

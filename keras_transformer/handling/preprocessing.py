@@ -21,18 +21,9 @@ from keras_transformer.handling import (
 from keras_transformer.handling.glossary import Terms
 from keras_transformer.handling.sentences import Sentences
 from keras_transformer.handling.spans import BLOCK, CLOSE, OPEN, POINT, WORD, Spans
-from keras_transformer.handling.strings import (
-    CUT,
-    TEXTS,
-    Parts,
-    contains,
-    cut,
-    indexes,
-    matches,
-    running_count,
-    traced,
-)
+from keras_transformer.handling.strings import CUT, TEXTS, Parts, contains, cut, indexes, matches, running_count
 from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.tracing import Traced
 
 LONGEST_SENTENCE = 200  # pieces. Models learn from few that are longer, and leave parts of them out
 MOST_MARKS = 256  # in a sentence, as placing each costs the square of its length
@@ -70,8 +61,8 @@ class Preprocessor:
         self.longest = min(LONGEST_SENTENCE, max(1, max_pieces * 9 // 10))  # cased anew, a sentence may grow
         # Both stages use these, which are slow to trace.
         find = partial(spans.find, protect=options.protect, with_blocks=options.split_sentences)
-        self._find = traced(find, TEXTS)
-        self._hide = traced(
+        self._find = Traced(find, TEXTS)
+        self._hide = Traced(
             self._with_spans, Spans(TEXTS, tf.TensorSpec([None], tf.int32), TEXTS, TEXTS), glossary.SPECS
         )
 

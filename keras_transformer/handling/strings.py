@@ -1,7 +1,6 @@
 """Cutting and joining a batch of texts, in ops that stock TensorFlow Serving has. Patterns are RE2's."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -38,11 +37,6 @@ class Parts(NamedTuple):
 
     def sum(self, counts: tf.Tensor) -> tf.Tensor:
         return tf.math.segment_sum(tf.cast(counts, tf.int32), self.rows)
-
-
-def traced(function: Callable[..., Any], *signature: Any) -> Any:
-    """As a `partial`, it does not count towards TensorFlow's warning of retracing, which goes by the code."""
-    return tf.function(partial(function), input_signature=signature, autograph=False)
 
 
 def split(texts: tf.Tensor, separator: tf.Tensor | bytes = CUT) -> Parts:
@@ -113,3 +107,10 @@ def update_rows(mask: tf.Tensor, compute: Callable[[tf.Tensor], Any], values: An
         return tf.nest.map_structure(lambda old, new: with_rows(old, rows, new), values, compute(rows))
 
     return tf.cond(tf.reduce_any(mask), updated, lambda: values)
+
+
+def update_each(mask: tf.Tensor, compute: Callable[[tf.Tensor, tf.Tensor], tf.Tensor], values: tf.Tensor) -> tf.Tensor:
+    """`values` `[sentences, n]`, with `compute(row, slot)` where `mask` is true, one at a time."""
+    places, spec = tf.where(mask), tf.TensorSpec([], values.dtype)
+    new = tf.map_fn(lambda place: compute(*tf.unstack(place)), places, fn_output_signature=spec, parallel_iterations=1)
+    return tf.tensor_scatter_nd_update(values, places, new)

@@ -12,10 +12,11 @@ from functools import partial
 
 import tensorflow as tf
 
-from keras_transformer.handling.strings import TEXTS, Parts, contains, cut, look_up, matches, traced, update_rows
+from keras_transformer.handling.strings import TEXTS, Parts, contains, cut, look_up, matches, update_rows
 from keras_transformer.languages import standard
 from keras_transformer.tokenizer.tokenizer import Tokenizer
 from keras_transformer.tokenizer.vocabulary import UNKNOWN_SIGN
+from keras_transformer.tracing import Traced
 
 LONGEST_MATCH = 10  # letters after the unknown one
 SURE_LEAD = 4  # letters by which the best match must be longer than the next, for the model not to be asked
@@ -26,7 +27,7 @@ class LetterRestorer:
     """`score(sources, targets)` gives log-probabilities first. `language` is the target's."""
 
     def __init__(self, tokenizer: Tokenizer, language: str | None, score: Callable[..., tuple[tf.Tensor, ...]]) -> None:
-        self._score, self._spellings = score, traced(partial(_spellings, tokenizer, language), TEXTS, TEXTS)
+        self._score, self._spellings = score, Traced(partial(_spellings, tokenizer, language), TEXTS, TEXTS)
 
     def __call__(self, outputs: tf.Tensor, sources: tf.Tensor) -> tf.Tensor:
         """For `outputs` `[sentences, n]`."""

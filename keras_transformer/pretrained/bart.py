@@ -4,30 +4,19 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from keras_transformer.config import TransformerConfig
-from keras_transformer.pretrained.family import (
-    FAIRSEQ_TABLES,
-    Architecture,
-    Request,
-    Side,
-    Text,
-    Weight,
-    added_tokens,
-    fairseq_config,
-    fairseq_network,
-    two_languages,
-    weight_and_bias,
-)
+from keras_transformer.pretrained import fairseq
+from keras_transformer.pretrained.family import Architecture, Request, Side, Text, Weight, added_tokens, two_languages
 from keras_transformer.pretrained.hub import Repository
 from keras_transformer.pretrained.segmenters import read_byte_pairs
 
 
 def architecture(config: Mapping[str, Any], tensors: Collection[str]) -> Architecture:
-    ours, weights = fairseq_network({"scale_embedding": False, **config}, norm_first=config["model_type"] == "mbart")
+    ours, weights = fairseq.network({"scale_embedding": False, **config}, norm_first=config["model_type"] == "mbart")
     ours.update(positions="learned", max_positions=config["max_position_embeddings"], embedding_norm=True)
     for embedding, stack in (("embedding", "model.encoder"), ("target_embedding", "model.decoder")):
         weights[f"{embedding}/positions/table"] = Weight((f"{stack}.embed_positions.weight",), first_row=2)
-        weights.update(weight_and_bias(f"{embedding}/norm", f"{stack}.layernorm_embedding", ("scale", "offset")))
-    weights["embedding/table"] = Weight(FAIRSEQ_TABLES)
+        weights |= fairseq.weights_of({f"{embedding}/norm": f"{stack}.layernorm_embedding"})
+    weights["embedding/table"] = Weight(fairseq.TABLES)
     weights["target_embedding/output_bias"] = Weight(("final_logits_bias",), optional=True)
     if "encoder.embed_positions.weight" in tensors:  # as a model that was only pretrained is stored
         weights = {
@@ -38,7 +27,7 @@ def architecture(config: Mapping[str, Any], tensors: Collection[str]) -> Archite
 
 
 def published_config(config: TransformerConfig) -> dict[str, Any]:
-    return {**fairseq_config(config), "max_position_embeddings": config.max_positions}
+    return {**fairseq.published_config(config), "max_position_embeddings": config.max_positions}
 
 
 def text(repository: Repository, config: Mapping[str, Any], request: Request) -> Text:

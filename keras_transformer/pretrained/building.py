@@ -8,7 +8,7 @@ import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -35,17 +35,8 @@ BY_POSITION = re.compile(r"(\w+|front_end/.+)/positions/table")  # not the atten
 Tensors = Mapping[str, Callable[[], np.ndarray]]
 
 
-class Rows(NamedTuple):
-    original: np.ndarray  # for each of our ids, the published one
-    copies: list[int]  # our ids whose row another has too
-
-    @classmethod
-    def of(cls, side: Side) -> "Rows":
-        others = np.setdiff1d(np.arange(side.rows), side.special_ids)
-        return cls(np.concatenate([side.special_ids, others]), copied_roles(side.special_ids))
-
-
 def copied_roles(original_ids: Sequence[int]) -> list[int]:
+    """Our ids whose row another has too."""
     keepers = {original_ids[role]: role for role in (PAD, START, UNKNOWN, END)}  # a later role takes a shared row
     return [role for role in range(END + 1) if role not in keepers.values()]
 
@@ -70,7 +61,7 @@ def build_tokenizer(text: Text, side: Side) -> Tokenizer:
         raise MismatchError(f"the tokenizer has the id {highest}, but vocab_size is {side.rows}")
     known = spelling | {index: piece for piece, index in side.controls.items()}
     pieces, controls = list(SPECIAL_PIECES), []
-    original_ids = Rows.of(side).original.tolist()
+    original_ids = side.original_ids
     for index in original_ids[END + 1 :]:
         piece = FIRST_TOKEN if known.get(index) == "<s>" else known.get(index, "<pad>")
         pieces.append(f"<unused_{index}>" if piece in SPECIAL_PIECES else piece)
@@ -91,9 +82,9 @@ def build_tokenizer(text: Text, side: Side) -> Tokenizer:
 
 def build_model(architecture: Architecture, tensors: Tensors, text: Text, **arguments: Any) -> Transformer:
     """`arguments` are for `Transformer`."""
-    source, target = Rows.of(text.source), Rows.of(text.target)
+    source, target = text.source.original_ids, text.target.original_ids
     shared = "target_embedding/table" not in architecture.weights
-    sizes = {"vocab_size": len(source.original), "target_vocab_size": None if shared else len(target.original)}
+    sizes = {"vocab_size": len(source), "target_vocab_size": None if shared else len(target)}
     config = TransformerConfig(**{**architecture.config, **sizes}, output_bias=True, train_output_bias=False)
     weights = architecture.weights
     _check_names(weights, tensors, architecture.unused)
@@ -104,12 +95,11 @@ def build_model(architecture: Architecture, tensors: Tensors, text: Text, **argu
             return _read(weights[name], tensors, (skipped + shape[0], *shape[1:]))[skipped:]
         if not BY_PIECE.fullmatch(name):
             return _read(weights[name], tensors, shape[::-1]).T  # PyTorch's matrices are [outputs, inputs]
-        rows = source if name == "embedding/table" else target
-        count = len(rows.original) - len(rows.copies)
+        ids, rows = (source, text.source.rows) if name == "embedding/table" else (target, text.target.rows)
         if not name.endswith("bias"):
-            return _read(weights[name], tensors, (count, *shape[1:]))[rows.original]
-        bias = _read(weights.get(name, Weight(())), tensors, (1, count))[0, rows.original]
-        bias[rows.copies] += COPY_BIAS
+            return _read(weights[name], tensors, (rows, *shape[1:]))[ids]
+        bias = _read(weights.get(name, Weight(())), tensors, (1, rows))[0, ids]
+        bias[copied_roles(ids)] += COPY_BIAS
         return bias
 
     # A wrong size in the config must fail before that much is allocated.

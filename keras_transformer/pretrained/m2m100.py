@@ -5,20 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from keras_transformer.config import TransformerConfig
 from keras_transformer.errors import InputError
-from keras_transformer.pretrained.family import (
-    FAIRSEQ_PIECES,
-    FAIRSEQ_TABLES,
-    Architecture,
-    Request,
-    Side,
-    Text,
-    Weight,
-    added_tokens,
-    fairseq_config,
-    fairseq_network,
-)
+from keras_transformer.pretrained import fairseq
+from keras_transformer.pretrained.family import Architecture, Request, Side, Text, Weight, added_tokens
 from keras_transformer.pretrained.hub import Repository
 from keras_transformer.pretrained.languages import choose_language
 from keras_transformer.pretrained.segmenters import read_segmenter
@@ -26,16 +15,14 @@ from keras_transformer.pretrained.segmenters import read_segmenter
 LANGUAGE_TOKEN = re.compile(r"__(\w+)__|([a-z]{3}_[A-Z][a-z]{3})")
 SMALL100 = re.compile(r"small-?100(tokenizer|\b|_)", re.IGNORECASE)
 
+published_config = fairseq.published_config
+
 
 def architecture(config: Mapping[str, Any], tensors: object) -> Architecture:
-    ours, weights = fairseq_network({"scale_embedding": True, **config}, norm_first=True)
+    ours, weights = fairseq.network({"scale_embedding": True, **config}, norm_first=True)
     ours.update(sinusoids="halves_inclusive", first_position=config.get("pad_token_id", 1) + 1)
-    weights["embedding/table"] = Weight(FAIRSEQ_TABLES)
+    weights["embedding/table"] = Weight(fairseq.TABLES)
     return Architecture(ours, weights, r"model\.\w+\.embed_positions\.weights", config.get("max_position_embeddings"))
-
-
-def published_config(config: TransformerConfig) -> dict[str, Any]:
-    return fairseq_config(config)
 
 
 def text(repository: Repository, config: Mapping[str, Any], request: Request) -> Text:
@@ -46,7 +33,7 @@ def text(repository: Repository, config: Mapping[str, Any], request: Request) ->
     if repository.has("vocab.json"):
         ids = repository.json("vocab.json")
     else:
-        ids = {piece: at for at, piece in enumerate(dict.fromkeys([*FAIRSEQ_PIECES, *pieces]))}
+        ids = {piece: at for at, piece in enumerate(dict.fromkeys([*fairseq.FIRST_PIECES, *pieces]))}
     words, controls = added_tokens(repository)
     if not any(map(LANGUAGE_TOKEN.fullmatch, controls)):  # older files list them without ids: they follow the pieces
         files = settings, repository.json("special_tokens_map.json", optional=True)

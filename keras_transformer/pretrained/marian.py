@@ -8,27 +8,19 @@ import numpy as np
 
 from keras_transformer.config import TransformerConfig
 from keras_transformer.languages import closest, language_of
-from keras_transformer.pretrained.family import (
-    FAIRSEQ_TABLES,
-    Architecture,
-    Request,
-    Side,
-    Text,
-    Weight,
-    fairseq_config,
-    fairseq_network,
-)
+from keras_transformer.pretrained import fairseq
+from keras_transformer.pretrained.family import Architecture, Request, Side, Text, Weight
 from keras_transformer.pretrained.hub import Repository
 from keras_transformer.pretrained.languages import choose_language
 from keras_transformer.pretrained.segmenters import read_segmenter
 
 logger = logging.getLogger(__name__)
 
-SHARED, ENCODER, DECODER, OUTPUT = FAIRSEQ_TABLES
+SHARED, ENCODER, DECODER, OUTPUT = fairseq.TABLES
 
 
 def architecture(config: Mapping[str, Any], tensors: Mapping[str, Callable[[], np.ndarray]]) -> Architecture:
-    ours, weights = fairseq_network({"scale_embedding": False, **config}, norm_first=config["model_type"] == "pegasus")
+    ours, weights = fairseq.network({"scale_embedding": False, **config}, norm_first=config["model_type"] == "pegasus")
     ours.update(sinusoids="halves", tie_output=config.get("tie_word_embeddings", True))
     if _shares_embeddings(config):
         target, tables = "embedding", [SHARED, ENCODER, DECODER]
@@ -50,7 +42,7 @@ def architecture(config: Mapping[str, Any], tensors: Mapping[str, Callable[[], n
 
 def published_config(config: TransformerConfig) -> dict[str, Any]:
     shared = {"share_encoder_decoder_embeddings": config.target_vocab_size is None}
-    return {**fairseq_config(config), **shared, "tie_word_embeddings": config.tie_output}
+    return {**fairseq.published_config(config), **shared, "tie_word_embeddings": config.tie_output}
 
 
 def text(repository: Repository, config: Mapping[str, Any], request: Request) -> Text:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from keras_transformer.pretrained import bart
-from keras_transformer.pretrained.family import FAIRSEQ_PIECES, Request, Side, Text, added_tokens, two_languages
+from keras_transformer.pretrained import bart, fairseq
+from keras_transformer.pretrained.family import Request, Side, Text, added_tokens, two_languages
 from keras_transformer.pretrained.hub import Repository
 from keras_transformer.pretrained.languages import choose_language
 from keras_transformer.pretrained.segmenters import read_segmenter
@@ -24,7 +24,7 @@ def text(repository: Repository, config: Mapping[str, Any], request: Request) ->
     is_50 = "50" in str(settings.get("tokenizer_class") or config.get("tokenizer_class"))
     tokens = LANGUAGE_TOKENS if is_50 else LANGUAGE_TOKENS[:25]
     segmenter, pieces = read_segmenter(repository, "sentencepiece.bpe.model")
-    ids = {piece: at for at, piece in enumerate(dict.fromkeys([*FAIRSEQ_PIECES, *pieces, *tokens, "<mask>"]))}
+    ids = {piece: at for at, piece in enumerate(dict.fromkeys([*fairseq.FIRST_PIECES, *pieces, *tokens, "<mask>"]))}
     words, controls = added_tokens(repository)
     controls = {token: ids[token] for token in (*tokens, "<mask>")} | controls
 

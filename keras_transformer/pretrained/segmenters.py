@@ -23,19 +23,17 @@ def read_segmenter(repository: Repository, name: str) -> tuple[bytes, list[str]]
     return model, processor.id_to_piece(list(range(processor.vocab_size())))
 
 
-def read_byte_pairs(repository: Repository) -> tuple[bytes, dict[str, int]]:
+def read_byte_pairs(repository: Repository, *, add_prefix_space: bool = False) -> tuple[bytes, dict[str, int]]:
     """The model, and the id of each piece."""
     if repository.has("tokenizer.json"):
         model = repository.json("tokenizer.json")["model"]
         merges, ids = model["merges"], model["vocab"]
     else:
         lines = repository.read("merges.txt").decode(errors="replace").splitlines()
-        merges, ids = (
-            [line for line in lines if line and not line.startswith("#version")],
-            repository.json("vocab.json"),
-        )
-    adds_space = repository.json("tokenizer_config.json", optional=True).get("add_prefix_space")
-    return byte_pair_model(merges, add_prefix_space=bool(adds_space)), ids
+        merges = [line for line in lines if line and not line.startswith("#version")]
+        ids = repository.json("vocab.json")
+    add_prefix_space |= bool(repository.json("tokenizer_config.json", optional=True).get("add_prefix_space"))
+    return byte_pair_model(merges, add_prefix_space=add_prefix_space), ids
 
 
 def _from_tokenizer_json(tokenizer: dict[str, Any]) -> bytes:

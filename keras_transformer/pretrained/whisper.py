@@ -6,12 +6,13 @@ from typing import Any
 from keras_transformer.decoding_options import DecodingOptions
 from keras_transformer.errors import InputError
 from keras_transformer.layers.audio import AudioFrontEnd
+from keras_transformer.pretrained import fairseq
 from keras_transformer.pretrained.building import build_model, build_tokenizer, origin_of
-from keras_transformer.pretrained.family import Architecture, Side, Text, Weight, fairseq_network
+from keras_transformer.pretrained.family import Architecture, Side, Text, Weight
 from keras_transformer.pretrained.hub import Repository
+from keras_transformer.pretrained.segmenters import read_byte_pairs
 from keras_transformer.storage.speech_setup import SpeechSetup
 from keras_transformer.storage.translator_folder import Stored
-from keras_transformer.tokenizer.byte_pairs import byte_pair_model
 from keras_transformer.tokenizer.tokenizer import Tokenizer
 
 FEATURES = {"sampling_rate": 16_000, "n_fft": 400, "hop_length": 160}  # what `speech/features.py` computes
@@ -38,29 +39,22 @@ def import_whisper(repository: Repository, config: Mapping[str, Any]) -> Stored:
 
 
 def _architecture(config: Mapping[str, Any]) -> Architecture:
-    ours, weights = fairseq_network({**config, "scale_embedding": False}, norm_first=True)
+    ours, weights = fairseq.network({**config, "scale_embedding": False}, norm_first=True)
     ours.update(positions="learned", max_positions=config["max_target_positions"])
     weights |= {name: weight._replace(optional=True) for name, weight in weights.items() if name.endswith("key/bias")}
     weights["embedding/table"] = Weight(("model.decoder.embed_tokens.weight", "proj_out.weight"))
     weights["embedding/positions/table"] = Weight(("model.decoder.embed_positions.weight",))
-    front_end = {"positions/table": "embed_positions.weight"}
-    for layer, theirs in (("first", "conv1"), ("second", "conv2")):
-        front_end |= {f"{layer}/kernel": f"{theirs}.weight", f"{layer}/bias": f"{theirs}.bias"}
-    weights |= {f"front_end/audio/{name}": Weight((f"model.encoder.{each}",)) for name, each in front_end.items()}
-    return Architecture(ours, weights, unused="")
+    weights["front_end/audio/positions/table"] = Weight(("model.encoder.embed_positions.weight",))
+    convolutions = {"front_end/audio/first": "model.encoder.conv1", "front_end/audio/second": "model.encoder.conv2"}
+    return Architecture(ours, weights | fairseq.weights_of(convolutions), unused="")
 
 
 def _side(repository: Repository, config: Mapping[str, Any]) -> Side:
-    if repository.has("tokenizer.json"):
-        file = repository.json("tokenizer.json")
-        pieces, merges = file["model"]["vocab"], file["model"]["merges"]
-        controls = {token["content"]: token["id"] for token in file["added_tokens"]}
-    else:
-        pieces, merges = repository.json("vocab.json"), repository.read("merges.txt").decode().splitlines()[1:]
-        controls = repository.json("added_tokens.json")
+    segmenter, pieces = read_byte_pairs(repository, add_prefix_space=True)
+    listed = repository.json("tokenizer.json", optional=True).get("added_tokens", [])
+    controls = {token["content"]: token["id"] for token in listed} or repository.json("added_tokens.json")
     end = config["eos_token_id"]
-    special = end, end, config["decoder_start_token_id"], end
-    return Side(byte_pair_model(merges, add_prefix_space=True), pieces, controls, special, config["vocab_size"])
+    return Side(segmenter, pieces, controls, (end, end, config["decoder_start_token_id"], end), config["vocab_size"])
 
 
 def _setup(

@@ -6,14 +6,26 @@ import tensorflow as tf
 
 from keras_transformer.batching.framing import frame_target
 from keras_transformer.handling.markup import Alignment
-from keras_transformer.handling.strings import contains, update_rows
+from keras_transformer.handling.strings import contains, update_each
 from keras_transformer.handling.words import SPACES, units
 from keras_transformer.model import Transformer
+from keras_transformer.special_ids import END
 from keras_transformer.tokenizer.tokenizer import Tokenizer
 from keras_transformer.translation.graph import TextGraph
+from keras_transformer.translation.results import Attention
 
 SHARPNESS = 3.0
 STRETCH, LEAST_COVERED = 5, 0.3  # so many source words in a row are left out if they have less of a piece each
+
+
+def attention_of(graph: TextGraph, source: list[bytes], target: list[bytes]) -> Attention:
+    """For one pair."""
+    source_ids = graph.frame(graph.read(tf.constant(source), graph.tokenizer)[0])
+    fed = frame_target(graph.read(tf.constant(target), graph.target_tokenizer)[0], graph.target_tokenizer)[0]
+    weights = graph.models[0].attention_weights(source_ids, fed)
+    arrays = {kind: tf.cast(tf.concat(layers, axis=0), tf.float32).numpy() for kind, layers in weights.items()}
+    written = graph.target_tokenizer.pieces([*fed.numpy()[0, 1:], END])
+    return Attention(graph.tokenizer.pieces(source_ids.numpy()[0]), written, **arrays)
 
 
 def align(graph: TextGraph, source: tf.Tensor, target: tf.Tensor) -> Alignment:
@@ -39,10 +51,9 @@ def confirmed_omissions(
     graph: TextGraph, aligned: Callable[..., Alignment], sources: tf.Tensor, outputs: tf.Tensor, suspected: tf.Tensor
 ) -> tf.Tensor:
     """Which of the `suspected` outputs `[sentences, n]` have no word for a stretch of their source."""
-    count, flat = tf.shape(outputs)[1], tf.reshape(outputs, [-1])
 
-    def omits(slot: tf.Tensor) -> tf.Tensor:
-        source, output = sources[slot // count], flat[slot]
+    def omits(row: tf.Tensor, slot: tf.Tensor) -> tf.Tensor:
+        source, output = sources[row], outputs[row, slot]
         if graph.models[0].has_own_layers or type(graph.models[0]) is not Transformer:  # it may not tell its attention
             return 2 * tf.strings.length(output) < tf.strings.length(source)
         source_units, _, _, coverage = aligned(source, output)
@@ -52,11 +63,7 @@ def confirmed_omissions(
         sums = tf.cumsum(tf.pad(covered, [[1, 0]]))
         return tf.reduce_any(sums[stretch:] - sums[:-stretch] < LEAST_COVERED * tf.cast(stretch, tf.float32))
 
-    def of_slots(slots: tf.Tensor) -> tf.Tensor:
-        return tf.map_fn(omits, slots, fn_output_signature=tf.TensorSpec([], tf.bool), parallel_iterations=1)
-
-    suspected = tf.reshape(suspected, [-1])
-    return tf.reshape(update_rows(suspected, of_slots, suspected), tf.shape(outputs))
+    return update_each(suspected, omits, suspected)
 
 
 def _combined(weights: tf.Tensor) -> tf.Tensor:

@@ -1,7 +1,8 @@
 """Running the pipeline from Python: a window at a time, so that memory is bounded, and with results as objects."""
 
-import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from itertools import accumulate, chain, compress, groupby
 
 import numpy as np
@@ -10,35 +11,52 @@ import tensorflow as tf
 from keras_transformer.decoding import expected_chrf
 from keras_transformer.decoding.step import NO_SCORE
 from keras_transformer.decoding_options import WINDOW, DecodingOptions
+from keras_transformer.documents.flag_summary import warn_of_flags
 from keras_transformer.errors import InputError, TextError
 from keras_transformer.handling.checks import FLAGS
 from keras_transformer.handling.glossary import Terms
 from keras_transformer.handling.postprocessing import Joined
 from keras_transformer.handling.preprocessing import ModelInput
 from keras_transformer.handling.sentences import Sentences
-from keras_transformer.progress import is_watched
+from keras_transformer.progress import counting_lines, is_watched
 from keras_transformer.translation.hypotheses import Hypotheses
-from keras_transformer.translation.inputs import too_long, warn_of_unspelt
+from keras_transformer.translation.inputs import checked_prefixes, checked_texts, too_long, warn_of_unspelt
 from keras_transformer.translation.pipeline import Pipeline, Request
 from keras_transformer.translation.results import Hypothesis, Link
+
+logger = logging.getLogger(__name__)
 
 WATCHED_WINDOW = 128  # so that a bar moves
 WINDOW_BYTES = 2**18
 STREAMS_OF_A_SENTENCE = 2**40  # a later sentence of a line samples from a stream that no line has
 
 
-@dataclasses.dataclass
 class Search:
-    """One call's texts and what it found out about them."""
+    """One call's texts, which are checked at once. `name` is theirs in messages."""
 
-    pipeline: Pipeline
-    options: DecodingOptions
-    terms: Terms
-    name: str  # of the texts, for messages
-    texts: list[bytes]
-    prefixes: list[bytes] | None
-    first_line: int
-    log_probs: bool  # whether the hypotheses get them
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        options: DecodingOptions,
+        terms: Terms,
+        name: str,
+        texts: Iterable[str],
+        prefixes: Iterable[str] | None = None,
+        first_line: int = 0,
+        log_probs: bool = False,  # whether the hypotheses get them
+    ) -> None:
+        self.pipeline, self.options, self.terms = pipeline, options, terms
+        self.name, self.first_line, self.log_probs = name, first_line, log_probs
+        self.texts = checked_texts(texts, name, pipeline.graph.tokenizer, options, pipeline.graph.max_pieces)
+        self.prefixes = None if prefixes is None else checked_prefixes(pipeline, prefixes, len(self.texts), first_line)
+
+    def best_texts(self, *, tell_of_cuts: bool = True, show_progress: bool = False) -> list[str]:
+        with counting_lines(len(self.texts)) if show_progress else nullcontext() as count:
+            found = [best for best, *_ in self.candidates(count)]
+        if tell_of_cuts and (cuts := sum(not best.finished for best in found)):
+            logger.warning(f"The length limit cut {cuts} translation(s). --max-length raises it.")
+        warn_of_flags(best.flags for best in found)
+        return [best.text for best in found]
 
     def candidates(self, on_progress: Callable[[int], None] | None = None) -> list[list[Hypothesis]]:
         size = min(self.pipeline.graph.most_rows, WATCHED_WINDOW if on_progress and is_watched() else WINDOW)

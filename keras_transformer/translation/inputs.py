@@ -10,6 +10,7 @@ from keras_transformer.errors import InputError, TextError, as_strings, listed
 from keras_transformer.handling import spans
 from keras_transformer.tokenizer.tokenizer import Tokenizer
 from keras_transformer.tokenizer.vocabulary import UNKNOWN_SIGN
+from keras_transformer.translation.pipeline import Pipeline
 
 logger = logging.getLogger(__name__)
 
@@ -38,16 +39,21 @@ def too_long(options: DecodingOptions, max_pieces: int) -> str:
     return f"is too long: over {max_pieces:,} pieces or {options.max_source_bytes:,} bytes. {remedy}."
 
 
-def check_prefixes(prefixes: list[bytes]) -> None:
-    for number, found in enumerate(spans.listed(tf.constant(prefixes, tf.string)), start=1):
+def checked_pairs(pipeline: Pipeline, first_line: int, **sides: Iterable[str]) -> list[list[bytes]]:
+    """Sources and targets, under the names that messages should give them."""
+    (name, texts), (other, others) = sides.items()
+    sources = _read_whole(pipeline, pipeline.graph.tokenizer, name, texts, first_line)
+    return [sources, _one_for_each(pipeline, other, others, len(sources), first_line)]
+
+
+def checked_prefixes(pipeline: Pipeline, texts: Iterable[str], count: int, first_line: int) -> list[bytes]:
+    prefixes = _one_for_each(pipeline, "prefixes", texts, count, first_line)
+    protected = spans.listed(tf.constant(prefixes, tf.string)) if pipeline.options.protect else []
+    for number, found in enumerate(protected, start=1):
         if found:
             remedy = "End the prefix before it, or pass protect=False (--no-protect)."
             raise TextError("prefixes", number, f"holds {found[0]!r:.60}, which only a source can bring. {remedy}")
-
-
-def check_count(name: str, count: int, texts: int) -> None:
-    if count != texts:
-        raise InputError(f"Got {count} {name} for {texts} texts. Give one for each.")
+    return prefixes
 
 
 def warn_of_unspelt(unspelt: list[str], name: str, first_line: int = 0) -> None:
@@ -58,3 +64,20 @@ def warn_of_unspelt(unspelt: list[str], name: str, first_line: int = 0) -> None:
             f"The model's vocabulary cannot spell {listed(map(repr, characters))}, in line {listed(lines)} of the "
             f"{name}. It reads them as unknown, and leaves them out or writes {UNKNOWN_SIGN}."
         )
+
+
+def _one_for_each(pipeline: Pipeline, name: str, texts: Iterable[str], count: int, first_line: int) -> list[bytes]:
+    encoded = _read_whole(pipeline, pipeline.graph.target_tokenizer, name, texts, first_line)
+    if len(encoded) != count:
+        raise InputError(f"Got {len(encoded)} {name} for {count} texts. Give one for each.")
+    return encoded
+
+
+def _read_whole(
+    pipeline: Pipeline, tokenizer: Tokenizer, name: str, texts: Iterable[str], first_line: int
+) -> list[bytes]:
+    whole = pipeline.options.with_changes(split_sentences=False)
+    encoded = checked_texts(texts, name, tokenizer, whole, pipeline.graph.max_pieces)
+    if tokenizer.vocabulary:
+        warn_of_unspelt([each.decode() for each in tokenizer.unspelt(encoded).numpy()], name, first_line)
+    return encoded

@@ -7,11 +7,8 @@ from pathlib import Path
 from typing import Any, Self
 
 import keras
-import tensorflow as tf
 
-from keras_transformer.batching.framing import frame_target
 from keras_transformer.decoding_options import NO_HANDLING, WINDOW, DecodingOptions
-from keras_transformer.documents.flag_summary import warn_of_flags
 from keras_transformer.documents.translate_file import Translated, translate_file
 from keras_transformer.errors import InputError, as_strings
 from keras_transformer.evaluation.scores import Evaluation, References, checked_references, evaluate_outputs
@@ -21,21 +18,20 @@ from keras_transformer.files import PathLike, local_path
 from keras_transformer.handling.glossary import Terms
 from keras_transformer.model import Transformer
 from keras_transformer.pretrained.importing import import_model
-from keras_transformer.progress import counting_lines
-from keras_transformer.special_ids import END
 from keras_transformer.storage import translator_folder
 from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.translation.alignment import attention_of
 from keras_transformer.translation.call_options import for_documents, with_glossary_read, with_tag
 from keras_transformer.translation.candidates import Search
 from keras_transformer.translation.engines import OWN_ENGINE
 from keras_transformer.translation.engines.choice import aids_for, check_engine, refuse_options
-from keras_transformer.translation.inputs import check_count, check_prefixes, checked_texts, warn_of_unspelt
+from keras_transformer.translation.fingerprint import weights_fingerprint
+from keras_transformer.translation.inputs import checked_pairs
 from keras_transformer.translation.pipeline import Pipeline
 from keras_transformer.translation.pipeline_cache import GraphParts, PipelineCache
 from keras_transformer.translation.provenance import provenance_of, remember
 from keras_transformer.translation.results import Attention, Hypothesis
 from keras_transformer.translation.signatures import servable
-from keras_transformer.translation.stale_aids import StaleAids
 
 logger = logging.getLogger(__name__)
 
@@ -72,7 +68,8 @@ class Translator:
         self.tags: tuple[str, ...] = tuple(dict.fromkeys([*known.tags, *filter(None, [self.options.tag])]))
         self.aids: dict[str, Mapping[str, Any]] = {}
         self._others: list[Transformer] = []
-        self._pipelines, self._stale_aids, self._terms = PipelineCache(), StaleAids(), lru_cache(maxsize=4)(Terms.of)
+        self._aids_learnt_for: bytes | None = None  # the weights' fingerprint. Without it, aids are taken on trust
+        self._pipelines, self._terms = PipelineCache(), lru_cache(maxsize=4)(Terms.of)
         self._parts.check_sizes()
 
     @classmethod
@@ -143,8 +140,8 @@ class Translator:
         Args:
             prefixes: For each text, what its translation must begin with.
         """
-        search = self._search("texts", texts, prefixes, self._options_for_text(options))
-        return _best_texts(search.candidates(), tell_of_cuts="max_length" not in options)
+        search = self._search(self._options_for_text(options), "texts", texts, prefixes)
+        return search.best_texts(tell_of_cuts="max_length" not in options)
 
     def candidates(
         self,
@@ -161,14 +158,11 @@ class Translator:
             first_line: How many texts came before these, so that a file sampled in parts equals one sampled whole.
             log_probs: False leaves those of the pieces out. That spares CTranslate2 a pass, and its scores are rougher.
         """
-        return self._search("texts", texts, prefixes, self.options_with(**options), first_line, log_probs).candidates()
+        return self._search(self.options_with(**options), "texts", texts, prefixes, first_line, log_probs).candidates()
 
     def translate_all(self, sources: Iterable[str], **options: Any) -> list[str]:
         """`translate` for a long list. It shows its progress, and warns if the length limit cut any translation."""
-        search = self._search("sources", sources, None, self._options_for_text(options))
-        with counting_lines(len(search.texts)) as count:
-            found = search.candidates(count)
-        return _best_texts(found, tell_of_cuts=True)
+        return self._search(self._options_for_text(options), "sources", sources).best_texts(show_progress=True)
 
     def translate_file(
         self,
@@ -192,7 +186,7 @@ class Translator:
         chosen = self.options_with(**for_documents(options, self.options))
 
         def translate(texts: list[str]) -> list[Translated]:
-            found = self._search("document's texts", texts, None, chosen).candidates()
+            found = self._search(chosen, "document's texts", texts).candidates()
             return [Translated(best.text, best.flags) for best, *_ in found]
 
         source, destination = local_path(source), local_path(destination)
@@ -209,9 +203,9 @@ class Translator:
         Args:
             first_line: How many pairs came before these, for the line numbers in warnings.
         """
-        chosen = self.options_with(**{**options, **NO_HANDLING})
-        left, right = self._pairs(chosen, first_line, sources=sources, targets=targets)
-        score, scores = self._pipeline(chosen).graph.traced_score, []
+        pipeline = self._pipeline(self.options_with(**{**options, **NO_HANDLING}))
+        left, right = checked_pairs(pipeline, first_line, sources=sources, targets=targets)
+        score, scores = pipeline.graph.traced_score, []
         for at in range(0, len(left), WINDOW):
             scores += score(left[at : at + WINDOW], right[at : at + WINDOW])[0].numpy().tolist()
         return scores
@@ -245,15 +239,9 @@ class Translator:
     def attention(self, source: str, target: str | None = None, **options: Any) -> Attention:
         """Every head's weights for one text, read as it is, and its translation or a given target."""
         options = {**options, **NO_HANDLING}
-        chosen = self.options_with(**options)
+        pipeline = self._pipeline(self.options_with(**options))
         target = self.translate([source], **options)[0] if target is None else target
-        texts, graph = self._pairs(chosen, source=[source], target=[target]), self._pipeline(chosen).graph
-        source_ids = graph.frame(graph.read(tf.constant(texts[0]), self.tokenizer)[0])
-        fed = frame_target(graph.read(tf.constant(texts[1]), self.target_tokenizer)[0], self.target_tokenizer)[0]
-        weights = self.model.attention_weights(source_ids, fed)
-        arrays = {kind: tf.cast(tf.concat(layers, axis=0), tf.float32).numpy() for kind, layers in weights.items()}
-        written = self.target_tokenizer.pieces([*fed.numpy()[0, 1:], END])
-        return Attention(self.tokenizer.pieces(source_ids.numpy()[0]), written, **arrays)
+        return attention_of(pipeline.graph, *checked_pairs(pipeline, 0, source=[source], target=[target]))
 
     def save(self, folder: PathLike) -> None:
         """Write the translator into `folder`, atomically, with LoRA adapters merged and no optimizer state."""
@@ -300,11 +288,11 @@ class Translator:
         )
         translator.origin, translator.folder = stored.origin, folder
         translator.languages, translator.tags, translator.aids = stored.languages, stored.tags, dict(stored.aids)
-        translator._stale_aids = StaleAids(stored.model if stored.aids else None)
+        translator._aids_learnt_for = weights_fingerprint(stored.model).numpy() if stored.aids else None
         return translator
 
     def _stored(self) -> translator_folder.Stored:
-        self._stale_aids.drop(self.aids, self.model)
+        self._drop_stale_aids()
         parts = self.model, self.tokenizer, self.target_tokenizer, self.options
         return translator_folder.Stored(*parts, self.origin, self.languages, self.tags, self.aids)
 
@@ -314,8 +302,14 @@ class Translator:
         self._parts.check_sizes()
         return self._stored()
 
+    def _drop_stale_aids(self) -> None:
+        if self.aids and self._aids_learnt_for not in (None, weights_fingerprint(self.model).numpy()):
+            logger.warning(f"The weights have changed, so the {' and '.join(self.aids)} must be learnt again.")
+            self.aids.clear()
+            self._aids_learnt_for = None
+
     def _options_for_export(self, changes: dict[str, Any], *, bakes_in: bool) -> DecodingOptions:
-        self._stale_aids.drop(self.aids, self.model)
+        self._drop_stale_aids()
         chosen = self.options.for_export(with_glossary_read(changes, self.languages), bakes_in=bakes_in)
         return self._with_tag(chosen)
 
@@ -343,45 +337,6 @@ class Translator:
         chosen = self._options_for_export(for_documents(options, self.options) if documents else options, bakes_in=True)
         return self._parts.pipeline(chosen, self.engine, self.languages[1])
 
-    def _pairs(self, options: DecodingOptions, first_line: int = 0, **sides: Iterable[str]) -> list[list[bytes]]:
-        """Sources and targets, under the names that messages should give them."""
-        lists = []
-        for (name, texts), tokenizer in zip(sides.items(), (self.tokenizer, self.target_tokenizer), strict=True):
-            lists.append(self._read_whole(name, texts, tokenizer, options, first_line))
-            check_count(name, len(lists[-1]), len(lists[0]))
-        return lists
-
-    def _read_whole(
-        self, name: str, texts: Iterable[str], tokenizer: Tokenizer, options: DecodingOptions, first_line: int
-    ) -> list[bytes]:
-        whole = options.with_changes(split_sentences=False)
-        encoded = checked_texts(texts, name, tokenizer, whole, self._pipeline(options).graph.max_pieces)
-        if tokenizer.vocabulary:
-            warn_of_unspelt([each.decode() for each in tokenizer.unspelt(encoded).numpy()], name, first_line)
-        return encoded
-
-    def _search(
-        self,
-        name: str,
-        texts: Iterable[str],
-        prefixes: Iterable[str] | None,
-        options: DecodingOptions,
-        first_line: int = 0,
-        log_probs: bool = False,
-    ) -> Search:
-        pipeline = self._pipeline(options)
-        sources, starts = checked_texts(texts, name, self.tokenizer, options, pipeline.graph.max_pieces), None
-        if prefixes is not None:
-            starts = self._read_whole("prefixes", prefixes, self.target_tokenizer, options, first_line)
-            check_count("prefixes", len(starts), len(sources))
-            if options.protect:
-                check_prefixes(starts)
+    def _search(self, options: DecodingOptions, *arguments: Any) -> Search:
         terms = self._terms(options.glossary, options.keep, self.target_tokenizer)
-        return Search(pipeline, options, terms, name, sources, starts, first_line, log_probs)
-
-
-def _best_texts(found: list[list[Hypothesis]], *, tell_of_cuts: bool) -> list[str]:
-    if tell_of_cuts and (cuts := sum(not best.finished for best, *_ in found)):
-        logger.warning(f"The length limit cut {cuts} translation(s). --max-length raises it.")
-    warn_of_flags(best.flags for best, *_ in found)
-    return [best.text for best, *_ in found]
+        return Search(self._pipeline(options), options, terms, *arguments)

@@ -15,17 +15,11 @@ from keras_transformer.decoding import Decoded
 from keras_transformer.decoding.lengths import length_discount
 from keras_transformer.decoding.step import NO_SCORE
 from keras_transformer.errors import InputError
-from keras_transformer.export.ctranslate2 import (
-    MOST_POSITIONS,
-    import_ctranslate2,
-    prefixes_of,
-    suffix_of,
-    write_ctranslate2,
-)
+from keras_transformer.export.ctranslate2 import MOST_POSITIONS, framing_of, import_ctranslate2, write_ctranslate2
 from keras_transformer.handling.strings import TEXTS
 from keras_transformer.lanes import decoding_lanes
 from keras_transformer.special_ids import END
-from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.tracing import Traced
 from keras_transformer.translation.engines import OWN_ENGINE
 from keras_transformer.translation.engines.cache import open_converted
 from keras_transformer.translation.engines.weight_watch import WeightWatch
@@ -83,14 +77,11 @@ class CTranslate2Pipeline(Pipeline):
     def __init__(self, graph: TextGraph, quantization: str, language: str | None) -> None:
         super().__init__(graph, language)
         target, self.quantization = graph.target_tokenizer, quantization
-        self.before_source, self.prompt = prefixes_of(graph).values()
-        self.after_source = suffix_of(graph)
+        self.before_source, self.prompt, self.after_source = framing_of(graph).values()
         self.ids = {piece: index for index, piece in enumerate(target.pieces(range(target.vocab_size)))}
         self.end, *self.unwritable = target.pieces([END, *target.unwritable_ids])
-        self.read_sources, self.read_prefixes = (
-            tf.function(partial(self._read, tokenizer), input_signature=[TEXTS], autograph=False)
-            for tokenizer in (graph.tokenizer, target)
-        )
+        self.read_sources = Traced(lambda texts: graph.read(texts, graph.tokenizer), TEXTS)
+        self.read_prefixes = Traced(lambda texts: graph.read(texts, target)[0], TEXTS)
         ids = tf.TensorSpec([None, None], tf.int32)
         self.write = tf.function(partial(target.detokenize), input_signature=[ids], autograph=False)
         self._converted: Any = None
@@ -101,10 +92,11 @@ class CTranslate2Pipeline(Pipeline):
             return super().search(texts, request, wanted)
         refuse_options({"sample": self.options.sample})
         self._follow_the_weights()
-        sources, status = _pieces(self.graph.tokenizer, *self.read_sources(texts))
+        ids, status = self.read_sources(texts)
+        sources = list(map(self.graph.tokenizer.pieces, ids.to_list()))
         prefixes = [list[str]()] * len(sources)
         if request.prefixes is not None:
-            prefixes = _pieces(self.graph.target_tokenizer, *self.read_prefixes(request.prefixes))[0]
+            prefixes = list(map(self.graph.target_tokenizer.pieces, self.read_prefixes(request.prefixes).to_list()))
         limits = self.graph.limits(*(np.array(list(map(len, side)), np.int32) for side in (sources, prefixes))).numpy()
         sentences = [
             Sentence(row, self.before_source + source + self.after_source, self.prompt + prefix, int(limits[row]))
@@ -215,16 +207,6 @@ class CTranslate2Pipeline(Pipeline):
                 log_probs[at][: len(output.log_probs)] = output.log_probs
                 scores[at], lengths[at], finished[at] = output.score, len(output.pieces), self._ends(output)
         return Decoded(ids, log_probs, scores, lengths, finished)
-
-    def _read(self, tokenizer: Tokenizer, texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        ids, status = self.graph.read(texts, tokenizer)
-        return ids.values, ids.row_splits, status
-
-
-def _pieces(
-    tokenizer: Tokenizer, ids: tf.Tensor, splits: tf.Tensor, status: tf.Tensor
-) -> tuple[list[list[str]], tf.Tensor]:
-    return [tokenizer.pieces(each) for each in np.split(ids.numpy(), splits.numpy()[1:])[:-1]], status
 
 
 def _batches(sentences: list[Sentence], most: int) -> Iterator[list[Sentence]]:
