@@ -10,10 +10,14 @@ import io
 import json
 
 import keras
+import pytest
 import tensorflow as tf
 from tensorflow.python.framework import ops
 
-from keras_transformer.export import replay_warmup
+from keras_transformer import tracing
+from keras_transformer.export import replay_warmup, saved_model
+
+scores_in_new_process = saved_model._scores_in_new_process
 
 
 def trace_cheaply():
@@ -33,6 +37,15 @@ def optimizing_graphs(wanted):
         yield
     finally:
         tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": was_off})
+
+
+@contextlib.contextmanager
+def shortcuts(taken):
+    """With them, a stage's first few texts go op by op, no graph is optimized, and an export is checked here."""
+    with optimizing_graphs(not taken), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tracing, "eager_bytes", 4000 if taken else 0)
+        patch.setattr(saved_model, "_scores_in_new_process", scores_in_this_process if taken else scores_in_new_process)
+        yield
 
 
 def scores_in_this_process(export):

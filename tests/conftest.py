@@ -2,6 +2,7 @@ import contextlib
 import gc
 import io
 import os
+import re
 import signal
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -12,12 +13,12 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from cheap_graphs import optimizing_graphs, scores_in_this_process, trace_cheaply
+from cheap_graphs import optimizing_graphs, shortcuts, trace_cheaply
 from helpers import SMALL
 
 import keras_transformer as kt
+from keras_transformer import tracing
 from keras_transformer.cli import main
-from keras_transformer.export import saved_model
 from keras_transformer.files import locked_folder
 
 tf.config.set_logical_device_configuration(
@@ -30,8 +31,8 @@ CORE = """
     test_formulas test_model test_exact test_resume test_translator test_released test_folder test_keras_private
     test_recompute test_fused_step test_shortlist test_batching test_tokenizer test_saved_model
 """.split()
-# In these, TensorFlow optimizes each graph and an export is checked in a new process, as for a user.
-AS_SHIPPED = "test_model test_exact test_xla test_fused_step test_saved_model test_released".split()
+# These take no shortcuts, and so run as they would for a user.
+AS_SHIPPED = "test_model test_exact test_xla test_fused_step test_released".split()
 
 
 def pytest_itemcollected(item):
@@ -54,16 +55,25 @@ def forget_old_graphs():
 
 
 @pytest.fixture(autouse=True, scope="module")
-def shortcuts(request):
-    as_shipped = request.path.stem in AS_SHIPPED
-    with optimizing_graphs(as_shipped), pytest.MonkeyPatch.context() as patch:
+def cheaply(request):
+    with shortcuts(request.path.stem not in AS_SHIPPED), pytest.MonkeyPatch.context() as patch:
         tf.random.set_seed(0)
         # Each seeding makes TensorFlow prepare all its kernels again, and the library draws only stateless numbers.
-        if "tf.random" not in request.path.read_text("utf-8"):
+        if not re.search(r"tf\.random\.(?!stateless)", request.path.read_text("utf-8")):
             patch.setattr(tf.random, "set_seed", lambda seed: None)
-        if not as_shipped:
-            patch.setattr(saved_model, "_scores_in_new_process", scores_in_this_process)
         yield
+
+
+@pytest.fixture
+def traced(monkeypatch):
+    """Every stage of a translator is a graph from its first call, as in a user's program."""
+    monkeypatch.setattr(tracing, "eager_bytes", 0)
+
+
+@pytest.fixture
+def eager(monkeypatch):
+    """No stage becomes a graph, however much it is given."""
+    monkeypatch.setattr(tracing, "eager_bytes", 2**40)
 
 
 @pytest.fixture(autouse=True, scope="session")

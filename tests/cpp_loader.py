@@ -23,6 +23,10 @@ class Server:
         ]
         self.graph = self._call("TF_NewGraph", Ptr)
         options, tags = self._call("TF_NewSessionOptions", Ptr), (c.c_char_p * 1)(b"serve")
+        config = tf.compat.v1.ConfigProto()
+        off = tf.config.optimizer.get_experimental_options()["disable_meta_optimizer"]
+        config.graph_options.rewrite_options.disable_meta_optimizer = off  # as in the test that loads it
+        self._checked("TF_SetConfig", None, options, config.SerializeToString(), c.c_size_t(config.ByteSize()))
         self.session = self._checked(
             "TF_LoadSessionFromSavedModel", Ptr, options, None, bytes(version), tags, 1, self.graph, None
         )

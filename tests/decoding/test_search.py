@@ -42,7 +42,7 @@ def all_outputs(limit):
 
 
 def hypotheses(decoded, sentence):
-    rows = zip(decoded.ids[sentence].numpy(), decoded.lengths[sentence].numpy(), decoded.scores[sentence], strict=True)
+    rows = zip(*(field.numpy()[sentence] for field in (decoded.ids, decoded.lengths, decoded.scores)), strict=True)
     return [tuple(ids[:length]) for ids, length, score in rows if np.isfinite(score)]
 
 
@@ -62,15 +62,16 @@ def test_a_search_with_phrases_finds_the_best_outputs_that_hold_them():
 
 def assert_exhaustive(step, state, each, allowed=lambda sentence, ids: True, alpha=0.6, n_best=5, limits=LIMITS):
     decoded = decoding.beam_search(step, state, limits, beam_size=128, n_best=n_best, length_penalty=alpha)
+    log_probs, scores, finished = (field.numpy() for field in (decoded.log_probs, decoded.scores, decoded.finished))
     for sentence, limit in enumerate(limits):
         outputs = [ids for ids in all_outputs(limit) if allowed(sentence, ids)]
         ranks = {ids: sum(each(sentence, ids)) / ((5 + len(ids)) / 6) ** alpha for ids in outputs}
         best = sorted(outputs, key=ranks.get, reverse=True)[:n_best]
         assert hypotheses(decoded, sentence) == best
         for slot, ids in enumerate(best):
-            assert decoded.log_probs[sentence, slot, : len(ids)].numpy() == pytest.approx(each(sentence, ids), abs=1e-5)
-            assert float(decoded.scores[sentence, slot]) == pytest.approx(sum(each(sentence, ids)), abs=1e-5)
-            assert bool(decoded.finished[sentence, slot]) == (ids[-1] == END)
+            assert log_probs[sentence, slot, : len(ids)] == pytest.approx(each(sentence, ids), abs=1e-5)
+            assert scores[sentence, slot] == pytest.approx(sum(each(sentence, ids)), abs=1e-5)
+            assert finished[sentence, slot] == (ids[-1] == END)
 
 
 @pytest.mark.parametrize("n_best", [1, 5, 20])
@@ -81,10 +82,17 @@ def test_a_wide_beam_equals_exhaustive_search(alpha, n_best):
         assert_exhaustive(table, table.state, table.each, alpha=alpha, n_best=n_best)
 
 
+@tf.function
+def narrow_beam(logits, limits):
+    table = Table()
+    table.logits = logits
+    return decoding.beam_search(table, table.state, limits, beam_size=2, n_best=2)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_a_narrow_beam_equals_its_definition_run_to_the_limit(seed):
     table, limits = Table(seed), [8, 5, 7]
-    decoded = tf.function(lambda: decoding.beam_search(table, table.state, limits, beam_size=2, n_best=2))()
+    decoded = narrow_beam(table.logits, limits)
     for sentence, limit in enumerate(limits):
         live, complete = [()], []
         for length in range(1, limit + 1):
@@ -202,6 +210,6 @@ def test_mbr_prefers_the_candidate_that_agrees_with_the_rest():
 
 @pytest.mark.parametrize(("vocab", "k"), [(8000, 8), (8000, 1), (37000, 10), (7919, 8), (5, 8)])
 def test_the_blocked_top_k_equals_the_plain_one(vocab, k):
-    logits = tf.random.normal((9, vocab)) + tf.one_hot(3, vocab) * 9 + tf.one_hot(4, vocab) * 9
+    logits = tf.random.stateless_normal((9, vocab), [0, 0]) + tf.one_hot(3, vocab) * 9 + tf.one_hot(4, vocab) * 9
     for ours, plain in zip(top_k(logits, k), tf.math.top_k(logits, min(k, vocab)), strict=True):
         np.testing.assert_array_equal(ours, plain)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 import tensorflow as tf
+from cheap_graphs import shortcuts
 from cpp_loader import Server
 from helpers import VARIANTS, randomize, small_model
 
@@ -34,6 +35,7 @@ def version(translator, tmp_path_factory):
     with (
         contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO())) as output,
         contextlib.redirect_stderr(io.StringIO()) as errors,
+        shortcuts(False),
     ):
         assert main(["export", str(saved), str(folder), "--max-source-pieces", "60", "--no-truncate"]) == 0
     assert "goes without the translator's sample and mbr," in errors.getvalue()
@@ -46,7 +48,8 @@ def version(translator, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(version):
-    return Server(version)
+    with shortcuts(False):
+        return Server(version)
 
 
 @pytest.fixture(scope="module")
@@ -125,14 +128,14 @@ def test_every_variant_exports_with_two_vocabularies(pairs, sources, tmp_path):
     models = [randomize(small_model(300, target_vocab_size=300, use_bias=False, **options)) for options in variants]
     members = [kt.Translator(model, source, target_tokenizer=target, beam_size=2, max_length=6) for model in models]
     everything = kt.Translator.ensemble(members)
-    answer = Server(everything.export(tmp_path)).predict(text=encoded(sources[:4]))
+    answer = Server(everything.export(tmp_path, n_best=1, check=False)).predict(text=encoded(sources[:4]))
     assert answer["translation"] == everything.translate(sources[:4])
     assert not all(answer["finished"])
 
 
 def test_a_model_that_cannot_be_served_is_not_published(translator, tmp_path, monkeypatch):
     monkeypatch.setattr(signatures, "signature_functions", lambda pipeline: {})
-    with pytest.raises(kt.InputError, match="not published"):
+    with shortcuts(False), pytest.raises(kt.InputError, match="not published"):
         translator.export(tmp_path)
     assert not list(tmp_path.iterdir())
     with pytest.raises(kt.InputError, match="cannot bake in sample"):

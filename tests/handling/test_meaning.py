@@ -60,7 +60,7 @@ CARRIED = [
 
 @pytest.mark.parametrize(("text", "read", "output"), CARRIED)
 def test_the_model_reads_only_prose_that_it_can_spell(translate, text, read, output):
-    (best,) = translate([text], retry=False)
+    (best,) = translate([text], check=False)
     assert sorted(translate.read) == sorted(read or [text])
     assert output in (None, best.text)
 
@@ -83,16 +83,16 @@ def test_whatever_the_tokenizer_cannot_carry_comes_back_exactly(translate):
 
     kept = [[generator.choice([uncarried, placeholder])() for _ in range(generator.randint(1, 3))] for _ in range(300)]
     texts = ["we saw " + " and then ".join(spans) + generator.choice([" today.", ".", ""]) for spans in kept]
-    for spans, text, best in zip(kept, texts, translate(texts, retry=False), strict=True):
+    for spans, text, best in zip(kept, texts, translate(texts, check=False), strict=True):
         assert all(span in best.text for span in spans), (text, best.text)
         assert best.text.count("⁇") == text.count("⁇") and "WE" in best.text
 
 
 def test_a_text_that_is_dense_with_spans_is_translated_between_them(translate):
     text = " ".join(f"<b>{{a{number}}} or</b>" for number in range(150))
-    assert translate([text], retry=False)[0].text == text.replace(" or", " OR")
+    assert translate([text], check=False)[0].text == text.replace(" or", " OR")
     assert set(translate.read) == {"or"}
-    translate(["or %s " * 10 + "\nthis line is long enough to be apart, and all of %s is here"], retry=False)
+    translate(["or %s " * 10 + "\nthis line is long enough to be apart, and all of %s is here"], check=False)
     assert set(translate.read) == {"or", "this line is long enough to be apart, and all of X1 is here"}
 
 
@@ -178,5 +178,5 @@ def test_a_term_matches_its_plural_and_keeps_its_case(translate):
 
 
 def test_a_term_that_the_model_cannot_read_still_gets_its_translation(translate):
-    (best,) = translate(["see Łódź and Node.js"], glossary={"Łódź": "Lodsch", "Node.js": "Knoten"}, retry=False)
+    (best,) = translate(["see Łódź and Node.js"], glossary={"Łódź": "Lodsch", "Node.js": "Knoten"}, check=False)
     assert best.text == "SEE Lodsch AND Knoten"

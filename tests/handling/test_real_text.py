@@ -8,8 +8,11 @@ from cpp_loader import Server
 from helpers import randomize, small_model
 
 import keras_transformer as kt
+from keras_transformer import tracing
 from keras_transformer.decoding_options import HANDLING
 from keras_transformer.translation import requests
+
+pytestmark = pytest.mark.usefixtures("eager")
 
 ON = dict.fromkeys(HANDLING, True)
 SPANS = ["{name}", "{{x}}", "%s", "%1$@", "%(n)d", "${v}", "https://a.example/b", "a@b.example", "`x. Y`", "&amp;"]
@@ -33,17 +36,31 @@ def handling(translator):
     return kt.Translator(translator.model, translator.tokenizer, beam_size=2, **ON)
 
 
-def test_spans_and_nesting_survive_a_model_with_random_weights(tokenizer):
+@pytest.fixture(scope="module")
+def rambler(tokenizer):
+    return kt.Translator(randomize(small_model(tokenizer.vocab_size)), tokenizer, beam_size=2, max_length=12, **ON)
+
+
+def test_spans_and_nesting_survive_a_model_with_random_weights(rambler, traced):
     generator = random.Random(0)
     texts = [random_text(generator) for _ in range(60)]
-    model = randomize(small_model(tokenizer.vocab_size))
-    found = kt.Translator(model, tokenizer, beam_size=2, max_length=12, **ON).candidates(texts, keep=["Acme Cloud"])
+    found = rambler.candidates(texts, keep=["Acme Cloud"])
     for text, hypotheses in zip(texts, found, strict=True):
         for output in (each.text for each in hypotheses):
             assert [output.count(span) for span in SPANS] == [text.count(span) for span in SPANS], (text, output)
             trees = ("".join(re.findall("</?[biu]>|<br/>", each)) for each in (text, output))
             source, target = (nesting(ElementTree.fromstring(f"<all>{tree}</all>")) for tree in trees)
             assert source == target
+
+
+def test_stages_give_the_same_candidates_op_by_op_and_as_graphs(rambler, monkeypatch):
+    texts, found = ["Five. <b>Two {name}</b> six! SEVEN %s", "Acme Cloud &amp; one<br/>two", "- 12"], []
+    for eager_bytes in (0, 2**40):
+        monkeypatch.setattr(tracing, "eager_bytes", eager_bytes)
+        found.append([each for row in rambler.candidates(texts, **TERMS) for each in row])
+    for graph, eager in zip(*found, strict=True):
+        assert (eager.text, eager.pieces, eager.flags) == (graph.text, graph.pieces, graph.flags)
+        assert eager.log_probs == pytest.approx(graph.log_probs, abs=1e-4)
 
 
 def test_a_paragraph_is_its_sentences_with_what_lay_between(handling):
@@ -82,7 +99,9 @@ def test_the_server_answers_as_python_does(handling, tmp_path, monkeypatch):
     monkeypatch.setattr(requests, "WINDOW_BYTES", 600)
     generator = random.Random(1)
     texts = ["six hundred two", "TWO", "-", "", "one, " * 150, *(random_text(generator) for _ in range(5))]
-    served = Server(handling.export(tmp_path, **TERMS)).predict(text=[*(text.encode() for text in texts), b"\xff"])
+    served = Server(handling.export(tmp_path, n_best=1, **TERMS)).predict(
+        text=[*(text.encode() for text in texts), b"\xff"]
+    )
     assert list(served["translation"]) == [*handling.translate(texts, **TERMS), ""]
     flags = [",".join(best.flags) for best, *_ in handling.candidates(texts, n_best=1, **TERMS)]
     assert (list(served["flags"]), any(flags)) == ([*flags, ""], True)

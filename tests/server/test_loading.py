@@ -51,6 +51,7 @@ def test_an_export_is_served_at_its_highest_version_and_by_its_languages(export)
         assert client.post("/align", {"q": "a", "translatedText": "A", "model": "en-de"}).status_code == 400
 
 
+@pytest.mark.usefixtures("traced")
 def test_a_folder_answers_with_no_more_tracing(saved, monkeypatch):
     graphs, make = [], tf.Graph.__init__
     with serving(*loading.open_models([saved])) as client:

@@ -28,9 +28,9 @@ def passes(monkeypatch):
 
 def assert_drafts_change_nothing(translator, texts, **options):
     """Gives the number of tokens written."""
-    plain = [found[0] for found in translator.candidates(texts, beam_size=1, drafts=False, **options)]
+    plain = [found[0] for found in translator.candidates(texts, beam_size=1, drafts=False, check=False, **options)]
     for text, expected in zip(texts, plain, strict=True):
-        [[actual]] = translator.candidates([text], beam_size=1, **options)
+        [[actual]] = translator.candidates([text], beam_size=1, check=False, **options)
         assert (actual.text, actual.pieces, actual.finished) == (expected.text, expected.pieces, expected.finished)
         assert actual.log_probs == pytest.approx(expected.log_probs, abs=1e-4)
     return sum(len(each.pieces) for each in plain)
@@ -50,7 +50,7 @@ def test_trained_drafts_give_the_same_output_in_fewer_passes(cli, saved, pairs, 
     assert translator.translate(texts, beam_size=1) == expected
 
     monkeypatch.undo()
-    server = Server(translator.export(tmp_path / "export", beam_size=1))
+    server = Server(translator.export(tmp_path / "export", beam_size=1, check=False))
     assert any("Tanh" in str(function) for function in server.meta_graph.graph_def.library.function)  # the drafter's
     assert [server.predict(text=[text.encode()])["translation"][0] for text in texts] == expected
 
@@ -62,6 +62,7 @@ def test_trained_drafts_give_the_same_output_in_fewer_passes(cli, saved, pairs, 
         ({"positions": "rotary", "num_heads": 4, "num_key_value_heads": 2}, False),
     ],
 )
+@pytest.mark.usefixtures("eager")
 def test_wrong_drafts_change_nothing(tokenizer, pairs, passes, monkeypatch, variant, shortlist):
     monkeypatch.setattr(drafter, "LEAST_CHANCE", 1e-30)  # drafts then run up to the limit
     generator, size = np.random.default_rng(0), tokenizer.vocab_size

@@ -1,5 +1,7 @@
 """An op with no GPU kernel runs on the CPU. Inside a search, that copies its tensors to and fro at every step."""
 
+import functools
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -18,14 +20,18 @@ pytestmark = pytest.mark.skipif(
 )
 
 
+@functools.cache
+def gpu_kernels(op):
+    return [kernel for kernel in get_registered_kernels_for_op(op).kernel if kernel.device_type in ("GPU", "DEFAULT")]
+
+
 def has_gpu_kernel(node):
     def fits(constraint):
         attribute = node.attr[constraint.name]
         types = [attribute.type] if attribute.type else attribute.list.type
         return set(types) <= set(constraint.allowed_values.list.type)
 
-    kernels = get_registered_kernels_for_op(node.op).kernel
-    return any(kernel.device_type in ("GPU", "DEFAULT") and all(map(fits, kernel.constraint)) for kernel in kernels)
+    return any(all(map(fits, kernel.constraint)) for kernel in gpu_kernels(node.op))
 
 
 def lacking_in_loops(function):

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import pytest
 from cpp_loader import Server
-from helpers import SMALL, array, batch, randomize
+from helpers import LEAN, SMALL, array, batch, randomize
 from keras import ops
 
 import keras_transformer as kt
@@ -76,7 +76,8 @@ def assert_search_follows_call(translator):
 
 def test_an_attention_variant_trains_reloads_decodes_with_a_cache_and_exports(pairs, tmp_path, caplog):
     layers = {"encoder_layer": AlibiEncoderLayer, "decoder_layer": AlibiDecoderLayer}
-    settings = {"vocab_size": 320, "steps": 8, "optimizer": "adam", "decoding": {"max_length": 5, "beam_size": 2}}
+    decoding = {"max_length": 5, "beam_size": 2, "text_handling": False}
+    settings = {"vocab_size": 320, "steps": 8, "optimizer": "adam", "decoding": decoding, **LEAN}
     trained = kt.train(corpus=kt.Corpus.from_pairs(pairs[:100]), out=tmp_path / "run", **layers, **settings, **SMALL)
     with pytest.raises(kt.InputError, match=r"own classes changed from.*'Alibi'"):
         kt.train(corpus=kt.Corpus.from_pairs(pairs[:100]), out=tmp_path / "run", **settings, **SMALL)
@@ -94,7 +95,7 @@ def test_an_attention_variant_trains_reloads_decodes_with_a_cache_and_exports(pa
         array(keras.saving.load_model(tmp_path / "model.keras")(ids)), array(loaded.model(ids))
     )
 
-    served = Server(trained.export(tmp_path / "served")).predict(text=[text.encode() for text in TEXTS])
+    served = Server(trained.export(tmp_path / "served", n_best=1)).predict(text=[text.encode() for text in TEXTS])
     assert served["score"] == pytest.approx([found[0].score for found in loaded.candidates(TEXTS)], abs=1e-4)
     with pytest.raises(kt.InputError, match="cannot express classes of your own"):
         trained.export(tmp_path / "engine", format="ctranslate2")

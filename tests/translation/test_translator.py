@@ -19,15 +19,17 @@ def sources(pairs):
 
 
 def tracing_count(translator, options):
-    return translator._pipeline(options).searches[1, False, False].experimental_get_tracing_count()
+    return translator._pipeline(options).searches[1, False, False].graph.experimental_get_tracing_count()
 
 
+@pytest.mark.usefixtures("traced")
 def test_a_trained_model_translates_unseen_text_in_order(translator, pairs):
     outputs = translator.translate([source for source, _ in pairs[:100]])
     assert sum(output == target for output, (_, target) in zip(outputs, pairs, strict=False)) > 70
 
 
 @pytest.mark.parametrize("beam_size", [1, 4])
+@pytest.mark.usefixtures("traced")
 def test_a_sentence_gets_the_same_translation_in_any_batch(translator, sources, beam_size):
     texts = [*sources, "", "six " * 40, " \t"]
     together = translator.translate(texts, beam_size=beam_size)
@@ -38,10 +40,11 @@ def test_a_sentence_gets_the_same_translation_in_any_batch(translator, sources, 
     assert tracing_count(translator, options) == 1
 
 
+@pytest.mark.usefixtures("traced")
 def test_lanes_find_what_one_search_of_all_rows_finds(translator, sources, monkeypatch):
-    in_lanes = translator.candidates(sources[:7])
+    in_lanes = translator.candidates(sources[:7], check=False)
     monkeypatch.setattr(lanes, "WIDEST_IN_LANES", 0)
-    together = kt.Translator(translator.model, translator.tokenizer).candidates(sources[:7])
+    together = kt.Translator(translator.model, translator.tokenizer).candidates(sources[:7], check=False)
     for ours, expected in zip(in_lanes, together, strict=True):
         assert [each.text for each in ours] == [each.text for each in expected]
         assert [each.score for each in ours] == pytest.approx([each.score for each in expected], abs=1e-4)
@@ -109,8 +112,9 @@ def test_constraints_reach_the_search(translator):
     assert all(10 <= len(set(each.pieces)) == len(each.pieces) <= 12 for each in forced + free)
 
 
+@pytest.mark.usefixtures("traced")
 def test_sampling_depends_on_the_seed_and_the_line_only(translator):
-    texts, options = ["two hundred six"] * 8, {"sample": True, "temperature": 2.0, "n_best": 1}
+    texts, options = ["two hundred six"] * 8, {"sample": True, "temperature": 2.0, "n_best": 1, "check": False}
     drawn = translator.translate(texts, **options)
     assert len(set(drawn)) > 1
     assert [found[0].text for found in translator.candidates(texts[5:], first_line=5, **options)] == drawn[5:]
@@ -197,6 +201,7 @@ def test_a_new_model_or_new_adapters_are_used_at_once(translator, tokenizer):
         changing.score(*pair)
 
 
+@pytest.mark.usefixtures("traced")
 def test_every_seed_shares_one_trace(translator):
     options = {"sample": True, "temperature": 2.0, "n_best": 1}
     drawn = {tuple(translator.translate(["two hundred six"] * 8, seed=seed, **options)) for seed in (1, 2, 2**62, 1)}
@@ -208,7 +213,7 @@ def test_many_long_hypotheses_are_worked_through_a_few_lines_at_a_time(translato
     rows, traced = [], Pipeline.search
     monkeypatch.setattr(Pipeline, "search", lambda *args: rows.append(len(args[1])) or traced(*args))
     found = translator.candidates(
-        ["six"] * 3, sample=True, n_best=256, max_length=16384, temperature=1e-40, top_p=1e-50
+        ["six"] * 3, sample=True, n_best=256, max_length=16384, temperature=1e-40, top_p=1e-50, check=False
     )
     assert rows == [2, 1]
     assert {each.text for candidates in found for each in candidates} == set(translator.translate(["six"], beam_size=1))
