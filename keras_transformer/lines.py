@@ -16,6 +16,7 @@ from keras_transformer.errors import InputError
 from keras_transformer.files import PathLike, local_path
 
 MAX_LINE_CHARACTERS = 2**20
+OPENING = 2**14  # a file that names its own encoding, as XML, HTML and PO do, does so within this many bytes
 COMPRESSED = (".gz", ".xz", ".bz2", ".zst")
 _BREAKING_SPACES = re.compile(r"[^\S\u00a0\u2007\u202f]+")
 _CHUNK = 2**16
@@ -63,14 +64,10 @@ def read_lines(path: PathLike, encoding: str = "utf-8", *, allow_cr: bool = Fals
 
 def good_lines(arrivals: Iterable[list[str]], name: str) -> Iterator[str]:
     """One line after another, up to a `BadLine`, which is an error."""
-    passed = 0
-    for lines in arrivals:
-        if BadLine in map(type, lines):
-            bad = list(map(type, lines)).index(BadLine)
-            yield from lines[:bad]
-            raise InputError(f"{name}, line {passed + bad + 1}, {lines[bad]}")
-        yield from lines
-        passed += len(lines)
+    for number, line in enumerate(chain.from_iterable(arrivals), start=1):
+        if isinstance(line, BadLine):
+            raise InputError(f"{name}, line {number}, {line}")
+        yield line
 
 
 def paired_lines(sources: Iterable[str], targets: Iterable[str], names: Sequence[object]) -> Iterator[tuple[str, str]]:
@@ -131,14 +128,22 @@ def arriving_lines(stream: Any, name: str, encoding: str, *, allow_cr: bool = Fa
         yield list(map(checked, lines)) if isinstance(checked("".join(lines)), BadLine) else lines
 
 
-def check_encoding(encoding: str) -> None:
+def make_decoder(encoding: str) -> Any:
     if webencodings.lookup(encoding) is None:
         raise InputError(f"The encoding {encoding!r} is not known. Try utf-8, utf-16, windows-1252 or shift_jis.")
-
-
-def make_decoder(encoding: str) -> Any:
-    check_encoding(encoding)
     return webencodings.IncrementalDecoder(encoding, errors="keras_transformer.mark")
+
+
+def encoding_of(path: PathLike, declaration: re.Pattern[str] | None, given: str) -> str:
+    """The encoding in the first group of `declaration`, or else `given`. A byte-order mark overrides either.
+
+    A declared UTF-8 or UTF-16 counts for nothing: editors leave it there when they save a file another way.
+    """
+    make_decoder(given)  # refuses an unknown name
+    with open_bytes(path) as file:
+        found = declaration and declaration.search(file.read(OPENING).decode("latin-1"))
+    declared = webencodings.lookup(found[1]) if found else None
+    return declared.name if declared and not declared.name.startswith("utf") else given
 
 
 def _texts(stream: Any, decoder: Any) -> Iterator[str]:

@@ -1,68 +1,54 @@
 """The pairs of a translation memory or a catalogue, which knows its languages and has entries to skip."""
 
 import logging
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeAlias
 
-from keras_transformer.corpus.direction import Direction
+from keras_transformer.corpus.columns import Choice, Label, matching
+from keras_transformer.corpus.direction import Direction, Opened, Pair
 from keras_transformer.errors import InputError
-from keras_transformer.languages import Languages, closest, language_of, standard
+from keras_transformer.languages import Languages, language_of
 from keras_transformer.notes import Notes, told
 
 logger = logging.getLogger(__name__)
 
-Choice: TypeAlias = str | int | None  # what the user gave as --source-column or --target-column
-Pair: TypeAlias = tuple[str, str]
 
+def reporting(name: str, read: Callable[[Notes], Iterable[Pair]]) -> Callable[[], Iterator[Pair]]:
+    """The first whole pass logs what `read` noted. Line breaks go, as in these files they are layout."""
+    is_reported = False
 
-class Bitext:
-    """Streams its pairs afresh on each pass. The first whole pass logs what `read` noted."""
-
-    def __init__(self, name: str, direction: Direction, read: Callable[[Notes], Iterable[Pair]]) -> None:
-        self.name, self.direction, self._read, self._reported = name, direction, read, False
-
-    def __iter__(self) -> Iterator[Pair]:
-        notes: Notes = Counter()
-        count = 0
-        for pair in self._read(notes):
+    def pairs() -> Iterator[Pair]:
+        nonlocal is_reported
+        notes, count = Notes(), 0
+        for source, target in read(notes):
             count += 1
-            yield pair
+            yield source.replace("\n", " "), target.replace("\n", " ")
         if not count:
-            raise InputError(f"{self.name} has no pairs ({told(notes) or 'it is empty'}). Give a translated file.")
-        if notes and not self._reported:
-            logger.warning(f"{self.name} gave {count:,} pairs: {told(notes)}.")
-        self._reported = True
+            raise InputError(f"{name} has no pairs ({told(notes) or 'it is empty'}). Give a translated file.")
+        if notes and not is_reported:
+            logger.warning(f"{name} gave {count:,} pairs: {told(notes)}.")
+        is_reported = True
+
+    return pairs
 
 
 def two_sided(
-    name: str,
-    sides: Sequence[str],
-    languages: Languages,
-    choices: Sequence[Choice],
-    read: Callable[[Notes], Iterable[Pair]],
-) -> Bitext:
-    """For a file with a source and a target of its own. `choices` may swap them, and name a language that it omits."""
-
-    def side_of(choice: Choice) -> int | None:
-        label = str(choice).lower()
-        named = [side for side in (0, 1) if label in (sides[side], ("source", "target")[side], str(side + 1))]
-        nearest = closest(standard(label) or "", list(filter(None, languages)))
-        near = [side for side in (0, 1) if languages[side] in nearest]
-        return found[0] if len(found := named or near) == 1 else None
-
-    source, target = found = [None if choice is None else side_of(choice) for choice in choices]
-    order = [1, 0] if source == 1 or target == 0 else [0, 1]
-    known = [languages[side] for side in order]
-    for position, choice in enumerate(choices):
-        if choice is not None and found[position] != order[position]:
-            if found[position] is not None or known[position] or not language_of(str(choice)):
-                offered = " and ".join(
-                    side + (f" ({code})" if code else "") for side, code in zip(sides, languages, strict=True)
-                )
+    name: str, sides: Sequence[str], languages: Languages, choice: Choice, read: Callable[[Notes], Iterable[Pair]]
+) -> Opened:
+    """For a file with a source and a target of its own. `choice` may swap them, and name a language that it omits."""
+    labels = [Label(side, language=code) for side, code in zip(sides, languages, strict=True)]
+    found = [matching({"source": "1", "target": "2"}.get(column, column), labels) for column in choice.columns]
+    order = [1, 0] if found[0] == [1] or found[1] == [0] else [0, 1]
+    for column, indexes, side in zip(choice.columns, found, order, strict=True):
+        if column and indexes != [side]:
+            if indexes or languages[side] or not language_of(column):
+                offered = " and ".join(map(_shown, labels))
                 raise InputError(f"{name} has {offered}. Give one as --source-column and the other as --target-column.")
-            known[position] = language_of(str(choice))
-    labels = [sides[side] + (f" ({code})" if code else "") for side, code in zip(order, known, strict=True)]
-    reason = "as the file says" if all(choice is None for choice in choices) else "as given"
-    direction = Direction(labels[0], labels[1], reason, (known[0], known[1]))
-    return Bitext(name, direction, lambda notes: ((pair[order[0]], pair[order[1]]) for pair in read(notes)))
+            labels[side] = Label(sides[side], language=language_of(column))
+    source, target = (labels[side] for side in order)
+    reason = "as given" if any(choice.columns) else "as the file says"
+    direction = Direction(_shown(source), _shown(target), reason, (source.language, target.language))
+    return direction, reporting(name, lambda notes: ((pair[order[0]], pair[order[1]]) for pair in read(notes)))
+
+
+def _shown(label: Label) -> str:
+    return f"{label.name} ({label.language})" if label.language else label.name

@@ -3,18 +3,19 @@
 import re
 from collections.abc import Iterator
 
-from keras_transformer.corpus.bitext import Bitext, Choice, Pair, two_sided
-from keras_transformer.documents.charsets import encoding_of
+from keras_transformer.corpus.bitext import two_sided
+from keras_transformer.corpus.columns import Choice
+from keras_transformer.corpus.direction import Opened, Pair
 from keras_transformer.documents.po import DECLARATION, Entry, header_field, parse_entries, plural_numbers
 from keras_transformer.documents.xliff import SEGMENTS, awaits_review, is_untranslated, languages_of
 from keras_transformer.documents.xml_units import Element, read_units, segment_text
 from keras_transformer.files import PathLike
 from keras_transformer.languages import related, standard
-from keras_transformer.lines import read_lines
+from keras_transformer.lines import encoding_of, read_lines
 from keras_transformer.notes import Notes
 
 
-def read_po(path: PathLike, source: Choice, target: Choice, encoding: str = "utf-8") -> Bitext:
+def open_po(path: PathLike, choice: Choice, encoding: str) -> Opened:
     """An entry with plurals gives two pairs: the forms for one thing and for several."""
     encoding = encoding_of(path, DECLARATION, encoding)
 
@@ -45,10 +46,10 @@ def read_po(path: PathLike, source: Choice, target: Choice, encoding: str = "utf
             else:
                 yield from pairs
 
-    return two_sided(str(path), ("msgid", "msgstr"), (source_language, target_language), (source, target), read)
+    return two_sided(str(path), ("msgid", "msgstr"), (source_language, target_language), choice, read)
 
 
-def read_xliff(path: PathLike, source: Choice, target: Choice, encoding: str = "utf-8") -> Bitext:
+def open_xliff(path: PathLike, choice: Choice, encoding: str) -> Opened:
     """The first translated segment gives the languages."""
 
     def segments() -> Iterator[Element]:
@@ -72,4 +73,4 @@ def read_xliff(path: PathLike, source: Choice, target: Choice, encoding: str = "
             else:
                 notes["segments with no text skipped"] += 1
 
-    return two_sided(str(path), ("source", "target"), languages, (source, target), read)
+    return two_sided(str(path), ("source", "target"), languages, choice, read)

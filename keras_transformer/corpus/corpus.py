@@ -5,11 +5,10 @@ import logging
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
-from keras_transformer.corpus.bitext import Bitext
 from keras_transformer.corpus.columns import Choice
-from keras_transformer.corpus.direction import AS_GIVEN, Direction, of_files
+from keras_transformer.corpus.direction import AS_GIVEN, Direction, Pair, of_files
 from keras_transformer.corpus.rows import GIVEN, open_rows
 from keras_transformer.corpus.tables import open_table
 from keras_transformer.corpus.tfds import open_tfds
@@ -18,8 +17,6 @@ from keras_transformer.files import PathLike, local_path
 from keras_transformer.lines import clean, paired_lines, read_lines
 
 logger = logging.getLogger(__name__)
-
-Pair: TypeAlias = tuple[str, str]
 
 
 class Corpus:
@@ -35,9 +32,7 @@ class Corpus:
         self.languages, self.direction = direction.languages, str(direction)
 
     def __iter__(self) -> Iterator[Pair]:
-        pairs = self._read()
-        tidy = clean if isinstance(pairs, Bitext) else self._clean  # a translation memory's line breaks are layout
-        return ((tidy(source), tidy(target)) for source, target in pairs)
+        return ((self._clean(source), self._clean(target)) for source, target in self._read())
 
     def __repr__(self) -> str:
         return f"Corpus({self.name})"

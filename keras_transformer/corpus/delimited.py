@@ -29,12 +29,15 @@ def open_delimited(path: PathLike, choice: Choice, encoding: str) -> Opened:
         if kind in (*TSV, ".csv") or not os.path.isfile(path):
             raise
         opening = []  # such as a Word file, for which no encoding would help
-    barred = sum(BARS in line for line in opening)
-    others = [_agreeing_rows(opening, mark) for mark in (",;\t" if kind == ".csv" else "\t")]
-    if barred > max(*others, sum(bool(line.strip()) for line in opening) / 2):
+    fits = {mark: _agreeing_rows(opening, name, mark) for mark in (",;\t" if kind == ".csv" else "\t")}
+    if sum(BARS in line for line in opening) > max(*fits.values(), sum(bool(line.strip()) for line in opening) / 2):
         return open_cells(lambda: _split(lines(), BARS), name, choice)
     if kind == ".csv":
-        return open_cells(lambda: _csv_rows(lines(), name, _delimiter(opening, name)), name, choice)
+        fits["|"] = _agreeing_rows(opening, name, "|")
+        best, *tied = (mark for mark in fits if fits[mark] == max(fits.values()))
+        if fits[best] and tied not in ([], ["|"]):
+            raise InputError(f"Both {best!r} and {tied[0]!r} could separate the cells of {name}. Save it as TSV.")
+        return open_cells(lambda: _csv_rows(lines(), name, best), name, choice)
     if kind not in TSV:
         raise InputError(
             f"{path} does not end in .tsv, .csv, .json, .jsonl, .parquet, .xlsx, .tmx, .xliff, .po or .zip, and has no "
@@ -62,45 +65,29 @@ def _split(lines: Iterable[str], separator: str) -> Iterator[Row]:
     return enumerate((line.removesuffix("\r").split(separator) for line in lines), start=1)
 
 
-def _csv_rows(lines: Iterable[str], name: str, delimiter: str) -> Iterator[Row]:
+def _csv_rows(lines: Iterable[str], name: str, delimiter: str, *, strict: bool = True) -> Iterator[Row]:
     texts = (line.removesuffix("\r").replace("\r", " ") + "\n" for line in lines)
-    reader, start = csv.reader(texts, delimiter=delimiter, strict=True, skipinitialspace=True), 1
-    try:
-        for cells in _with_long_cells(reader):
-            if not (start == 1 and "".join(cells).strip() in ("sep=", "sep=;", "sep=,")):  # Excel's hint
-                yield start, cells
-            start = reader.line_num + 1
-    except csv.Error:
-        raise InputError(
-            f'{name}, line {start}, has a stray quotation mark. In CSV, wrap such a cell in "..." and double '
-            "the marks inside it, or save the table as TSV."
-        ) from None
-
-
-def _with_long_cells(reader: Iterator[list[str]]) -> Iterator[list[str]]:
-    """The `csv` module has one limit for the whole process, so it is raised only while a row is read."""
+    reader = csv.reader(texts, delimiter=delimiter, strict=strict, skipinitialspace=True)
     while True:
+        start = reader.line_num + 1
+        # The `csv` module has one limit for the whole process, so it is raised only while a row is read.
         usual = csv.field_size_limit(OPENING_ROWS * (MAX_LINE_CHARACTERS + 1))
         try:
-            cells = next(reader, None)
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            raise InputError(
+                f'{name}, line {start}, has a stray quotation mark. In CSV, wrap such a cell in "..." and double '
+                "the marks inside it, or save the table as TSV."
+            ) from None
         finally:
             csv.field_size_limit(usual)
-        if cells is None:
-            return
-        yield cells
+        if not (start == 1 and "".join(cells).strip() in ("sep=", "sep=;", "sep=,")):  # Excel's hint
+            yield start, cells
 
 
-def _delimiter(opening: list[str], name: str) -> str:
-    """The separator that splits the most opening rows into one number of cells."""
-    (most, best), (second, other) = sorted(((_agreeing_rows(opening, mark), mark) for mark in ",;\t"), reverse=True)[:2]
-    if _agreeing_rows(opening, "|") > most:
-        return "|"
-    if most and most == second:
-        raise InputError(f"Both {best!r} and {other!r} could separate the cells of {name}. Quote them, or save as TSV.")
-    return best if most else ","
-
-
-def _agreeing_rows(opening: list[str], delimiter: str) -> int:
-    texts = (line.replace("\r", " ") + "\n" for line in opening)
-    widths = [len(cells) for cells in _with_long_cells(csv.reader(texts, delimiter=delimiter)) if len(cells) > 1]
+def _agreeing_rows(opening: list[str], name: str, delimiter: str) -> int:
+    """The most rows that a separator splits into one number of cells."""
+    widths = [len(cells) for _, cells in _csv_rows(opening, name, delimiter, strict=False) if len(cells) > 1]
     return max(map(widths.count, widths), default=0)

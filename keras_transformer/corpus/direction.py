@@ -25,8 +25,8 @@ class Direction(NamedTuple):
         return f"from {self.source} to {self.target}, {self.reason}"
 
 
-# A direction, and a function that reads the pairs afresh.
-Opened: TypeAlias = tuple[Direction, Callable[[], Iterable[tuple[str, str]]]]
+Pair: TypeAlias = tuple[str, str]
+Opened: TypeAlias = tuple[Direction, Callable[[], Iterable[Pair]]]  # the function reads the pairs afresh
 
 AS_GIVEN = Direction("each pair's first text", "its second", "as given")
 

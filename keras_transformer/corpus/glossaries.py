@@ -41,15 +41,12 @@ def _entries(path: PathLike, languages: Languages, encoding: str) -> list[tuple[
         return entries
     if _fit(named[::-1], languages):
         return [(term, translation) for translation, term in entries]
+    theirs, ours = (" and ".join(filter(None, each)) for each in (named, languages))
     raise InputError(
-        f"{path} has terms in {_both(named)}, but the translator has {_both(languages)}. "
+        f"{path} has terms in {theirs}, but the translator has {ours}. "
         "Give a glossary in its languages, or label the columns source and target."
     )
 
 
 def _fit(named: Languages, languages: Languages) -> bool:
     return all(not (one and other) or same_language(one, other) for one, other in zip(named, languages, strict=True))
-
-
-def _both(languages: Languages) -> str:
-    return " and ".join(filter(None, languages))

@@ -1,26 +1,24 @@
 """Where the data starts in rows of cells, and the pairs from there on. A row that may be a pair is never dropped."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice, zip_longest
+from typing import TypeAlias
 
 from keras_transformer.corpus.columns import (
+    CHOOSE,
     FIRST_TWO,
-    GIVEN,
+    ORDER,
     Choice,
-    Column,
+    Label,
     Sides,
-    direction_of,
+    choose_sides,
     fold,
-    in_order,
-    label_at,
-    labelled_sides,
-    named_sides,
+    matching,
     read_label,
     translators_sides,
 )
-from keras_transformer.corpus.direction import AS_GIVEN, Opened
+from keras_transformer.corpus.direction import AS_GIVEN, Direction, Opened
 from keras_transformer.errors import InputError
 
 Row: TypeAlias = tuple[int, list[str]]  # the line that it starts on, and its cells
@@ -28,12 +26,6 @@ Row: TypeAlias = tuple[int, list[str]]  # the line that it starts on, and its ce
 OPENING_ROWS = 50  # the layout is read off these
 HEADER_ROWS = 4  # a header is among so many rows of several cells
 ALSO_WORDS = {"from", "to", "it", "he", "hi", "no", "sentence", "phrase"}  # labels that a list of words may start with
-
-
-class Layout(NamedTuple):
-    skipped: int  # the rows of the title and the header
-    labels: list[str]  # none without a header
-    sides: Sides
 
 
 def open_cells(read: Callable[[], Iterable[Row]], name: str, choice: Choice) -> Opened:
@@ -44,9 +36,9 @@ def open_cells(read: Callable[[], Iterable[Row]], name: str, choice: Choice) -> 
 
     if not (opening := list(islice(filled(), OPENING_ROWS))):
         return AS_GIVEN, tuple
-    skipped, labels, sides = find_layout(opening, name, choice)
-    width = len(labels) or max(len(opening[0][1]), max(sides.indexes) + 1)
-    return direction_of(labels, sides), lambda: _pairs(islice(filled(), skipped, None), name, sides.indexes, width)
+    direction, indexes, skipped = find_layout(opening, name, choice)
+    width = max(len(opening[skipped - 1 if skipped else 0][1]), max(indexes) + 1)  # the header's, or the first row's
+    return direction, lambda: _pairs(islice(filled(), skipped, None), name, indexes, width)
 
 
 def _pairs(rows: Iterable[Row], name: str, indexes: list[int], width: int) -> Iterator[tuple[str, str]]:
@@ -62,89 +54,67 @@ def _pairs(rows: Iterable[Row], name: str, indexes: list[int], width: int) -> It
         yield cells[source], cells[target]
 
 
-def find_layout(opening: list[Row], name: str, choice: Choice) -> Layout:
-    rows, columns = [list(map(fold, cells)) for _, cells in opening], choice.columns
-    candidates = [index for index, cells in enumerate(rows) if sum(map(bool, cells)) > 1][:HEADER_ROWS]
-    if not candidates:
+def find_layout(opening: list[Row], name: str, choice: Choice) -> tuple[Direction, list[int], int]:
+    """The direction, its two columns, and how many rows are the title and the header."""
+    rows = [list(map(fold, cells)) for _, cells in opening]
+    wide = [index for index, cells in enumerate(rows) if sum(map(bool, cells)) > 1][:HEADER_ROWS]
+    if not wide:
         raise InputError(f"{name} has only one column. Give two. A .tsv separates them by tabs, and a .csv by , or ;.")
-    if columns and str in map(type, columns):
-        return _under_names(rows, candidates, columns, name)
+    candidates = {index: list(map(read_label, rows[index])) for index in wide}
+    if names := {column for column in choice.columns if column and not column.isdecimal()}:
+        # A row with the very names comes before one that has only their languages.
+        header = max(wide, key=lambda at: (names <= set(rows[at]), all(matching(n, candidates[at]) for n in names)))
+    else:
+        header = None if choice.header is False else _header_row(opening, rows, candidates, name, choice)
 
-    header = None if choice.header is False else _header_row(opening, rows, candidates, name, choice)
-    skipped, labels = (0, []) if header is None else (header + 1, rows[header])
-    table = rows[header or candidates[0] :]
-    used = [index for index in range(len(table[0])) if any(label_at(cells, index) for cells in table)]
-    if columns:
-        if (last := max(map(int, columns))) > len(table[0]):
-            raise InputError(f"{name} has {len(table[0])} columns, so there is no column {last}.")
-        return Layout(skipped, labels, Sides([int(column) - 1 for column in columns], GIVEN))
-    first_two = in_order(labels, [0, 1]) if used == [0, 1] else in_order(labels, used[:2])._replace(reason=FIRST_TWO)
-    sides = labelled_sides(labels, choice) or first_two
-    if len(used) > 2 and all(is_identifier(label_at(cells, sides.indexes[0])) for cells in table[1:] or table):
-        flags = "Give --source-column and --target-column"
-        remedy = "Label two others source and target" if choice.glossary_for else flags
-        raise InputError(f"Column {sides.indexes[0] + 1} of {name} holds numbers or ids. {remedy}.")
-    return Layout(skipped, labels, sides)
-
-
-def _under_names(rows: list[list[str]], candidates: list[int], columns: Sequence[Column], name: str) -> Layout:
-    """A row with the very names comes before one that has only their languages."""
-    names = [column for column in columns if isinstance(column, str)]
-    for index in sorted(candidates, key=lambda index: not set(names) <= set(rows[index])):
-        if sides := named_sides(rows[index], columns, name):
-            return Layout(index + 1, rows[index], sides)
-    raise InputError(
-        f"{name} has no header with {' and '.join(map(repr, names))}. It starts: {rows[candidates[0]]!r:.200}."
-    )
+    table = rows[header or wide[0] :]
+    labels = [Label()] * len(table[0]) if header is None else candidates[header]
+    columns = list(zip_longest(*table, fillvalue=""))
+    used = [index for index in range(len(labels)) if any(columns[index])]
+    first_two = Sides(used[:2], ORDER if used == [0, 1] else FIRST_TWO)
+    direction, indexes = choose_sides(labels, choice, name, otherwise=first_two)
+    sources = columns[indexes[0]]
+    if len(used) > 2 and not any(choice.columns) and all(map(is_identifier, sources[1:] or sources)):
+        raise InputError(f"Column {indexes[0] + 1} of {name} holds numbers or ids. {choice.remedy(CHOOSE)}.")
+    return direction, indexes, 0 if header is None else header + 1
 
 
 def _header_row(
-    opening: list[Row], rows: list[list[str]], candidates: list[int], name: str, choice: Choice
+    opening: list[Row], rows: list[list[str]], candidates: dict[int, list[Label]], name: str, choice: Choice
 ) -> int | None:
     """The first row of known labels. Where a pair could be lost or a header learnt, the user must say."""
-    labelled = (index for index in candidates if _are_labels(rows, index, choice))
-    # Further down, or in a glossary, labels that may be words are taken for a pair, which loses nothing.
-    top = None if choice.glossary_for else candidates[0]
-    known = next((index for index in labelled if index == top or not _may_be_words(rows, index, choice)), None)
-    index = candidates[0] if known is None else known
-    under_pairs = any(_may_be_pair(rows[above]) for above in candidates if above < index)
-    if choice.header or (known is not None and not under_pairs and not _may_be_words(rows, index, choice)):
+    known = [index for index, labels in candidates.items() if _is_header(labels, rows[index + 1 :], choice)]
+    top, index = min(candidates), min(known or candidates)
+    if choice.header or top in known:
         return index
-    if known is None and (choice.glossary_for or not _stands_out(rows, index, choice)):
+    looks_like_one = _are_labels(candidates[top], rows[top + 1 :]) or _stands_out(rows[top:], choice)
+    if not known and (choice.glossary_for or not looks_like_one):  # one more entry does a glossary no harm
         return None
     number, saved = opening[index]
-    header = "a header under a title" if under_pairs else "a header"
-    flags = "Pass --header or --no-header (header= in Python), or name the columns"
-    remedy = "Make the first row a header, such as source,target" if choice.glossary_for else flags
+    header = "a header under a title" if known else "a header"
+    remedy = choice.remedy("Pass --header or --no-header (header= in Python), or name the columns")
     raise InputError(f"{name}, line {number}, could be {header} or a pair: {saved!r:.100}. {remedy}.")
 
 
-def _are_labels(rows: list[list[str]], index: int, choice: Choice) -> bool:
+def _is_header(labels: list[Label], below: list[list[str]], choice: Choice) -> bool:
+    """Labels such as "it, es" may be an entry of a list of words, unless they are its translator's languages."""
+    names = [label.name for label in labels if label.name]
+    may_be_words = len(names) == 2 and names[0] in ALSO_WORDS and (choice.glossary_for or not _are_sentences(below))
+    return bool(translators_sides(labels, choice)) or (_are_labels(labels, below) and not may_be_words)
+
+
+def _are_labels(labels: list[Label], below: list[list[str]]) -> bool:
     """Two that differ in meaning, unlike "English, Englisch". Codes that the next row repeats are data."""
-    below = rows[index + 1] if index + 1 < len(rows) else []
-    telling = [column for column, cell in enumerate(rows[index]) if read_label(cell).is_telling]
-    meanings = {read_label(rows[index][column]) for column in telling}
-    is_repeated = all(rows[index][column] == label_at(below, column) for column in telling)
-    return (len(meanings) > 1 and not is_repeated) or bool(translators_sides(rows[index], choice))
+    telling = [label for label in labels if label.is_telling]
+    is_repeated = below and all(label.name in below[0] for label in telling)
+    return len({(label.words, label.language) for label in telling}) > 1 and not is_repeated
 
 
-def _may_be_words(rows: list[list[str]], index: int, choice: Choice) -> bool:
-    """Whether labels such as "it, es" may be an entry of a list of words."""
-    cells, is_list = list(filter(None, rows[index])), choice.glossary_for or not _are_sentences(rows[index + 1 :])
-    return bool(is_list) and len(cells) == 2 and cells[0] in ALSO_WORDS and not translators_sides(cells, choice)
-
-
-def _stands_out(rows: list[list[str]], index: int, choice: Choice) -> bool:
-    """Whether a row has single words above rows of sentences, as a header of unknown labels has."""
-    chosen = [label_at(rows[index], int(column) - 1) for column in choice.columns or ()]
-    cells = chosen or list(filter(None, rows[index]))[:2]
-    return all(re.fullmatch(r"\w+", cell) for cell in cells) and _are_sentences(rows[index + 1 :])
-
-
-def _may_be_pair(cells: list[str]) -> bool:
-    """Unlike a title such as "Export, 2024-03-01", which has words in one cell and dates in the others."""
-    is_date = [bool(re.search(r"\d{4}", cell)) and not any(map(str.isalpha, cell)) for cell in cells if cell]
-    return is_date.count(False) != 1
+def _stands_out(rows: list[list[str]], choice: Choice) -> bool:
+    """Whether the first row has single words above rows of sentences, as a header of unknown labels has."""
+    chosen = [cell for number, cell in enumerate(rows[0], start=1) if str(number) in choice.columns]
+    cells = chosen or list(filter(None, rows[0]))[:2]
+    return all(re.fullmatch(r"\w+", cell) for cell in cells) and _are_sentences(rows[1:])
 
 
 def _are_sentences(rows: list[list[str]]) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from keras_transformer.corpus.columns import Choice, fold, labelled_sides
+from keras_transformer.corpus.columns import Choice, fold, labelled_sides, read_label
 from keras_transformer.corpus.direction import Opened
 from keras_transformer.corpus.records import Numbered, open_records
 from keras_transformer.errors import InputError
@@ -95,7 +95,7 @@ def _records_in(document: dict[str, Any], name: str, choice: Choice) -> list[Any
             "for each pair, as pandas does with to_json(orient='records')."
         )
     # Among more terms, "input" and "output" are terms too.
-    is_record = len(document) == 2 and labelled_sides(list(map(fold, document)), choice)
+    is_record = len(document) == 2 and labelled_sides([read_label(fold(key)) for key in document], choice)
     if choice.glossary_for and not is_record:
         return [{"source": term, "target": translation} for term, translation in document.items()]
     return [document]

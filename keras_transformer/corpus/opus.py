@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import PurePosixPath
 
-from keras_transformer.corpus.columns import ORDER, Choice, Sides, direction_of, fold, named_sides
+from keras_transformer.corpus.columns import Choice, Label, choose_sides, fold
 from keras_transformer.corpus.direction import Opened
 from keras_transformer.errors import InputError, listed
 from keras_transformer.files import PathLike
@@ -18,23 +18,16 @@ from keras_transformer.lines import arriving_lines, good_lines, open_bytes, pair
 def open_opus(path: PathLike, choice: Choice, encoding: str) -> Opened:
     with _archive(path) as archive:
         members = _parallel_files(archive.namelist(), path)
-    labels = sorted(members)
-    if choice.columns:
-        sides = named_sides(labels, choice.columns, str(path))
-    else:
-        sides = Sides([0, 1], ORDER) if len(labels) == 2 else None
-    if sides is None or max(sides.indexes) >= len(labels):
-        raise InputError(f"{path} has {listed(labels)}. Choose two with --source-column and --target-column.")
-    names = [members[labels[index]] for index in sides.indexes]
+    labels = [Label(code, language=language_of(code, surely=True)) for code in sorted(members)]
+    direction, indexes = choose_sides(labels, choice, str(path), are_keys=True)
+    names = [members[labels[index].name] for index in indexes]
 
     def lines(member: str) -> Iterator[str]:
         with _archive(path) as archive, archive.open(member) as file:
             name = f"{member} in {path}"
             yield from good_lines(arriving_lines(file, name, encoding), name)
 
-    direction = direction_of(labels, sides, are_keys=True, are_codes=True)._replace(source=names[0], target=names[1])
-    if sides.reason == ORDER:
-        direction = direction._replace(reason="by alphabetical order")
+    direction = direction._replace(source=names[0], target=names[1])
     return direction, lambda: paired_lines(lines(names[0]), lines(names[1]), [f"{names[0]} in {path}", names[1]])
 
 

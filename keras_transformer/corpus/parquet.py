@@ -12,7 +12,7 @@ from keras_transformer.errors import InputError
 from keras_transformer.files import PathLike, local_path
 
 
-def open_parquet(path: PathLike, choice: Choice) -> Opened:
+def open_parquet(path: PathLike, choice: Choice, encoding: str) -> Opened:
     with _parquet_file(path) as file:
         direction, paths = find_keys(_outline(file.schema_arrow), str(path), choice, are_columns=True)
 

@@ -7,7 +7,7 @@ from itertools import islice
 from operator import getitem
 from typing import Any, TypeAlias
 
-from keras_transformer.corpus.columns import Choice, direction_of, fold, in_order, labelled_sides, named_sides
+from keras_transformer.corpus.columns import CHOOSE, Choice, choose_sides, fold, labelled_sides, read_label
 from keras_transformer.corpus.direction import AS_GIVEN, Direction, Opened
 from keras_transformer.corpus.headers import OPENING_ROWS, find_layout
 from keras_transformer.errors import InputError
@@ -15,7 +15,6 @@ from keras_transformer.errors import InputError
 Path: TypeAlias = tuple[Any, ...]  # the keys and indexes that lead to a value
 Numbered: TypeAlias = tuple[int, Any]  # a record's line or row, and the record
 
-_CHOOSE = "Choose two with --source-column and --target-column (source_column= in Python)"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -28,9 +27,8 @@ def open_records(
         return AS_GIVEN, tuple
     if isinstance(first[1], list | tuple) and all(len(path) == 1 for path, _ in _leaves(first[1])):
         opening = [(n, [str(value) for _, value in _leaves(row)]) for n, row in islice(read(), OPENING_ROWS)]
-        skipped, labels, sides = find_layout(opening, name, choice)
-        direction = direction_of(labels, sides)
-        paths: list[Path] = [(index,) for index in sides.indexes]
+        direction, indexes, skipped = find_layout(opening, name, choice)
+        paths: list[Path] = [(index,) for index in indexes]
     else:
         direction, paths = find_keys(first[1], name, choice, are_columns=are_columns)
     return direction, lambda: texts_at(paths, islice(read(), skipped, None), f"{name}, {unit}")
@@ -39,24 +37,16 @@ def open_records(
 def find_keys(record: Any, name: str, choice: Choice, *, are_columns: bool) -> tuple[Direction, list[Path]]:
     """The paths to the source and the target. `are_columns` says that somebody chose the outermost keys' order."""
     found = {_dotted(path): path for path, _ in _leaves(record)}
-    if not choice.columns:
+    if not any(choice.columns):
         found.pop("__index_level_0__", None)  # pandas's own column
-    keys, paths = list(found), list(found.values())
-    labels = [key.rpartition(".")[2] for key in keys]
-    # Hugging Face's data sets keep their languages under "translation".
-    short = [key.removeprefix("translation.") for key in keys]
-    if choice.columns:
-        names = [key if key in choice.columns or each in keys else each for key, each in zip(keys, short, strict=True)]
-        sides = named_sides(names, choice.columns, name)
-    else:  # the first two keys of several are too likely to be an id and one side
-        only_two = in_order(short, [0, 1]) if len(keys) == 2 else None
-        sides = labelled_sides(labels, choice) or labelled_sides(short, choice) or only_two
-    if sides is None or max(sides.indexes) >= len(keys):
-        remedy = "Call two of them source and target" if choice.glossary_for else _CHOOSE
-        raise InputError(f"{name} has the keys {keys!r:.200}. {remedy}.")
-    chosen = [paths[index] for index in sides.indexes]
-    are_codes = all(keys[index] != short[index] for index in sides.indexes)
-    return direction_of(labels, sides, are_keys=not are_columns or len(chosen[0]) > 1, are_codes=are_codes), chosen
+    paths, labels = list(found.values()), list(map(read_label, found))
+    # A key such as "data.source" says more by its last part, but "meta.source" must not rival "source".
+    if any(choice.columns) or not labelled_sides(labels, choice):
+        last_parts = (read_label(key.rpartition(".")[2])._replace(name=key) for key in found)
+        labels = [whole if whole.is_telling else last for whole, last in zip(labels, last_parts, strict=True)]
+    are_keys = not are_columns or any(len(path) > 1 for path in paths)
+    direction, indexes = choose_sides(labels, choice, name, are_keys=are_keys)
+    return direction, [paths[index] for index in indexes]
 
 
 def texts_at(paths: Sequence[Path], records: Iterable[Numbered], place: str) -> Iterator[tuple[str, str]]:
@@ -73,7 +63,7 @@ def texts_at(paths: Sequence[Path], records: Iterable[Numbered], place: str) -> 
         if value is None or (not isinstance(value, str) and str(value) in ("nan", "<NA>")):  # as pandas marks a gap
             return ""
         if value is ...:
-            detail = f". Its keys are {[_dotted(each) for each, _ in _leaves(record)]!r:.200}. {_CHOOSE}."
+            detail = f". Its keys are {[_dotted(each) for each, _ in _leaves(record)]!r:.200}. {CHOOSE}."
         else:
             detail = f", but {value!r:.60}. Make it a text, or choose other columns."
         raise InputError(f"{place} {number}, has no text under {_dotted(path)!r}{detail}")

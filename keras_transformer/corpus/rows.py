@@ -20,7 +20,7 @@ def open_rows(rows: Any, choice: Choice) -> Opened:
     if hasattr(rows, "features"):  # a Hugging Face data set, which may be far larger than memory
         return _named(rows, choice)
     kept = list(_rows_of(rows))
-    if choice.columns or (kept and isinstance(_record(kept[0]), Mapping)):
+    if any(choice.columns) or (kept and isinstance(_record(kept[0]), Mapping)):
         direction, read = _named(kept, choice)
         pairs = list(read())
         return direction, lambda: pairs

@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from typing import Any
 
-from keras_transformer.corpus.columns import Choice, Column, fold
+from keras_transformer.corpus.columns import Choice, fold
 from keras_transformer.corpus.direction import Opened
 from keras_transformer.corpus.headers import open_cells
 from keras_transformer.corpus.sheet_size import refuse_far_cells
@@ -21,7 +21,7 @@ class _StoredValue(str):
     """A date, fraction or truth value, which the sheet may show in another way."""
 
 
-def open_sheet(path: PathLike, choice: Choice) -> Opened:
+def open_sheet(path: PathLike, choice: Choice, encoding: str) -> Opened:
     """A sheet has about a million rows at most, so its pairs are kept in memory."""
     title, rows = _chosen_sheet(path, choice)
     name = f"{path}, sheet {title!r}"
@@ -61,7 +61,7 @@ def _chosen_sheet(path: PathLike, choice: Choice) -> tuple[str, list[list[Any]]]
         raise InputError(f"{path} cannot be opened as a workbook ({error}). {remedy}.") from None
 
 
-def _title(wanted: Column, titles: list[str], path: PathLike) -> str:
+def _title(wanted: str | int, titles: list[str], path: PathLike) -> str:
     """A name comes before a number, as a sheet may be called "2"."""
     by_number = {str(number): title for number, title in enumerate(titles, start=1)}
     by_name = {} if isinstance(wanted, int) else {fold(title): title for title in titles}

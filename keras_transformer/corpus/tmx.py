@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterator
 from functools import lru_cache
 from itertools import islice, pairwise
 
-from keras_transformer.corpus.bitext import Bitext, Choice, Pair
-from keras_transformer.corpus.direction import Direction
+from keras_transformer.corpus.bitext import reporting
+from keras_transformer.corpus.columns import CHOOSE, Choice
+from keras_transformer.corpus.direction import Direction, Opened, Pair
 from keras_transformer.documents.xml_units import Element, read_units, segment_text
 from keras_transformer.errors import InputError, listed
 from keras_transformer.files import PathLike
@@ -13,13 +14,12 @@ from keras_transformer.languages import covers, related, same_script, standard
 from keras_transformer.notes import Notes
 
 OPENING_UNITS = 1000  # the languages are read off these, unless those wanted come only later
-_CHOOSE = "Choose with --source-column and --target-column."
 
 
-def read_tmx(path: PathLike, source: Choice, target: Choice, encoding: str = "utf-8") -> Bitext:
+def open_tmx(path: PathLike, choice: Choice, encoding: str) -> Opened:
     """By default the source is the header's `srclang`, and the target is the one other language."""
     name = str(path)
-    wanted = [None if choice is None else standard(str(choice)) for choice in (source, target)]
+    wanted = list(map(standard, choice.glossary_for or choice.columns))
     declared, codes = _survey(read_units(path, encoding, "tmx", ["header", "tu"]), wanted)
     direction = _direction(name, declared, codes, wanted)
 
@@ -36,7 +36,7 @@ def read_tmx(path: PathLike, source: Choice, target: Choice, encoding: str = "ut
             else:
                 notes[f"units skipped that lack {direction.source} or {direction.target}"] += 1
 
-    return Bitext(name, direction, read)
+    return direction, reporting(name, read)
 
 
 def _variants(unit: Element) -> dict[str, list[Element]]:
@@ -66,22 +66,16 @@ def _direction(name: str, declared: str | None, codes: list[str], wanted: list[s
     if len(codes) < 2:
         raise InputError(f"{name} has no two languages, only {listed(codes) or 'empty units'}. Give a translated file.")
     source, target = (each and _offered(name, each, codes) for each in wanted)
-    reason = "as given"
-    languages = _languages(codes)
+    reason, languages = "as given" if source or target else "as the file says", _languages(codes)
     if not source and declared and not (target and related(declared, target)):
         source = next((code for code in [*languages, *codes] if related(declared, code)), None)
-        reason = reason if target else "as the file says"
-    if guessed := not source and not target and len(languages) == 2:
-        source, reason = languages[0], "by their order alone"
-    if not (source and target):
-        given = source or target
-        others = [code for code in languages if not (given and related(given, code))]
-        if len(others) != 1:
-            raise InputError(f"{name} has the languages {listed(codes, 30)}. {_CHOOSE}")
-        source, target = source or others[0], target or others[0]
-    if source == target:
-        raise InputError(f"The source and the target are both {source}, but {name} has {listed(codes, 30)}. {_CHOOSE}")
-    return Direction(source, target, reason, (source, target), guessed)
+    given = list(filter(None, [source, target]))
+    others = [code for code in languages if not any(related(each, code) for each in given)]
+    is_settled = source != target if source and target else len(given) + len(others) == 2
+    if not is_settled:
+        raise InputError(f"{name} has the languages {listed(codes, 30)}. {CHOOSE}.")
+    source, target = source or others[0], target or others[-1]
+    return Direction(source, target, reason if given else "by their order alone", (source, target), not given)
 
 
 def _languages(codes: list[str]) -> list[str]:
@@ -103,7 +97,7 @@ def _offered(name: str, wanted: str, codes: list[str]) -> str:
     found = [code for code in codes if covers(wanted, code)] or [code for code in codes if covers(code, wanted)][:1]
     if not found or not _one_script(found):
         problem = f"several forms of {wanted}" if found else f"no language {wanted!r}"
-        raise InputError(f"{name} has {problem}. Its languages are {listed(codes, 30)}. {_CHOOSE}")
+        raise InputError(f"{name} has {problem}. Its languages are {listed(codes, 30)}. {CHOOSE}.")
     return found[0] if len(found) == 1 else wanted
 
 
@@ -118,6 +112,6 @@ def _chosen(name: str, direction: Direction, codes: tuple[str, ...]) -> list[str
     for wanted, other in ((direction.source, direction.target), (direction.target, direction.source)):
         found = [wanted] if wanted in codes else [code for code in codes if covers(wanted, code) and code != other]
         if len(found) > 1:
-            raise InputError(f"{name} has units in both {found[0]} and {found[1]}. {_CHOOSE}")
+            raise InputError(f"{name} has units in both {found[0]} and {found[1]}. {CHOOSE}.")
         chosen.append(found[0] if found else "")
     return chosen

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from itertools import groupby
+from itertools import count, groupby
 
 from keras_transformer.documents.job import Job, has_letters
 from keras_transformer.documents.pieces import Kind, Piece, paired, phrases
@@ -109,31 +109,23 @@ def _tagged(passage: list[Piece]) -> tuple[str, dict[str, list[Piece]]]:
     """The text for the model, and what each of its tags stands for."""
     parts: list[str] = []
     markup: dict[str, list[Piece]] = {}
-    opened: list[int] = []
-    count = 0
+    numbers, opened = count(1), []
 
-    def tag(pieces: list[Piece]) -> None:
-        nonlocal count
-        if pieces[0].kind is Kind.CLOSE:
-            parts.append(f"</g{opened.pop()}>")
+    def tag(pieces: list[Piece]) -> str:
+        if pieces[0].kind is Kind.OPEN:
+            opened.append(next(numbers))
+            name = f"<g{opened[-1]}>"
         else:
-            count += 1
-            parts.append(f"<g{count}>" if pieces[0].kind is Kind.OPEN else f"<x{count}/>")
-            opened.extend([count] if pieces[0].kind is Kind.OPEN else [])
-        markup[parts[-1]] = pieces
+            name = f"</g{opened.pop()}>" if pieces[0].kind is Kind.CLOSE else f"<x{next(numbers)}/>"
+        markup[name] = pieces
+        return name
 
     for kind, run in groupby(passage, lambda piece: Kind.ATOM if piece.kind is Kind.MARK else piece.kind):
-        if kind is Kind.TEXT:
-            for text in _TAG.split("".join(piece.text for piece in run)):
-                if _TAG.fullmatch(text):  # text that looks like one of our tags travels as one
-                    tag([Piece(Kind.NEW, text, text)])
-                else:
-                    parts.append(text)
-        elif kind is Kind.ATOM:
-            tag(list(run))
+        if kind is Kind.TEXT:  # text that looks like one of our tags travels as one
+            text = "".join(piece.text for piece in run)
+            parts.append(_TAG.sub(lambda found: tag([Piece(Kind.NEW, found[0], found[0])]), text))
         else:
-            for piece in run:
-                tag([piece])
+            parts += [tag(list(run))] if kind is Kind.ATOM else [tag([piece]) for piece in run]
     return "".join(parts), markup
 
 

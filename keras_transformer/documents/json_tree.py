@@ -9,31 +9,19 @@ from keras_transformer.errors import InputError
 
 _STRING = r'"(?:[^"\\]|\\.)*+"'
 _TOKEN = re.compile(rf"(?P<lead>\s*+)(?:(?P<key>{_STRING})\s*+:\s*+)?(?P<value>{_STRING}|[\[\]{{}},]|[^\s,\]}}]+)")
+_DECODER = json.JSONDecoder(strict=False, parse_int=str)
 
 
 @dataclass(slots=True, eq=False)
 class Node:
     token: re.Match[str]  # the space before it, its key, and its value or the bracket that opens it
     line: int
+    start: int  # of its value
     end: int
+    key: str
+    kind: str  # a bracket or a quotation mark, or else the first character of a number or a constant
+    text: str  # of a string
     members: list["Node"] = field(default_factory=list)
-
-    @property
-    def start(self) -> int:
-        return self.token.start("value")
-
-    @property
-    def key(self) -> str:
-        return json.loads(self.token["key"], strict=False) if self.token["key"] else ""
-
-    @property
-    def kind(self) -> str:
-        """A bracket or a quotation mark, or else the first character of a number or a constant."""
-        return self.token.string[self.start]
-
-    @property
-    def text(self) -> str:
-        return json.loads(self.token["value"], strict=False) if self.kind == '"' else ""
 
     @property
     def is_empty(self) -> bool:
@@ -55,7 +43,7 @@ class Node:
 
 def parse(text: str, name: str) -> Node:
     try:
-        json.loads(text, strict=False, parse_int=str)
+        _DECODER.decode(text)
     except json.JSONDecodeError as error:
         raise InputError(
             f"{name}, line {error.lineno}, is not JSON ({error.msg}). Look there for a comment, a stray comma "
@@ -65,12 +53,17 @@ def parse(text: str, name: str) -> Node:
     opened: list[Node] = []
     line, counted = 1, 0
     for token in _TOKEN.finditer(text, 0, len(text.rstrip())):
-        line, counted = line + text.count("\n", counted, token.start("value")), token.start("value")
-        if token["value"] in ("]", "}"):
+        start, value = token.start("value"), token["value"]
+        line, counted = line + text.count("\n", counted, start), start
+        if value in ("]", "}"):
             opened.pop().end = token.end()
-        elif token["value"] != ",":
-            node = Node(token, line, token.end())
+        elif value != ",":
+            node = Node(token, line, start, token.end(), _string(token["key"] or ""), value[0], _string(value))
             (opened[-1].members if opened else top).append(node)
-            if token["value"] in ("[", "{"):
+            if value in ("[", "{"):
                 opened.append(node)
     return top[0]
+
+
+def _string(literal: str) -> str:
+    return _DECODER.decode(literal) if literal.startswith('"') else ""

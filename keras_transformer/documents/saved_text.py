@@ -6,10 +6,9 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from keras_transformer.documents.charsets import OPENING, encoding_of
 from keras_transformer.documents.job import spliced
 from keras_transformer.errors import InputError
-from keras_transformer.lines import decoded, make_decoder, open_bytes
+from keras_transformer.lines import OPENING, decoded, encoding_of, make_decoder, open_bytes
 
 logger = logging.getLogger(__name__)
 

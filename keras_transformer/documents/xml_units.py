@@ -7,10 +7,9 @@ from itertools import chain, pairwise
 from typing import NoReturn
 from xml.parsers import expat
 
-from keras_transformer.documents.charsets import encoding_of
 from keras_transformer.errors import InputError
 from keras_transformer.files import PathLike
-from keras_transformer.lines import read_text
+from keras_transformer.lines import encoding_of, read_text
 from keras_transformer.notes import Notes
 
 DECLARATION = re.compile(r"""\A<\?xml[^>]*\sencoding\s*=\s*["']([\w.:-]+)""")

@@ -36,7 +36,7 @@ def test_an_epoch_holds_each_pair_once_within_the_token_budget(corpus, tokenizer
         np.testing.assert_array_equal(target_in[:, 0], 2 * real)
         np.testing.assert_array_equal(target_in[:, 1:], target_out[:, :-1] * (target_out[:, 1:] != 0))
         seen.update(
-            zip(*(tokenizer.detokenize(ids[real].tolist()).numpy() for ids in (source, target_out)), strict=True)
+            zip(*(tokenizer.detokenize(tf.constant(ids[real])).numpy() for ids in (source, target_out)), strict=True)
         )
     assert seen == Counter((source.encode(), target.encode()) for source, target in corpus)
     assert len(batches) == len(dataset)

@@ -24,7 +24,9 @@ def batches_of(store, tokenizer):
 
 def sources_by_batch(batches, tokenizer, epoch):
     positions = range(epoch * len(batches), (epoch + 1) * len(batches))
-    return [[text.decode() for text in tokenizer.detokenize(batches.at(at)[0].tolist()).numpy()] for at in positions]
+    rows = [batches.at(at)[0].tolist() for at in positions]
+    texts = iter(tokenizer.detokenize([row for batch in rows for row in batch]).numpy())
+    return [[next(texts).decode() for _ in batch] for batch in rows]
 
 
 @pytest.mark.parametrize("odd", [[], ["▁"]], ids=["by_word", "with_the_sign_for_a_space"])

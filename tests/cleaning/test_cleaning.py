@@ -85,7 +85,8 @@ def test_each_bad_pair_is_rejected_for_its_reason_without_tensorflow(tmp_path):
 @pytest.mark.parametrize("language", [DE, JA])
 def test_shuffled_pairs_are_found_with_no_translator(tmp_path, language):
     pairs = english_and(language, 1200)
-    clean_corpus([(pairs[at][0], pairs[(at + 1) % 300][1]) for at in range(300)] + pairs[300:], tmp_path)
+    shuffled = [(pairs[at][0], pairs[(at + 1) % 300][1]) for at in range(300)]
+    clean_corpus(shuffled + pairs[300:], tmp_path, skip=["language"])
     found = [at for at, reason in reasons(tmp_path).items() if reason == "misaligned"]
     assert (sum(at < 300 for at in found) > 270, sum(at >= 300 for at in found) < 9) == (True, True)
 

@@ -82,6 +82,7 @@ def test_labels_choose_among_more_columns(read, name, labels, columns):
     [
         ([("Good morning", "Guten Morgen"), ("French", "English")], SENTENCES),
         ([("dog", "Hund"), ("cat", "Katze"), ("Input", "Output")], WORDS),
+        ([("Export", "2024"), ("term", "translation")], SENTENCES),
         ([("twenty", "20"), ("French", "English")], SENTENCES),
         ([("1984", "1984"), ("en", "de")], SENTENCES),
         ([("English", "Englisch")], SENTENCES),
@@ -102,13 +103,26 @@ def test_a_row_that_may_be_a_header_or_a_pair_is_refused_until_a_flag_settles_it
     ("opening", "kept", "options"),
     [
         ([("en", "de"), ("French", "English")], 1, {}),
-        ([("Export", "2024"), ("term", "translation")], 0, {}),
+        ([("Export", ""), ("term", "translation")], 0, {}),
         ([("English", "German"), ("en", "de")], 0, {"source_column": "en", "target_column": "de"}),
         ([("alpha", "beta")], 0, {"source_column": "alpha", "target_column": "beta"}),
     ],
 )
 def test_a_header_that_is_in_no_doubt_is_no_warning(read, name, opening, kept, options):
     assert read(name, opening + pairs(SENTENCES), **options) == (opening[len(opening) - kept :] + pairs(SENTENCES), [])
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"target": "b", "source": "a", "meta": {"source": "web"}},
+        {"id": 1, "data": {"target": "b", "source": "a"}},
+        {"target": {"id": 1, "text": "b"}, "source": {"id": 1, "text": "a"}},
+        {"translation": {"de": "b"}, "English": "a"},
+    ],
+)
+def test_nested_keys_are_labels_too(read, record):
+    assert read("a.jsonl", [record]) == ([("a", "b")], [])
 
 
 def test_codes_in_every_row_are_no_header(read):

@@ -5,16 +5,25 @@ import tracemalloc
 
 import pytest
 
-from keras_transformer.corpus.catalogues import read_po, read_xliff
-from keras_transformer.corpus.tmx import read_tmx
+from keras_transformer.corpus.catalogues import open_po, open_xliff
+from keras_transformer.corpus.columns import Choice
+from keras_transformer.corpus.tmx import open_tmx
 from keras_transformer.errors import InputError
+
+
+class Opened:
+    def __init__(self, direction, read):
+        self.direction, self.read = direction, read
+
+    def __iter__(self):
+        return self.read()
 
 
 @pytest.fixture
 def read(tmp_path):
     def read(reader, content, source=None, target=None, name="corpus"):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return reader(tmp_path / name, source, target)
+        return Opened(*reader(tmp_path / name, Choice(source, target), "utf-8"))
 
     return read
 
@@ -50,7 +59,7 @@ def declaring(encoding):
     ids=lambda value: str(value)[:8],
 )
 def test_a_memory_is_read_from_its_declared_source_however_it_was_saved(read, name, content):
-    memory = read(read_tmx, content, name=name)
+    memory = read(open_tmx, content, name=name)
     assert list(memory) == [("A café", "カフェ")]
     assert memory.direction.languages == ("en-US", "ja")
 
@@ -60,40 +69,40 @@ def test_a_memory_of_many_languages_needs_a_choice_and_counts_the_units_that_lac
         {"en": "one", "de-DE": "eins", "fr": "un"}, {"en": "two", "fr": "deux"}, {"en": "three", "de-AT": "drei"}
     )
     with pytest.raises(InputError, match=r"en, de-DE, fr, de-AT.*--target-column"):
-        read(read_tmx, content)
+        read(open_tmx, content)
     with pytest.raises(InputError, match="no language 'es'"):
-        read(read_tmx, content, "en", "es")
-    assert list(read(read_tmx, content, None, "de_at")) == [("three", "drei")]
-    assert list(read(read_tmx, content, "fr-FR", "en")) == [("un", "one"), ("deux", "two")]
+        read(open_tmx, content, "en", "es")
+    assert list(read(open_tmx, content, None, "de_at")) == [("three", "drei")]
+    assert list(read(open_tmx, content, "fr-FR", "en")) == [("un", "one"), ("deux", "two")]
     caplog.clear()
-    memory = read(read_tmx, content, "en", "de")
+    memory = read(open_tmx, content, "en", "de")
     assert list(memory) == list(memory) == [("one", "eins"), ("three", "drei")]
     assert caplog.text.count("1 units skipped that lack en or de") == 1
 
 
 def test_regions_are_merged_only_where_that_is_harmless(read):
     merged = tmx({"en-US": "color", "de": "Farbe"}, {"en-GB": "lorry", "de": "Laster"}, srclang="en-US")
-    assert list(read(read_tmx, merged)) == [("color", "Farbe"), ("lorry", "Laster")]
-    assert list(read(read_tmx, tmx({"en-GB": "colour", "en-US": "color"}, srclang="en-US"))) == [("color", "colour")]
+    assert list(read(open_tmx, merged)) == [("color", "Farbe"), ("lorry", "Laster")]
+    assert list(read(open_tmx, tmx({"en-GB": "colour", "en-US": "color"}, srclang="en-US"))) == [("color", "colour")]
     with pytest.raises(InputError, match="several forms of zh"):
-        read(read_tmx, tmx({"en": "a", "zh-CN": "汉"}, {"en": "b", "zh-TW": "漢"}), "en", "zh")
+        read(open_tmx, tmx({"en": "a", "zh-CN": "汉"}, {"en": "b", "zh-TW": "漢"}), "en", "zh")
     with pytest.raises(InputError, match="both pt-BR and pt-PT"):
-        list(read(read_tmx, tmx({"en": "bus", "pt-BR": "ônibus", "pt-PT": "autocarro"}), "en", "pt"))
+        list(read(open_tmx, tmx({"en": "bus", "pt-BR": "ônibus", "pt-PT": "autocarro"}), "en", "pt"))
 
 
 def test_a_memory_with_no_declared_source_says_that_order_decided(read):
-    assert read(read_tmx, tmx(CAFE, srclang="*all*")).direction.guessed
-    assert not read(read_tmx, tmx(CAFE)).direction.guessed
+    assert read(open_tmx, tmx(CAFE, srclang="*all*")).direction.guessed
+    assert not read(open_tmx, tmx(CAFE)).direction.guessed
 
 
 def test_a_language_that_comes_late_is_found(read):
     content = tmx(*[{"en": "a", "de": "b"}] * 1500, {"en": "late", "fr": "tard"})
-    assert list(read(read_tmx, content, "en", "fr")) == [("late", "tard")]
+    assert list(read(open_tmx, content, "en", "fr")) == [("late", "tard")]
 
 
 def test_inline_codes_are_dropped_and_their_words_are_kept(read, caplog):
     marked = "<bpt>&lt;b></bpt>B<ept>&lt;/b></ept>ig <hi>dog</hi><ph>&lt;br/></ph>&#82;&amp;D<it>}</it>"
-    assert list(read(read_tmx, tmx({"en": marked, "de": "<![CDATA[a < b]]>"}))) == [("Big dog R&D", "a < b")]
+    assert list(read(open_tmx, tmx({"en": marked, "de": "<![CDATA[a < b]]>"}))) == [("Big dog R&D", "a < b")]
     assert "5 inline tags dropped" in caplog.text
 
 
@@ -103,7 +112,7 @@ def test_inline_codes_are_dropped_and_their_words_are_kept(read, caplog):
 )
 def test_entities_are_refused_by_name(read, doctype):
     with pytest.raises(InputError, match="an entity of its own"):
-        read(read_tmx, tmx({"en": "&e;", "de": "b"}, prologue=f"<!DOCTYPE tmx {doctype}>"))
+        read(open_tmx, tmx({"en": "&e;", "de": "b"}, prologue=f"<!DOCTYPE tmx {doctype}>"))
 
 
 @pytest.mark.parametrize(
@@ -121,12 +130,12 @@ def test_entities_are_refused_by_name(read, doctype):
 )
 def test_a_memory_that_cannot_be_used_is_refused_with_the_cause(read, content, cause):
     with pytest.raises(InputError, match=cause):
-        list(read(read_tmx, content))
+        list(read(open_tmx, content))
 
 
 def test_memory_does_not_grow_with_the_file(read):
     def peak(units):
-        memory = read(read_tmx, tmx(*[{"en": "word " * 100, "de": "Wort " * 100}] * units))
+        memory = read(open_tmx, tmx(*[{"en": "word " * 100, "de": "Wort " * 100}] * units))
         tracemalloc.start()
         assert sum(1 for _ in memory) == units
         most = tracemalloc.get_traced_memory()[1]
@@ -158,14 +167,14 @@ XLIFF_2 = """<x:xliff xmlns:x="urn:oasis:names:tc:xliff:document:2.0" version="2
 
 @pytest.mark.parametrize("content", [XLIFF_1, XLIFF_2], ids=["1.2", "2.0"])
 def test_xliff_gives_its_finished_segments_in_either_direction(read, content, caplog):
-    assert list(read(read_xliff, content)) == [("A dog", "Ein Hund")]
+    assert list(read(open_xliff, content)) == [("A dog", "Ein Hund")]
     assert "2 untranslated segments skipped" in caplog.text
-    swapped = read(read_xliff, content, "DE", "en")
+    swapped = read(open_xliff, content, "DE", "en")
     assert list(swapped) == [("Ein Hund", "A dog")]
     assert swapped.direction.languages == ("de", "en")
     for choices in [("en", "es"), ("de", "de"), ("note", None)]:
         with pytest.raises(InputError, match=r"source \(en\) and target \(de\)"):
-            read(read_xliff, content, *choices)
+            read(open_xliff, content, *choices)
 
 
 PO = r"""msgid ""
@@ -200,14 +209,14 @@ msgstr[2] "arquivos"
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 def test_a_catalogue_gives_its_finished_entries_and_both_numbers(read, ending, caplog):
-    catalogue = read(read_po, PO.replace("\n", ending).encode("latin-1"))
-    assert list(catalogue) == [('Say "no"\ntwice', 'Diga "não"\tjá'), ("file", "arquivo"), ("files", "arquivos")]
+    catalogue = read(open_po, PO.replace("\n", ending).encode("latin-1"))
+    assert list(catalogue) == [('Say "no" twice', 'Diga "não"\tjá'), ("file", "arquivo"), ("files", "arquivos")]
     assert catalogue.direction.languages == (None, "pt-BR")
     assert "1 fuzzy entries skipped; 1 untranslated entries skipped" in caplog.text
 
 
 def test_the_user_can_name_the_language_that_a_catalogue_omits(read):
-    swapped = read(read_po, PO.encode("latin-1"), "pt", "en")
+    swapped = read(open_po, PO.encode("latin-1"), "pt", "en")
     assert swapped.direction.languages == ("pt-BR", "en")
     assert list(swapped)[-1] == ("arquivos", "files")
 
@@ -215,4 +224,4 @@ def test_the_user_can_name_the_language_that_a_catalogue_omits(read):
 @pytest.mark.parametrize("broken", ['msgid "a\nmsgstr "b"', 'msgid "a"\nmsgid "b"\nmsgstr "c"', 'msgid "a"', "Hello"])
 def test_a_broken_catalogue_is_refused_with_its_line(read, broken):
     with pytest.raises(InputError, match=r"line [34], breaks the PO format"):
-        list(read(read_po, 'msgid "x"\nmsgstr "y"\n' + broken))
+        list(read(open_po, 'msgid "x"\nmsgstr "y"\n' + broken))

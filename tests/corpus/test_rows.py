@@ -59,7 +59,7 @@ def test_a_data_set_is_not_copied_and_its_sorted_keys_are_a_stated_guess(caplog)
     assert (stream.taken, corpus.languages, caplog.text) == (1, ("en", "de"), "")
     assert list(corpus) == PAIRS
     assert kt.Corpus.from_pairs(stream).languages == ("de", "en")
-    assert "from key 'de' to key 'en'" in caplog.text
+    assert "from key 'translation.de' to key 'translation.en'" in caplog.text
     assert "source_column=" in caplog.text
 
 

@@ -189,7 +189,7 @@ BROKEN = {
     "sheets.xlsx": (workbook(a=PAIRS), {"sheet": "b"}, "no sheet 'b'. Choose from 'a'"),
     "cut.zip": (opus()[:-30], {}, "as a zip archive"),
     "uneven.zip": (opus(targets=TARGETS[1:]), {}, "has 2 lines, but .* has 3"),
-    "french.zip": (opus(target="fr"), EN_DE, "has en, fr. Choose two"),
+    "french.zip": (opus(target="fr"), EN_DE, "has 'en', 'fr', .*Choose two"),
     "bars.txt": (lines([*PAIRS, ("a", "b", "c")], " ||| "), {}, "line 4, has 3 cell"),
     "letter.docx": (opus(), {}, "does not end in"),
 }

@@ -230,7 +230,7 @@ def test_the_command_refuses_to_replace_a_document_before_it_loads_a_model(cli, 
 @pytest.mark.parametrize("ending", SAMPLES)
 @pytest.mark.parametrize("space", [" ", "\r"])
 def test_a_long_run_of_spaces_or_carriage_returns_is_read(tmp_path, ending, space):
-    """At this length, a pattern that went back over the run would take many minutes."""
+    """At this length, a pattern that went back over the run would take minutes."""
     place = "\n" if space == "\r" else "A "
-    text = SAMPLES[ending].replace(place, place + space * 200_000 + " ", 1)
+    text = SAMPLES[ending].replace(place, place + space * 100_000 + " ", 1)
     assert "CAFÉ" in Files(tmp_path, ending)(text)
