@@ -61,6 +61,7 @@ def find_layout(opening: list[Row], name: str, choice: Choice) -> tuple[Directio
     if not wide:
         raise InputError(f"{name} has only one column. Give two. A .tsv separates them by tabs, and a .csv by , or ;.")
     candidates = {index: list(map(read_label, rows[index])) for index in wide}
+    header: int | None
     if names := {column for column in choice.columns if column and not column.isdecimal()}:
         # A row with the very names comes before one that has only their languages.
         header = max(wide, key=lambda at: (names <= set(rows[at]), all(matching(n, candidates[at]) for n in names)))
