@@ -57,3 +57,19 @@ def counting_lines(total: int | None = None, *, hidden: bool = False) -> Iterato
 
     with progress_bar(total=total, unit=" lines", delay=0 if total else 2, hidden=hidden) as bar:
         yield count
+
+
+@contextmanager
+def stages(total: int) -> Iterator[Callable[[str], None]]:
+    """Gives a function to call with each stage's name as it begins. It shows that in place, or logs it."""
+    numbers = iter(range(1, total + 1))
+
+    def begin(name: str) -> None:
+        line = f"{name} ({next(numbers)} of {total})."
+        if is_watched():
+            bar.set_description_str(line)
+        else:
+            logging.getLogger(__name__).info(line)
+
+    with progress_bar(bar_format="{desc}") as bar:
+        yield begin

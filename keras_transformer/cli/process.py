@@ -28,19 +28,10 @@ def load_tensorflow(command: str, precision: str | None = None, xla: bool | None
         from keras_transformer.training.devices import warn_of_unused_gpu
 
         warn_of_unused_gpu()
-    _trace_late(0 if command == "serve" else EAGER_BYTES)
-
-
-def _trace_late(eager_bytes: int) -> None:
-    import keras
-    import tensorflow as tf
-
     from keras_transformer import tracing
 
-    tracing.eager_bytes = eager_bytes
-    # These wrap every op and layer, only to shorten a traceback.
-    tf.debugging.disable_traceback_filtering()
-    keras.config.disable_traceback_filtering()
+    tracing.trace_cheaply()
+    tracing.eager_bytes = 0 if command == "serve" else EAGER_BYTES
 
 
 def _import_in_silence() -> None:

@@ -5,7 +5,8 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,6 +15,7 @@ from tensorflow_serving.apis import predict_pb2, prediction_log_pb2
 
 from keras_transformer.errors import InputError
 from keras_transformer.files import draft_folder
+from keras_transformer.progress import stages
 
 DESCRIPTION = "assets.extra/keras_transformer.json"  # for `serve`. TensorFlow Serving does not read it
 Requests: TypeAlias = Mapping[str, Mapping[str, Sequence[str | bytes]]]  # for each signature, a value of each input
@@ -33,13 +35,17 @@ def write_saved_model(build: Callable[[], Servable], check: Callable[[list[float
     """
     if (folder / "saved_model.pb").exists():
         raise InputError(f"{folder} is itself a SavedModel. Give the folder that holds the numbered versions.")
-    servable = build()
-    with draft_folder(folder) as draft:
-        tf.saved_model.save(servable.module, str(draft), signatures=servable.signatures)
-        _write_warmup(draft, servable.warmup_requests)
-        (draft / DESCRIPTION).write_text(json.dumps(servable.description))
-        check(_scores_in_new_process(draft))
-        return _publish(draft, folder)
+    with _new_process() as scores_of, stages(3) as begin:
+        begin("Tracing the model")
+        servable = build()
+        with draft_folder(folder) as draft:
+            begin("Writing the SavedModel")
+            tf.saved_model.save(servable.module, str(draft), signatures=servable.signatures)
+            _write_warmup(draft, servable.warmup_requests)
+            (draft / DESCRIPTION).write_text(json.dumps(servable.description))
+            begin("Checking it in a new process")
+            check(scores_of(draft))
+            return _publish(draft, folder)
 
 
 def _write_warmup(draft: Path, requests: Requests) -> None:
@@ -54,15 +60,25 @@ def _write_warmup(draft: Path, requests: Requests) -> None:
             writer.write(log.SerializeToString())
 
 
-def _scores_in_new_process(draft: Path) -> list[float]:
-    """The export must answer all its warm-up requests there."""
-    command = [sys.executable, "-P", str(Path(__file__).with_name("replay_warmup.py")), str(draft)]
+@contextmanager
+def _new_process() -> Iterator[Callable[[Path], list[float]]]:
+    """An export must answer all its warm-up requests there. It starts now, to load TensorFlow in the meantime."""
+    command = [sys.executable, "-P", str(Path(__file__).with_name("replay_warmup.py"))]
     environment = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}  # this process may hold the GPU's memory
-    result = subprocess.run(command, capture_output=True, text=True, errors="replace", env=environment, check=False)
-    if result.returncode:
-        cause = result.stderr.strip().splitlines()[-1:] or [f"exit status {result.returncode}"]
-        raise InputError(f"The export did not load in a new process, so it was not published: {cause[0]:.300}")
-    return json.loads(result.stdout.splitlines()[-1])["score"]
+    pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+
+    def scores_of(draft: Path) -> list[float]:
+        output, errors = process.communicate(os.fsencode(draft.absolute()))
+        if process.returncode:
+            cause = errors.decode(errors="replace").strip().splitlines()[-1:] or [f"exit status {process.returncode}"]
+            raise InputError(f"The export did not load in a new process, so it was not published: {cause[0]:.300}")
+        return json.loads(output.splitlines()[-1])["score"]
+
+    with subprocess.Popen(command, env=environment, **pipes) as process:
+        try:
+            yield scores_of
+        finally:
+            process.kill()
 
 
 def _publish(draft: Path, folder: Path) -> Path:

@@ -13,9 +13,9 @@ from keras_transformer.cores import LANES
 from keras_transformer.decoding import Decoded
 from keras_transformer.decoding.step import NO_SCORE, pad_last, with_rows
 from keras_transformer.decoding_options import DecodingOptions, SpeedUps
-from keras_transformer.generation.fused_step import Prepared, cached_decoder, prepare
+from keras_transformer.generation.fused_step import Prepared, cached_decoder, decoder_over, encode, prepare
 from keras_transformer.generation.search import output_limits, search
-from keras_transformer.generation.steps import CachedDecoder, after_prompt, can_use_cache, uncached_step
+from keras_transformer.generation.steps import CachedDecoder, after_prompt, can_use_cache, decodes_as_stock, uncached_step
 from keras_transformer.lanes import decoding_lanes, rows_in_lanes
 from keras_transformer.layers.long_attention import expecting_at_most
 from keras_transformer.model import Transformer
@@ -28,7 +28,7 @@ from keras_transformer.translation.shortlist.scoring import Columns, Shortlist
 
 SLICE_TOKENS = 2048  # bounds memory, whatever a request holds
 MOST_SLOTS = 2**23  # for the pieces of all hypotheses in one call from Python
-_TEXTS = tf.TensorSpec([None], tf.string)
+_TEXTS, _IDS = tf.TensorSpec([None], tf.string), tf.TensorSpec([None, None], tf.int32)
 
 
 class Translations(NamedTuple):
@@ -64,6 +64,7 @@ class TextGraph:
             framing = self.frame(tf.RaggedTensor.from_row_lengths(tf.zeros([0], tf.int32), [0])).shape[1]
         self.max_pieces = min(options.max_source_pieces, self.max_positions - framing)
         self.longest_source = self.max_pieces + framing
+        self._encoders = [Traced(partial(encode, model), _IDS).graph for model in models]  # one trace for all searches
         self.traced_score = Traced(self.score, _TEXTS, _TEXTS)
 
     @cached_property
@@ -222,10 +223,13 @@ class TextGraph:
         if self.engines:
             return lambda source: [engine.decoder(source) for engine in self.engines]
         prepared = tf.nest.map_structure(tf.convert_to_tensor, self.prepared) or [prepare(each) for each in self.models]
-        return lambda source: [
-            cached_decoder(model, source, each) if cached else None
-            for model, each, cached in zip(self.models, prepared, self._cached, strict=True)
-        ]
+        return lambda source: [self._decoder(index, source, each) for index, each in enumerate(prepared)]
+
+    def _decoder(self, index: int, source: tf.Tensor, prepared: Prepared) -> CachedDecoder | None:
+        model = self.models[index]
+        if decodes_as_stock(model) and not tf.executing_eagerly():
+            return decoder_over(model, self._encoders[index](source), prepared)
+        return cached_decoder(model, source, prepared) if self._cached[index] else None
 
     def _misled(self, columns: Columns, decoder: CachedDecoder, found: Decoded) -> tf.Tensor:
         written, encoded = found.ids[:, 0, : tf.reduce_max(found.lengths[:, 0])], decoder.encoded()

@@ -47,8 +47,9 @@ def served_graph(live: TextGraph) -> TextGraph:
 
 def signature_functions(pipeline: Pipeline) -> dict[str, Callable[..., dict[str, tf.Tensor]]]:
     graph, options = pipeline.graph, pipeline.options
-    # The score of a pair that was cut would mislead.
-    uncut = TextGraph(graph.models, graph.tokenizer, graph.target_tokenizer, options.with_changes(truncate=False))
+    uncut = graph
+    if options.truncate:  # the score of a pair that was cut would mislead
+        uncut = TextGraph(graph.models, graph.tokenizer, graph.target_tokenizer, options.with_changes(truncate=False))
     terms = Terms.of(options.glossary, options.keep, graph.target_tokenizer)
 
     def if_imported(unspelt: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -64,7 +65,7 @@ def signature_functions(pipeline: Pipeline) -> dict[str, Callable[..., dict[str,
         return {name: value[:, 0] if value.shape.rank == 2 else value for name, value in n_best(text, 1).items()}
 
     def score(source: tf.Tensor, target: tf.Tensor) -> dict[str, tf.Tensor]:
-        scores, status = uncut.score(source, target)
+        scores, status = uncut.traced_score(source, target)
         source, target = (tf.where(status == "ok", side, "") for side in (source, target))
         unspelt = graph.tokenizer.unspelt(source) + graph.target_tokenizer.unspelt(target)
         return {"score": scores, "status": status, **if_imported(unspelt)}

@@ -1,4 +1,4 @@
-"""A model's own `encode` and `decode_hidden` as ONNX graphs, so that the decoder is not stated again.
+"""The encoder and the step that a search runs on TensorFlow as ONNX graphs, so that the decoder is not stated again.
 
 The weights go through tf2onnx as inputs, and join the graph afterwards. Each of its passes would copy constants.
 """
@@ -12,8 +12,11 @@ import onnx
 import tensorflow as tf
 from tf2onnx import optimizer, tf_loader, tfonnx
 
+from keras_transformer.decoding.step import Shared
 from keras_transformer.export.onnx import int8
 from keras_transformer.export.onnx.graph_files import Graph, nodes_in
+from keras_transformer.export.onnx.rewriters import REWRITERS
+from keras_transformer.generation.fused_step import cached_decoder, prepare
 from keras_transformer.layers.long_attention import LONG, expecting_at_most
 from keras_transformer.model import Transformer
 
@@ -43,16 +46,23 @@ def graphs_of(model: Transformer, quantization: str, long_sources: bool) -> dict
 
         return tf.function(with_values, autograph=False).get_concrete_function(*specs)
 
+    prepared = prepare(model)
+    decoder = cached_decoder(model, model.example_inputs()[0], prepared)  # made eagerly, so that it holds only values
+
+    def memory_of(source: Any) -> Any:
+        return cached_decoder(model, source, prepared).first_state[1].value
+
     def step(tokens: tf.Tensor, position: tf.Tensor, parents: tf.Tensor, cache: Any, memory: Any) -> Any:
         cache = tf.nest.map_structure(lambda part: tf.gather(part, parents), cache)
-        return model.decode_hidden(tokens, position, cache, memory)
+        hidden, (cache, _) = decoder.hidden(tokens[:, None], position, (cache, Shared(memory)))
+        return hidden, cache
 
     def output(hidden: tf.Tensor) -> tf.Tensor:
         return projection(hidden if scales is None else hidden * scales)
 
     source = _specs(model.input[0])
     with expecting_at_most(None if long_sources else LONG):
-        encoder = traced(model.encode, source)
+        encoder = traced(memory_of, source)
     memory = _specs(encoder.structured_outputs)
     # [rows, heads, positions, dim]
     cache = tf.nest.map_structure(
@@ -86,18 +96,9 @@ def _converted(function: Any, inputs: list[str], outputs: list[str]) -> Graph:
     with tf.Graph().as_default() as graph:
         tf.import_graph_def(tf_loader.tf_optimize(list(given), list(made), function.graph.as_graph_def()), name="")
         ends = {"input_names": list(given), "output_names": list(made), "tensors_to_rename": given | made}
-        translated = tfonnx.process_tf_graph(graph, opset=OPSET, custom_rewriter=[_erfc_by_erf], **ends)
+        translated = tfonnx.process_tf_graph(graph, opset=OPSET, custom_rewriter=REWRITERS, **ends)
     model = optimizer.optimize_graph(translated, catch_errors=False, optimizers=OPTIMIZERS).make_model("")
     if unknown := {node.op_type for node in nodes_in(model.graph) if not onnx.defs.has(node.op_type, node.domain)}:
         raise ValueError(f"tf2onnx does not know {', '.join(sorted(unknown))}")  # which it only logs
     del model.graph.input[len(inputs) :]
     return Graph(model, weights)
-
-
-def _erfc_by_erf(graph: Any, nodes: list[Any]) -> list[Any]:
-    """TensorFlow's GELU has an Erfc, which ONNX lacks."""
-    for node in [node for node in nodes if node.type == "Erfc"]:
-        one = graph.make_const(f"{node.name}/one", np.array(1, np.float32))
-        node.type = "Sub"
-        graph.replace_inputs(node, [one.output[0], graph.make_node("Erf", list(node.input)).output[0]])
-    return graph.get_nodes()
