@@ -1,6 +1,6 @@
 """Most of a test's time goes into building the graph of a toy model, which then runs for a moment.
 
-This file uses one private name of TensorFlow, `_create_c_op`.
+This file uses two private names of TensorFlow, `_create_c_op` and `TFE_ContextSetRunEagerOpAsFunction`.
 """
 
 import contextlib
@@ -12,9 +12,12 @@ import json
 import keras
 import pytest
 import tensorflow as tf
+from tensorflow.python import pywrap_tfe
+from tensorflow.python.eager import context
 from tensorflow.python.framework import ops
 
 from keras_transformer import tracing
+from keras_transformer.cli.process import EAGER_BYTES
 from keras_transformer.export import replay_warmup, saved_model
 
 scores_in_new_process = saved_model._scores_in_new_process
@@ -26,6 +29,9 @@ def trace_cheaply():
     tf.debugging.disable_traceback_filtering()
     keras.config.disable_traceback_filtering()
     gc.set_threshold(50_000)
+    # Otherwise each new kind of eager op is first made into a graph of its own.
+    context.ensure_initialized()
+    pywrap_tfe.TFE_ContextSetRunEagerOpAsFunction(context.context()._handle, False)
 
 
 @contextlib.contextmanager
@@ -43,7 +49,7 @@ def optimizing_graphs(wanted):
 def shortcuts(taken):
     """With them, a stage's first few texts go op by op, no graph is optimized, and an export is checked here."""
     with optimizing_graphs(not taken), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tracing, "eager_bytes", 4000 if taken else 0)
+        patch.setattr(tracing, "eager_bytes", EAGER_BYTES if taken else 0)
         patch.setattr(saved_model, "_scores_in_new_process", scores_in_this_process if taken else scores_in_new_process)
         yield
 

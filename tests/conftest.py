@@ -40,6 +40,10 @@ def pytest_itemcollected(item):
         item.add_marker("core")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # or every collection walks all that the tests import
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     keras.utils.set_random_seed(0)
@@ -48,10 +52,8 @@ def seeded():
 @pytest.fixture(autouse=True, scope="module")
 def forget_old_graphs():
     """TensorFlow builds a graph more slowly while many others are alive."""
-    gc.unfreeze()
     keras.backend.clear_session(free_memory=False)
     gc.collect()
-    gc.freeze()  # or every collection walks all of TensorFlow again
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -82,7 +82,7 @@ def test_a_wide_beam_equals_exhaustive_search(alpha, n_best):
         assert_exhaustive(table, table.state, table.each, alpha=alpha, n_best=n_best)
 
 
-@tf.function
+@tf.function(autograph=False)
 def narrow_beam(logits, limits):
     table = Table()
     table.logits = logits

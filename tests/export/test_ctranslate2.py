@@ -42,12 +42,13 @@ def test_the_tag_is_among_the_prefixes(tokenizer, tmp_path):
     assert [sum(result.log_probs)] == pytest.approx(translator.score(["six"], ["six"], tag="fr"), abs=1e-3)
 
 
+@pytest.mark.usefixtures("traced")
 @pytest.mark.parametrize(("quantization", "least"), [("float32", 40), ("int8", 36)])
 def test_the_engine_translates_as_we_do(translator, pairs, tmp_path, quantization, least):
     engine, pieces = open_export(translator.export(tmp_path, format="ctranslate2", quantization=quantization))
     sources = [source for source, _ in pairs[:40]]
     results = engine.translate_batch(pieces.encode(sources, out_type=str), beam_size=1, max_decoding_length=30)
-    expected = translator.translate(sources, beam_size=1, max_length=30)
+    expected = translator.translate(sources, beam_size=1)
     assert engine.compute_type.startswith(quantization)
     assert sum(pieces.decode(each.hypotheses[0]) == text for each, text in zip(results, expected, strict=True)) >= least
 

@@ -33,7 +33,7 @@ def nesting(element):
 
 @pytest.fixture(scope="module")
 def handling(translator):
-    return kt.Translator(translator.model, translator.tokenizer, beam_size=2, **ON)
+    return kt.Translator(translator.model, translator.tokenizer, beam_size=2, extra_length=8, **ON)
 
 
 @pytest.fixture(scope="module")
@@ -90,7 +90,7 @@ def test_the_command_translates_a_file_with_a_glossary(cli, saved, tmp_path):
     (tmp_path / "terms.csv").write_text("source,target\nsix,Halbdutzend\n")
     (tmp_path / "in.md").write_text("# six\n\n    two\n")
     arguments = saved, tmp_path / "in.md", tmp_path / "out.md", "--glossary", tmp_path / "terms.csv"
-    assert cli("translate-file", *arguments)[0] == 0
+    assert cli("translate-file", *arguments, "--extra-length", 8)[0] == 0
     assert re.fullmatch(r"# .*Halbdutzend.*\n\n    two\n", (tmp_path / "out.md").read_text())
 
 

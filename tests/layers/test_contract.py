@@ -5,7 +5,7 @@ import warnings
 import keras
 import numpy as np
 import pytest
-from helpers import array, padded, randomize, small_model
+from helpers import LEAN, array, padded, randomize, small_model
 
 import keras_transformer as kt
 from keras_transformer import layers
@@ -154,7 +154,7 @@ def test_layers_work_in_sequential_nested_and_subclassed_models():
 
     model = Classifier()
     np.testing.assert_allclose(array(model(IDS[0])), array(model(np.pad(IDS[0], ((0, 0), (0, 2))))), atol=1e-5)
-    model.compile("adam", "mse")
+    model.compile("sgd", "mse")
     assert np.isfinite(model.fit(IDS[0], np.zeros((3, 8)), verbose=0).history["loss"][0])
 
 
@@ -185,7 +185,7 @@ def test_cached_steps_of_a_language_model_equal_the_full_pass(options):
 
 
 def test_the_whole_transformer_trains():
-    model = small_model()
+    model = small_model(**LEAN)
     model.compile(keras.optimizers.Adam(0.01), kt.MaskedCrossentropy(0.1), metrics=[kt.MaskedAccuracy()])
     losses = model.fit((IDS[1], IDS[0]), IDS[0], epochs=5, verbose=0).history["loss"]
     assert losses[-1] < losses[0]
@@ -225,6 +225,10 @@ def test_a_layer_made_frozen_freezes_its_parts(case):
     assert len(wire((lambda **options: make(**options, trainable=False), arity)).trainable_weights) == 1  # the table
 
 
+def in_a_transformer():
+    return small_model(**LEAN)
+
+
 def in_a_model_of_layers():
     inputs = keras.Input((None,), dtype="int32"), keras.Input((None,), dtype="int32")
     encoder = layers.Encoder(2, 16, 2, 12, name="encoder")
@@ -245,7 +249,7 @@ def adapt(model):
 
 
 @pytest.mark.parametrize("change", [freeze, adapt, quantize], ids=["freeze", "lora", "int8"])
-@pytest.mark.parametrize("make", [small_model, in_a_model_of_layers])
+@pytest.mark.parametrize("make", [in_a_transformer, in_a_model_of_layers])
 def test_frozen_adapted_and_quantized_parts_reload_as_they_were(make, change, tmp_path):
     model, ids = randomize(make()), (IDS[1], IDS[0])
     exact, fresh = array(model(ids)), [(weight.trainable, weight.dtype) for weight in model.weights]

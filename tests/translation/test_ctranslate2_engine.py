@@ -32,7 +32,7 @@ def assert_same(found, expected):
 
 @pytest.fixture(scope="module")
 def engine(translator):
-    return on_engine(translator)
+    return on_engine(translator, check=False)
 
 
 @pytest.fixture(scope="module")
@@ -44,12 +44,14 @@ def rambler(tokenizer):
     model = randomize(small_model(len(pieces), output_bias=True))
     bias = next(weight for weight in model.weights if weight.shape == (len(pieces),))
     bias.assign(bias + 6 * np.isin(range(len(pieces)), prompted.unwritable_ids) - 9 * (np.array(pieces) == "</s>"))
-    return kt.Translator(model, prompted, tag="fr", beam_size=1)
+    return kt.Translator(model, prompted, tag="fr", beam_size=1, extra_length=9, check=False)
 
 
 def test_the_best_candidates_are_ours_and_no_search_is_traced(engine, translator, pairs):
     texts = [*(source for source, _ in pairs[:30]), ""]
-    found, expected = ([each[0] for each in one.candidates(texts, n_best=1)] for one in (engine, translator))
+    found, expected = (
+        [each[0] for each in one.candidates(texts, n_best=1, check=False)] for one in (engine, translator)
+    )
     same = [at for at in range(len(texts)) if found[at].text == expected[at].text]
     assert len(same) >= 29
     assert_same([found[at] for at in (*same, -1)], [expected[at] for at in (*same, -1)])
@@ -96,7 +98,7 @@ def test_an_output_may_fill_the_learned_positions(tokenizer):
 
 
 def test_sentences_placeholders_and_terms_come_through(translator):
-    engine = on_engine(translator, split_sentences=True, protect=True, glossary={"six": "Halbdutzend"})
+    engine = on_engine(translator, split_sentences=True, protect=True, extra_length=6, glossary={"six": "Halbdutzend"})
     first, second, third = engine.translate(["two hundred\ntwenty six\n{name} five"])[0].split("\n")
     assert ([first], "Halbdutzend" in second, third.count("{name}")) == (engine.translate(["two hundred"]), True, 1)
 
@@ -134,7 +136,7 @@ def test_loading_names_an_unknown_engine_an_ensemble_and_a_missing_extra(saved, 
 
 
 def test_a_change_to_one_row_of_one_weight_reaches_the_engine(tokenizer):
-    engine = on_engine(kt.Translator(small_model(tokenizer.vocab_size), tokenizer, max_length=5))
+    engine = on_engine(kt.Translator(small_model(tokenizer.vocab_size), tokenizer, max_length=5, check=False))
     before = engine.candidates(["six"])
     table = engine.model.target_embedding.table
     row = tokenizer.pieces(range(tokenizer.vocab_size)).index(before[0][0].pieces[0])

@@ -29,17 +29,20 @@ def test_a_list_that_knows_every_word_in_a_wrong_sense_changes_no_translation(tr
     assert listed.translate(sources[:1], prefixes=["zwei"])[0].startswith("zwei")
 
 
+@pytest.mark.usefixtures("traced")
 def test_a_word_that_the_list_never_saw_gets_the_whole_vocabulary_whatever_its_neighbours(translator, pairs, sources):
     others = [pair for pair in pairs if "seven" not in pair[0]]
     listed = with_list(translator, learn_shortlist(translator, *zip(*others, strict=True)).arrays)
-    found, expected = ([best for (best,) in each.candidates(sources, n_best=1)] for each in (listed, translator))
+    found, expected = (
+        [best for (best,) in each.candidates(sources, n_best=1, check=False)] for each in (listed, translator)
+    )
     assert [each.text for each in found] == [each.text for each in expected]
     # A score is a probability among the pieces that were searched, so it shows who had the list.
     had_list = [one.score > other.score + 0.3 for one, other in zip(found, expected, strict=True)]
     assert had_list == ["seven" not in text for text in sources]
     assert 0 < sum(had_list) < len(sources)
     for source, together in zip(sources, found, strict=True):
-        ((alone,),) = listed.candidates([source], n_best=1)
+        ((alone,),) = listed.candidates([source], n_best=1, check=False)
         assert (alone.pieces, alone.score) == (together.pieces, pytest.approx(together.score, abs=1e-3))
 
 

@@ -50,11 +50,12 @@ def test_lanes_find_what_one_search_of_all_rows_finds(translator, sources, monke
         assert [each.score for each in ours] == pytest.approx([each.score for each in expected], abs=1e-4)
 
 
+@pytest.mark.usefixtures("traced")
 def test_beam_scores_equal_rescoring(translator, sources):
     ids = {
         piece: index for index, piece in enumerate(translator.tokenizer.pieces(range(translator.tokenizer.vocab_size)))
     }
-    found = translator.candidates(sources[:6])
+    found = translator.candidates(sources[:6], check=False)
     for source, hypotheses in zip(sources, found, strict=False):
         assert len(hypotheses) == 4
         for each in hypotheses:
@@ -79,11 +80,11 @@ def test_special_tokens_are_never_written_and_a_cut_is_marked(tokenizer):
     table[tokenizer.unwritable_ids], table[3] = 1, -1
     model.target_embedding.table.assign(table)
     model.decoder.final_norm.offset.assign(np.full(16, 5, "float32"))  # so those tokens are the likeliest by far
-    for options in ({"beam_size": 2}, {"sample": True}):
-        (hypotheses,) = kt.Translator(model, tokenizer).candidates(["one"], **options)
+    for options, extra in (({"beam_size": 2, "extra_length": 5}, 5), ({"sample": True}, 50)):
+        (hypotheses,) = kt.Translator(model, tokenizer).candidates(["one"], check=False, **options)
         for each in hypotheses:
             assert not {"<pad>", "<unk>", "<s>", "<0x0A>", "<0x0D>"} & set(each.pieces)
-            assert (len(each.pieces), each.finished) == (tokenizer.count_pieces("one") + 50, False)
+            assert (len(each.pieces), each.finished) == (tokenizer.count_pieces("one") + extra, False)
 
 
 def test_text_never_gets_an_empty_translation_unless_that_is_allowed(tokenizer):
@@ -121,7 +122,8 @@ def test_sampling_depends_on_the_seed_and_the_line_only(translator):
 
 
 def test_mbr_reorders_the_candidates_by_agreement(translator, sources):
-    for beams, chosen in zip(translator.candidates(sources), translator.candidates(sources, mbr=4), strict=True):
+    found = (translator.candidates(sources, mbr=count, check=False) for count in (0, 4))
+    for beams, chosen in zip(*found, strict=True):
         texts = [each.text for each in beams]
         assert chosen[0].text == texts[np.argmax(kt.decoding.expected_chrf(texts))]
 
@@ -157,6 +159,7 @@ def test_bad_input_names_the_cause(translator, texts, options, error, message):
         translator.translate(texts, **options)
 
 
+@pytest.mark.usefixtures("eager")
 def test_truncation_is_there_for_the_asking(translator):
     long, short = translator.translate(["six " + "ü" * 99999, "six"], truncate=True, max_source_pieces=1, beam_size=1)
     assert long == short
@@ -234,6 +237,7 @@ def test_saved_options_give_way_to_those_of_a_call():
         kt.DecodingOptions().with_changes(beam_size=1, n_best=3)
 
 
+@pytest.mark.usefixtures("traced")
 def test_evaluate_gives_sacrebleus_scores_and_shows_a_bar_in_a_notebook(translator, pairs, notebook_stderr):
     sources, references = zip(*pairs[:50], strict=True)
     with notebook_stderr() as shown:
