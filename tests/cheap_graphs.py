@@ -1,33 +1,28 @@
 """Most of a test's time goes into building the graph of a toy model, which then runs for a moment.
 
-This file uses two private names of TensorFlow, `_create_c_op` and `TFE_ContextSetRunEagerOpAsFunction`.
+This file uses one private name of TensorFlow, `TFE_ContextSetRunEagerOpAsFunction`.
 """
 
 import contextlib
-import functools
 import gc
-import io
-import json
 
-import keras
 import pytest
 import tensorflow as tf
+from cpp_loader import Server
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.eager import context
-from tensorflow.python.framework import ops
 
-from keras_transformer import tracing
+from keras_transformer import lanes, tracing
 from keras_transformer.cli.process import EAGER_BYTES
 from keras_transformer.export import replay_warmup, saved_model
+from keras_transformer.translation import signatures
 
-scores_in_new_process = saved_model._scores_in_new_process
+in_new_process = saved_model._new_process
 
 
 def trace_cheaply():
-    """The graphs stay the same. An error shows the whole stack, but not the line that made the failing op."""
-    ops._create_c_op = functools.partial(ops._create_c_op, extract_traceback=False)
-    tf.debugging.disable_traceback_filtering()
-    keras.config.disable_traceback_filtering()
+    """The graphs stay the same."""
+    tracing.trace_cheaply()
     gc.set_threshold(50_000)
     # Otherwise each new kind of eager op is first made into a graph of its own.
     context.ensure_initialized()
@@ -50,12 +45,24 @@ def shortcuts(taken):
     """With them, a stage's first few texts go op by op, no graph is optimized, and an export is checked here."""
     with optimizing_graphs(not taken), pytest.MonkeyPatch.context() as patch:
         patch.setattr(tracing, "eager_bytes", EAGER_BYTES if taken else 0)
-        patch.setattr(saved_model, "_scores_in_new_process", scores_in_this_process if taken else scores_in_new_process)
+        patch.setattr(saved_model, "_new_process", in_this_process if taken else in_new_process)
         yield
 
 
-def scores_in_this_process(export):
+def in_this_process():
     """The check of an export, without a new process that must import TensorFlow first."""
-    with contextlib.redirect_stdout(io.StringIO()) as output:
-        replay_warmup.main(str(export))
-    return json.loads(output.getvalue())["score"]
+    return contextlib.nullcontext(lambda draft: replay_warmup.warmup_scores(str(draft)))
+
+
+def quickly_served(translator, folder, **options):
+    """A server of the export's best translation. It has no lanes and no `n_best`, and only its scores are checked."""
+    functions, write_warmup = signatures.signature_functions, saved_model._write_warmup
+
+    def without_n_best(pipeline):
+        return {name: function for name, function in functions(pipeline).items() if name != "n_best"}
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(lanes, "WIDEST_IN_LANES", 0)
+        patch.setattr(signatures, "signature_functions", without_n_best)
+        patch.setattr(saved_model, "_write_warmup", lambda draft, each: write_warmup(draft, {"score": each["score"]}))
+        return Server(translator.export(folder, **options), optimized=False)

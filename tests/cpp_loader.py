@@ -16,7 +16,7 @@ class Output(c.Structure):
 
 
 class Server:
-    def __init__(self, version):
+    def __init__(self, version, optimized=True):
         self.library = c.CDLL(str(Path(tf.__file__).parent / "libtensorflow_cc.so.2"))
         self.meta_graph = saved_model_pb2.SavedModel.FromString((version / "saved_model.pb").read_bytes()).meta_graphs[
             0
@@ -24,8 +24,10 @@ class Server:
         self.graph = self._call("TF_NewGraph", Ptr)
         options, tags = self._call("TF_NewSessionOptions", Ptr), (c.c_char_p * 1)(b"serve")
         config = tf.compat.v1.ConfigProto()
-        off = tf.config.optimizer.get_experimental_options()["disable_meta_optimizer"]
-        config.graph_options.rewrite_options.disable_meta_optimizer = off  # as in the test that loads it
+        if not optimized:  # which is most of the time that a first request takes
+            config.graph_options.rewrite_options.disable_meta_optimizer = True
+            config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
+            config.graph_options.optimizer_options.do_function_inlining = True
         self._checked("TF_SetConfig", None, options, config.SerializeToString(), c.c_size_t(config.ByteSize()))
         self.session = self._checked(
             "TF_LoadSessionFromSavedModel", Ptr, options, None, bytes(version), tags, 1, self.graph, None

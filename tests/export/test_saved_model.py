@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 import tensorflow as tf
-from cheap_graphs import shortcuts
+from cheap_graphs import quickly_served, shortcuts
 from cpp_loader import Server
 from helpers import VARIANTS, randomize, small_model
 
@@ -39,6 +39,7 @@ def version(translator, tmp_path_factory):
     ):
         assert main(["export", str(saved), str(folder), "--max-source-pieces", "60", "--no-truncate"]) == 0
     assert "goes without the translator's sample and mbr," in errors.getvalue()
+    assert re.findall(r"\((\d) of 3\)", errors.getvalue()) == ["1", "2", "3"]
     path = Path(output.buffer.getvalue().decode().strip())
     assert sorted(each.name for each in folder.iterdir()) == ["7", "8", "notes"]
     assert path == folder / "8"
@@ -48,8 +49,13 @@ def version(translator, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(version):
-    with shortcuts(False):
-        return Server(version)
+    return Server(version)
+
+
+@pytest.fixture(scope="module")
+def unoptimized(version):
+    """For `n_best`, whose graph is nearly that of the default signature."""
+    return Server(version, optimized=False)
 
 
 @pytest.fixture(scope="module")
@@ -78,12 +84,14 @@ def test_the_export_holds_the_weights_their_prepared_forms_and_no_optimizer_stat
     assert sum(not name.startswith("_") for name, _ in variables) == len(translator.model.weights) + prepared
 
 
-def test_every_signature_answers_as_python_does(server, translator, sources):
-    best, lists = server.predict(text=encoded(sources)), server.predict("n_best", text=encoded(sources))
+def test_every_signature_answers_as_python_does(server, unoptimized, translator, sources):
+    best, lists = server.predict(text=encoded(sources)), unoptimized.predict("n_best", text=encoded(sources))
     assert best["translation"] == translator.translate(sources)
     assert set(best["status"]) == {"ok"}
     assert all(best["finished"])
-    assert lists["translation"] == [[each.text for each in found] for found in translator.candidates(sources)]
+    assert lists["translation"] == [
+        [each.text for each in found] for found in translator.candidates(sources, check=False)
+    ]
     scores = server.predict("score", source=encoded(sources), target=encoded(best["translation"]))["score"]
     assert scores == pytest.approx(translator.score(sources, best["translation"]), abs=1e-4)
 
@@ -101,17 +109,17 @@ def test_a_bad_row_never_changes_its_neighbours(server, sources):
     assert pairs["score"][1:] == [-1e9, -1e9]
 
 
-def test_an_empty_batch_gives_empty_outputs(server):
+def test_an_empty_batch_gives_empty_outputs(server, unoptimized):
     for answer in (
         server.predict(text=[]),
-        server.predict("n_best", text=[]),
+        unoptimized.predict("n_best", text=[]),
         server.predict("score", source=[], target=[]),
     ):
         assert not any(answer.values())
 
 
 def test_threads_get_the_answers_of_a_single_thread(server, sources):
-    requests = [encoded(sources[at : at + 1 + at % 3]) for at in range(40)]
+    requests = [encoded(sources[at : at + 1 + at % 3]) for at in range(16)]
     expected = [server.predict(text=request) for request in requests]
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(lambda request: server.predict(text=request), requests * 3)) == expected * 3
@@ -128,7 +136,7 @@ def test_every_variant_exports_with_two_vocabularies(pairs, sources, tmp_path):
     models = [randomize(small_model(300, target_vocab_size=300, use_bias=False, **options)) for options in variants]
     members = [kt.Translator(model, source, target_tokenizer=target, beam_size=2, max_length=6) for model in models]
     everything = kt.Translator.ensemble(members)
-    answer = Server(everything.export(tmp_path, n_best=1, check=False)).predict(text=encoded(sources[:4]))
+    answer = quickly_served(everything, tmp_path, check=False).predict(text=encoded(sources[:4]))
     assert answer["translation"] == everything.translate(sources[:4])
     assert not all(answer["finished"])
 

@@ -4,7 +4,7 @@ import sys
 from xml.etree import ElementTree
 
 import pytest
-from cpp_loader import Server
+from cheap_graphs import quickly_served
 from helpers import randomize, small_model
 
 import keras_transformer as kt
@@ -99,11 +99,10 @@ def test_the_server_answers_as_python_does(handling, tmp_path, monkeypatch):
     monkeypatch.setattr(requests, "WINDOW_BYTES", 600)
     generator = random.Random(1)
     texts = ["six hundred two", "TWO", "-", "", "one, " * 150, *(random_text(generator) for _ in range(5))]
-    served = Server(handling.export(tmp_path, n_best=1, **TERMS)).predict(
-        text=[*(text.encode() for text in texts), b"\xff"]
-    )
-    assert list(served["translation"]) == [*handling.translate(texts, **TERMS), ""]
-    flags = [",".join(best.flags) for best, *_ in handling.candidates(texts, n_best=1, **TERMS)]
+    served = quickly_served(handling, tmp_path, **TERMS).predict(text=[*(text.encode() for text in texts), b"\xff"])
+    expected = [best for best, *_ in handling.candidates(texts, n_best=1, **TERMS)]
+    assert list(served["translation"]) == [*(best.text for best in expected), ""]
+    flags = [",".join(best.flags) for best in expected]
     assert (list(served["flags"]), any(flags)) == ([*flags, ""], True)
     assert list(served["status"]) == ["ok"] * len(texts) + ["invalid_utf8"]
 

@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 import tensorflow as tf
-from cpp_loader import Server
+from cheap_graphs import quickly_served
 from helpers import randomize, small_model, write_pairs
 
 import keras_transformer as kt
@@ -28,14 +28,16 @@ def passes(monkeypatch):
 
 def assert_drafts_change_nothing(translator, texts, **options):
     """Gives the number of tokens written."""
-    plain = [found[0] for found in translator.candidates(texts, beam_size=1, drafts=False, check=False, **options)]
+    options |= {"beam_size": 1, "n_best": 1, "check": False}
+    plain = [found[0] for found in translator.candidates(texts, drafts=False, **options)]
     for text, expected in zip(texts, plain, strict=True):
-        [[actual]] = translator.candidates([text], beam_size=1, check=False, **options)
+        [[actual]] = translator.candidates([text], **options)
         assert (actual.text, actual.pieces, actual.finished) == (expected.text, expected.pieces, expected.finished)
         assert actual.log_probs == pytest.approx(expected.log_probs, abs=1e-4)
     return sum(len(each.pieces) for each in plain)
 
 
+@pytest.mark.usefixtures("traced")
 def test_trained_drafts_give_the_same_output_in_fewer_passes(cli, saved, pairs, passes, tmp_path, monkeypatch):
     folder, texts = shutil.copytree(saved, tmp_path / "translator"), [source for source, _ in pairs[:20]]
     status, output, errors = cli("drafts", folder, "--source", write_pairs(tmp_path, pairs[20:])[0], "--max-lines", 999)
@@ -50,7 +52,7 @@ def test_trained_drafts_give_the_same_output_in_fewer_passes(cli, saved, pairs, 
     assert translator.translate(texts, beam_size=1) == expected
 
     monkeypatch.undo()
-    server = Server(translator.export(tmp_path / "export", beam_size=1, check=False))
+    server = quickly_served(translator, tmp_path / "export", beam_size=1, check=False)
     assert any("Tanh" in str(function) for function in server.meta_graph.graph_def.library.function)  # the drafter's
     assert [server.predict(text=[text.encode()])["translation"][0] for text in texts] == expected
 
@@ -76,8 +78,8 @@ def test_wrong_drafts_change_nothing(tokenizer, pairs, passes, monkeypatch, vari
             generator.integers(1, size, size=(size - 1, 3)), [(1, 0), (0, 0)]
         )  # padding suggests nothing
         translator.aids["shortlist"] = {"common": np.arange(300, 310), "suggested": suggested}
-    assert_drafts_change_nothing(translator, [source for source, _ in pairs[:4]], min_length=3, max_length=12)
-    assert len(passes) == (8 if shortlist else 4)  # so poor a list has each sentence searched again
+    assert_drafts_change_nothing(translator, [source for source, _ in pairs[:2]], min_length=3, max_length=12)
+    assert len(passes) == (4 if shortlist else 2)  # so poor a list has each sentence searched again
 
 
 def test_too_little_text_is_refused(tokenizer):

@@ -5,7 +5,7 @@ import json
 import keras
 import numpy as np
 import pytest
-from cpp_loader import Server
+from cheap_graphs import quickly_served
 from helpers import LEAN, SMALL, array, batch, randomize
 from keras import ops
 
@@ -95,7 +95,7 @@ def test_an_attention_variant_trains_reloads_decodes_with_a_cache_and_exports(pa
         array(keras.saving.load_model(tmp_path / "model.keras")(ids)), array(loaded.model(ids))
     )
 
-    served = Server(trained.export(tmp_path / "served", n_best=1)).predict(text=[text.encode() for text in TEXTS])
+    served = quickly_served(trained, tmp_path / "served").predict(text=[text.encode() for text in TEXTS])
     assert served["score"] == pytest.approx([found[0].score for found in loaded.candidates(TEXTS)], abs=1e-4)
     with pytest.raises(kt.InputError, match="cannot express classes of your own"):
         trained.export(tmp_path / "engine", format="ctranslate2")
