@@ -14,13 +14,17 @@ from keras_transformer.layers.positions import sinusoids
 
 
 def training_task(preset, tokenizer, data_dir):
-    dataset = kt.make_dataset(named_corpus("multi30k:en-de", "train", data_dir), tokenizer, batch_tokens=2048)
-    count = {"tiny": 12, "base": 2}[preset]
+    task, batches = some_batches({"tiny": 12, "base": 2}[preset], 2048, tokenizer, data_dir)
+    config = kt.TransformerConfig.preset(preset, vocab_size=tokenizer.vocab_size, dropout=0.1)
+    task.update(config=dataclasses.asdict(config), vocabulary=_opennmt_vocabulary(tokenizer))
+    return task, _matmul_flops(config, batches)
+
+
+def some_batches(count, tokens, tokenizer, data_dir):
+    dataset = kt.make_dataset(named_corpus("multi30k:en-de", "train", data_dir), tokenizer, batch_tokens=tokens)
     batches = list(islice(dataset.as_numpy_iterator(), count))
     np.savez(WORK / "batches.npz", *(ids for x, y in batches for ids in (*x, y)))
-    config = kt.TransformerConfig.preset(preset, vocab_size=tokenizer.vocab_size, dropout=0.1)
-    task = {"config": dataclasses.asdict(config), "batches": str(WORK / "batches.npz"), "count": count}
-    return {**task, "vocabulary": _opennmt_vocabulary(tokenizer)}, _matmul_flops(config, batches)
+    return {"batches": str(WORK / "batches.npz"), "count": count}, batches
 
 
 def validation_texts(data_dir):
@@ -41,11 +45,8 @@ def exported(translator, name, **options):
     return str(translator.export(WORK / "exports" / name, **options))
 
 
-def for_ctranslate2(translator, name):
-    return {
-        kind: exported(translator, f"{name}-{kind}", format="ctranslate2", quantization=kind)
-        for kind in ("float32", "int8")
-    }
+def for_ctranslate2(translator, name, kinds=("float32", "int8")):
+    return {kind: exported(translator, f"{name}-{kind}", format="ctranslate2", quantization=kind) for kind in kinds}
 
 
 def for_opennmt(translator):

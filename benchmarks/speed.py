@@ -4,15 +4,20 @@ import argparse
 import dataclasses
 import json
 import os
+import shutil
+import subprocess
+import time
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import prepare
 import translators
 from matplotlib.figure import Figure
-from race import HERE, KEEP_MEMORY, WORK, Contestant, print_table, race
+from race import HERE, KEEP_MEMORY, WORK, Contestant, print_table, python_of, race
 
 OURS = "keras_transformer"
+SHORT_TEXT = "Hello {name}, your order has shipped. It will arrive on Monday."
 ON, OFF = ({**KEEP_MEMORY, "TF_ENABLE_ONEDNN_OPTS": value} for value in "10")
 TRAINERS = [
     Contestant(OURS, "ours", "train_ours.py"),
@@ -87,19 +92,71 @@ def t5(arguments):
     return decoding("t5-small", [served(OURS, translator, "t5"), *CTRANSLATE2, peer], task, arguments)
 
 
-def engines(arguments):
+def engines_t5(arguments):
+    return engines("t5-small", translators.t5(arguments), t5_texts(arguments), ["int8"], arguments)
+
+
+def engines_tiny(arguments):
+    texts = lines_of(arguments.tiny_source) or prepare.validation_texts(arguments.data_dir)
+    return engines("tiny", translators.tiny(arguments), texts, ["float32", "int8"], arguments)
+
+
+def engines(model, translator, texts, quantizations, arguments):
+    task = prepare.decoding_task(translator, texts, arguments.sentences, arguments.sentences)
+    task.update(translator=str(translator.folder), **prepare.for_ctranslate2(translator, model, quantizations))
+    ours = [Contestant(OURS, "ours", "decode_engine.py", {"engine": "onnx-int8", "shortlist": False})]
+    if "shortlist" in translator.aids:
+        ours += [
+            Contestant(f"{OURS}, shortlist", "ours", "decode_engine.py", {"engine": "onnx-int8", "shortlist": True})
+        ]
+    peers = [each for each in CTRANSLATE2 if each.task["quantization"] in quantizations]
+    decoding(f"{model}, onnx-int8", [*ours, *peers], task, arguments)
+    return {}
+
+
+def fine_tuning(arguments):
     translator = translators.t5(arguments)
-    task = prepare.decoding_task(translator, t5_texts(arguments), arguments.sentences, arguments.sentences)
-    task.update(translator=str(translator.folder))
-    task.update(int8=prepare.exported(translator, "t5-int8", format="ctranslate2", quantization="int8"))
-    ours = Contestant(OURS, "ours", "decode_engine.py", {"engine": "onnx-int8"})
-    decoding("t5-small, onnx-int8", [ours, *(each for each in CTRANSLATE2 if "int8" in each.name)], task, arguments)
+    task = prepare.some_batches(4, 1024, translator.tokenizer, arguments.data_dir)[0]
+    task.update(translator=str(translator.folder), published=translators.T5)
+    peer = Contestant("transformers", "torch", "tune_transformers.py", variables=KEEP_MEMORY)
+    results = race([*TRAINERS[:2], peer], task, ["train"], arguments.rounds)["train"]
+    rows = [
+        [name, f"{each['work'] / each['seconds']:,.0f}", *compared(each, results)] for name, each in results.items()
+    ]
+    print_table("Fine-tuning t5-small", ["", "Target tokens/s", "Spread", "Time over ours", "Peak MB"], rows)
+    return {}
+
+
+def waiting(arguments):
+    """Whole commands, each in a new process. The engine's cache is filled first."""
+    folder, python = translators.t5(arguments).folder, python_of("ours")
+    program = [python, "-m", "keras_transformer"]
+    commands = {
+        "Importing TensorFlow and Keras": [python, "-c", "import tensorflow, keras"],
+        "translate": [*program, "translate", folder],
+        "translate --engine onnx-int8": [*program, "translate", folder, "--engine", "onnx-int8"],
+        "export": [*program, "export", folder, WORK / "exports/waiting"],
+    }
+
+    def seconds(command):
+        start = time.perf_counter()
+        subprocess.run(command, input=SHORT_TEXT, text=True, capture_output=True, check=True)
+        return time.perf_counter() - start
+
+    seconds(commands["translate --engine onnx-int8"])
+    shutil.rmtree(WORK / "exports/waiting", ignore_errors=True)
+    medians = np.median([list(map(seconds, commands.values())) for _ in range(arguments.rounds)], axis=0)
+    rows = [[name, f"{each:.1f}", f"{each / medians[0]:.2f}"] for name, each in zip(commands, medians, strict=True)]
+    print_table("Waiting, t5-small", ["", "Seconds", "Over the import"], rows)
     return {}
 
 
 def t5_texts(arguments):
-    path = arguments.t5_source
-    return path.read_text(encoding="utf-8").splitlines() if path else prepare.validation_texts(arguments.data_dir)
+    return lines_of(arguments.t5_source) or prepare.validation_texts(arguments.data_dir)
+
+
+def lines_of(path):
+    return path and path.read_text(encoding="utf-8").splitlines()
 
 
 def decoding(model, contestants, task, arguments, sizes=("1", "32")):
@@ -149,15 +206,19 @@ def draw(charts):
 
 
 def main():
-    parts = {part.__name__: part for part in (tiny, t5, engines, drafts, growth)}
+    parts = {
+        part.__name__.replace("_", "-"): part
+        for part in (tiny, t5, engines_t5, engines_tiny, drafts, growth, fine_tuning, waiting)
+    }
     parts |= {f"training-{preset}": partial(training, preset) for preset in ("tiny", "base")}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--translator", type=Path, help="A tiny Multi30k en-de translator with drafts.")
+    parser.add_argument("--tiny-source", type=Path, help="Its sentences, on an engine. By default Multi30k's.")
     parser.add_argument("--student", type=Path, help="Its student.")
     parser.add_argument("--t5", type=Path, help="Imported t5-small, with a shortlist.")
     parser.add_argument("--t5-source", type=Path, help="Its sentences. By default Multi30k's.")
     parser.add_argument("--data-dir", help="A folder with Multi30k. By default it is downloaded.")
-    parser.add_argument("--sentences", type=int, default=96, help="For the part engines.")
+    parser.add_argument("--sentences", type=int, default=96, help="For the engines.")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     arguments = parser.parse_args()

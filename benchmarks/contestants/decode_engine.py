@@ -8,7 +8,7 @@ translator = kt.Translator.load(TASK["translator"], engine=TASK["engine"])
 
 
 def one_round(size):
-    outputs = (translator.translate(texts, shortlist=False) for texts in requests(size, "texts"))
+    outputs = (translator.translate(texts, shortlist=TASK["shortlist"]) for texts in requests(size, "texts"))
     return sum(len(text.split()) for texts in outputs for text in texts)
 
 

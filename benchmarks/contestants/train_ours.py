@@ -13,7 +13,10 @@ from keras_fit import race
 
 import keras_transformer as kt
 
-model = kt.Transformer(kt.TransformerConfig(**TASK["config"]))
+if "translator" in TASK:
+    model = kt.Translator.load(TASK["translator"]).model
+else:
+    model = kt.Transformer(kt.TransformerConfig(**TASK["config"]))
 model.compile(
     keras.optimizers.Adam(1e-4, 0.9, 0.98, 1e-9), kt.MaskedCrossentropy(0.1), recompute=TASK.get("recompute", False)
 )

@@ -15,7 +15,13 @@ from keras_transformer.decoding.step import NO_SCORE, pad_last, with_rows
 from keras_transformer.decoding_options import DecodingOptions, SpeedUps
 from keras_transformer.generation.fused_step import Prepared, cached_decoder, decoder_over, encode, prepare
 from keras_transformer.generation.search import output_limits, search
-from keras_transformer.generation.steps import CachedDecoder, after_prompt, can_use_cache, decodes_as_stock, uncached_step
+from keras_transformer.generation.steps import (
+    CachedDecoder,
+    after_prompt,
+    can_use_cache,
+    decodes_as_stock,
+    uncached_step,
+)
 from keras_transformer.lanes import decoding_lanes, rows_in_lanes
 from keras_transformer.layers.long_attention import expecting_at_most
 from keras_transformer.model import Transformer

@@ -16,8 +16,11 @@ import keras_transformer as kt
 from keras_transformer.translation.engines import weight_watch
 from keras_transformer.translation.shortlist.learning import learn_shortlist
 
-pytest.importorskip("onnxruntime")
+onnxruntime = pytest.importorskip("onnxruntime")
+import onnx
+
 from keras_transformer.export.onnx import conversion, int8
+from keras_transformer.export.onnx.folder import write_model
 
 
 @pytest.fixture(autouse=True)
@@ -80,6 +83,25 @@ def test_a_balanced_output_gives_the_same_probabilities():
     scales, balanced = int8.balanced(matrix)
     np.testing.assert_allclose(tf.nn.softmax(hidden * scales @ balanced), tf.nn.softmax(hidden @ matrix), atol=1e-9)
     assert balanced[1:].std(axis=1) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"positions": "rotary", "gated": True, "activation": "gelu", "norm_first": False},
+        {"positions": "bucketed", "norm": "rms", "use_bias": False},
+    ],
+    ids=str,
+)
+def test_the_decoder_gives_the_models_logits_with_each_norm_as_one_op(options, tmp_path):
+    model = randomize(small_model(**options))
+    folder = write_model(model, tmp_path / "model", "float32", long_sources=False)  # which compares the logits
+    settings = onnxruntime.SessionOptions()
+    settings.optimized_model_filepath, settings.log_severity_level = str(folder / "optimized.onnx"), 3
+    onnxruntime.InferenceSession(folder / "decoder.onnx", settings)
+    ops_run = [node.op_type for node in onnx.load(folder / "optimized.onnx", load_external_data=False).graph.node]
+    assert sum(name.endswith("LayerNormalization") for name in ops_run) == 3 + model.config.norm_first
+    assert ops_run.count("Softmax") == 2
 
 
 class Sharper(kt.MultiHeadAttention):

@@ -70,12 +70,9 @@ def sum_over_slices(
         values = Factors(hidden, *(None if each is None else tf.convert_to_tensor(each) for each in output))
         wanted = Factors(bool(variables), *(any(each is variable for variable in variables) for each in output))
         scores, direct = score_in_chunks(values, tf.gather_nd(tf.reshape(labels, [-1]), real), label_smoothing, wanted)
-        gradients = []
         below = tape.gradient(hidden, variables, direct.hidden) if variables else []
         at_output = dict(zip(map(id, output), (direct.table, direct.bias), strict=True))
-        for variable, gradient in zip(variables, below, strict=True):
-            parts = [tf.convert_to_tensor(each) for each in (gradient, at_output.get(id(variable))) if each is not None]
-            gradients.append(tf.add_n(parts) if parts else tf.zeros(variable.shape, variable.dtype))
+        gradients = [_added(each, at_output.get(id(each)), part) for each, part in zip(variables, below, strict=True)]
         return gradients, TokenScores(*map(tf.reduce_sum, scores))
 
     shapes = [tf.TensorSpec(each.shape, each.dtype) for each in variables], TokenScores(*[tf.TensorSpec([])] * 3)
@@ -83,3 +80,11 @@ def sum_over_slices(
     for seed, value in seeds_after(LANES * -(-slices // LANES)):
         seed.assign(value)
     return sums
+
+
+def _added(variable: keras.Variable, at_output: tf.Tensor | None, below: Any) -> tf.Tensor:
+    """A variable's whole gradient. The few rows that an embedding read go into the output's gradient in place."""
+    if at_output is not None and isinstance(below, tf.IndexedSlices):
+        return tf.tensor_scatter_nd_add(at_output, below.indices[:, None], below.values)
+    parts = [tf.convert_to_tensor(each) for each in (below, at_output) if each is not None]
+    return tf.add_n(parts) if parts else tf.zeros(variable.shape, variable.dtype)
