@@ -24,9 +24,12 @@ def trace_cheaply():
     """The graphs stay the same."""
     tracing.trace_cheaply()
     gc.set_threshold(50_000)
-    # Otherwise each new kind of eager op is first made into a graph of its own.
+
+
+def run_eager_ops_as_graphs(wanted):
+    """TensorFlow makes each new kind of eager op into a graph of its own, which doubles the time of a first call."""
     context.ensure_initialized()
-    pywrap_tfe.TFE_ContextSetRunEagerOpAsFunction(context.context()._handle, False)
+    pywrap_tfe.TFE_ContextSetRunEagerOpAsFunction(context.context()._handle, wanted)
 
 
 @contextlib.contextmanager

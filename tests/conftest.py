@@ -13,7 +13,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from cheap_graphs import optimizing_graphs, shortcuts, trace_cheaply
+from cheap_graphs import optimizing_graphs, run_eager_ops_as_graphs, shortcuts, trace_cheaply
 from helpers import SMALL
 
 import keras_transformer as kt
@@ -40,10 +40,6 @@ def pytest_itemcollected(item):
         item.add_marker("core")
 
 
-def pytest_collection_finish():
-    gc.freeze()  # or every collection walks all that the tests import
-
-
 @pytest.fixture(autouse=True)
 def seeded():
     keras.utils.set_random_seed(0)
@@ -54,11 +50,14 @@ def forget_old_graphs():
     """TensorFlow builds a graph more slowly while many others are alive."""
     keras.backend.clear_session(free_memory=False)
     gc.collect()
+    gc.freeze()  # or every collection walks all of TensorFlow again
 
 
 @pytest.fixture(autouse=True, scope="module")
 def cheaply(request):
-    with shortcuts(request.path.stem not in AS_SHIPPED), pytest.MonkeyPatch.context() as patch:
+    as_shipped = request.path.stem in AS_SHIPPED
+    run_eager_ops_as_graphs(as_shipped)
+    with shortcuts(not as_shipped), pytest.MonkeyPatch.context() as patch:
         tf.random.set_seed(0)
         # Each seeding makes TensorFlow prepare all its kernels again, and the library draws only stateless numbers.
         if not re.search(r"tf\.random\.(?!stateless)", request.path.read_text("utf-8")):

@@ -48,7 +48,7 @@ def test_the_engine_translates_as_we_do(translator, pairs, tmp_path, quantizatio
     engine, pieces = open_export(translator.export(tmp_path, format="ctranslate2", quantization=quantization))
     sources = [source for source, _ in pairs[:40]]
     results = engine.translate_batch(pieces.encode(sources, out_type=str), beam_size=1, max_decoding_length=30)
-    expected = translator.translate(sources, beam_size=1)
+    expected = translator.translate(sources, beam_size=1, max_length=30)
     assert engine.compute_type.startswith(quantization)
     assert sum(pieces.decode(each.hypotheses[0]) == text for each, text in zip(results, expected, strict=True)) >= least
 
