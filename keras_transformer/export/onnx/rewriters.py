@@ -17,9 +17,13 @@ def _norms_as_quotients(graph: Any, nodes: list[Any]) -> list[Any]:
     for node in _of_type(nodes, "Square"):
         _replace(graph, node, "Pow", node.input[0], _constant(graph, node, 2))
     for node in _of_type(nodes, "Mul"):
+        x, factor = node.input[0], node.inputs[1]
+        if factor.type == "Mul" and factor.inputs[1].type == "Rsqrt":  # a small scale has been moved inwards
+            quotient = graph.make_node("Div", [x, _root(graph, factor.inputs[1])])
+            _replace(graph, node, "Mul", quotient.output[0], factor.input[0])
+    for node in _of_type(nodes, "Mul"):
         if node.inputs[1].type == "Rsqrt":
-            root = graph.make_node("Sqrt", list(node.inputs[1].input))
-            _replace(graph, node, "RealDiv", node.input[0], root.output[0])
+            _replace(graph, node, "RealDiv", node.input[0], _root(graph, node.inputs[1]))
     return graph.get_nodes()
 
 
@@ -40,6 +44,10 @@ def _of_type(nodes: list[Any], kind: str) -> list[Any]:
 def _replace(graph: Any, node: Any, kind: str, *inputs: str) -> None:
     node.type = kind
     graph.replace_inputs(node, list(inputs))
+
+
+def _root(graph: Any, reciprocal_root: Any) -> str:
+    return graph.make_node("Sqrt", list(reciprocal_root.input)).output[0]
 
 
 def _constant(graph: Any, node: Any, value: float) -> str:
