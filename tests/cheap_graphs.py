@@ -57,7 +57,7 @@ def in_this_process():
     return contextlib.nullcontext(lambda draft: replay_warmup.warmup_scores(str(draft)))
 
 
-def quickly_served(translator, folder, **options):
+def quickly_served(translator, folder, optimized=False, **options):
     """A server of the export's best translation. It has no lanes and no `n_best`, and only its scores are checked."""
     functions, write_warmup = signatures.signature_functions, saved_model._write_warmup
 
@@ -68,4 +68,4 @@ def quickly_served(translator, folder, **options):
         patch.setattr(lanes, "WIDEST_IN_LANES", 0)
         patch.setattr(signatures, "signature_functions", without_n_best)
         patch.setattr(saved_model, "_write_warmup", lambda draft, each: write_warmup(draft, {"score": each["score"]}))
-        return Server(translator.export(folder, **options), optimized=False)
+        return Server(translator.export(folder, **options), optimized=optimized)

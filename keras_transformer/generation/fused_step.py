@@ -2,8 +2,8 @@
 
 On a CPU, a search of a small model pays for each op and hardly for its arithmetic. So rows stay flat, what no step
 changes is made once, and the ops are those that TensorFlow does not hand to oneDNN, which takes 10 µs to start each.
-The ONNX decoder is converted from it too.
 The weights stay plain variables: constants, transposed weights, Einsum and convolutions all measured slower.
+The ONNX decoder is converted from this too.
 """
 
 import dataclasses
@@ -46,13 +46,6 @@ class Prepared(NamedTuple):
     joined_kernels: list[tf.Tensor]  # each layer's W^Q / √d_k, W^K and W^V side by side. Empty for other models
 
 
-class Encoded(NamedTuple):
-    """The mask is a tensor of its own, as a `tf.function` would drop a Keras mask."""
-
-    vectors: tf.Tensor  # [sentences, length, d_model]
-    real: tf.Tensor | None = None  # [sentences, length]
-
-
 def prepare(model: keras.Model) -> Prepared:
     kernels = [_joined(layer.self_attention, "kernel") for layer in model.decoder.layers] if _suits(model) else []
     return Prepared(model.target_embedding.output_projection().matrix, kernels)
@@ -65,21 +58,16 @@ def projection_of(model: keras.Model, prepared: Prepared) -> OutputProjection:
 def cached_decoder(model: keras.Model, source: Any, prepared: Prepared) -> CachedDecoder:
     """The fused one where it suits the model."""
     if decodes_as_stock(model):
-        return decoder_over(model, encode(model, source), prepared)
+        return decoder_over(model, model.forward_pass.encode(source, training=False), prepared)
     return layered_decoder(model, source, projection_of(model, prepared))
 
 
-def encode(model: keras.Model, source: Any) -> Encoded:
-    vectors = model.forward_pass.encode(source, training=False)
-    return Encoded(vectors, mask_of(vectors))
-
-
-def decoder_over(model: keras.Model, encoded: Encoded, prepared: Prepared) -> CachedDecoder:
-    """`cached_decoder` of a model that decodes as stock, given the encoder's output."""
+def decoder_over(model: keras.Model, encoded: tf.Tensor, prepared: Prepared) -> CachedDecoder:
+    """`cached_decoder`, given the encoder's output with its Keras mask, if it has one."""
     if prepared.joined_kernels:
-        return _fused_decoder(model, *encoded, prepared.joined_kernels, projection_of(model, prepared))
-    memory = model.decoder.project_memory(*encoded)
-    return decoder_reading(model, memory, projection_of(model, prepared), lambda: encoded.vectors)
+        return _fused_decoder(model, encoded, prepared.joined_kernels, projection_of(model, prepared))
+    memory = model.decoder.project_memory(encoded, mask_of(encoded))
+    return decoder_reading(model, memory, projection_of(model, prepared), lambda: encoded)
 
 
 def _suits(model: keras.Model) -> bool:
@@ -97,11 +85,12 @@ def _supports(field: dataclasses.Field[Any], value: Any) -> bool:
 
 
 def _fused_decoder(
-    model: keras.Model, encoded: tf.Tensor, real: tf.Tensor | None, kernels: list[tf.Tensor], logits: OutputProjection
+    model: keras.Model, encoded: tf.Tensor, kernels: list[tf.Tensor], logits: OutputProjection
 ) -> CachedDecoder:
     decoder, embedding = model.decoder, model.target_embedding
     layers = [_Layer(layer, kernel) for layer, kernel in zip(decoder.layers, kernels, strict=True)]
     first_norm, final_norm = (_norm(norm) if norm else _same for norm in (embedding.normalize, decoder.final_norm))
+    real = mask_of(encoded)
     real = tf.ones(tf.shape(encoded)[:2]) if real is None else tf.cast(real, tf.float32)
     padding = (HIDDEN * (1 - real))[:, None, None, None, :]
     table = tf.convert_to_tensor(embedding.table)

@@ -5,6 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_transformer.layers.masks import WithMask
 from keras_transformer.layers.tensors import Tensor
 
 EXAMPLE_SIZE = 32  # of each axis that the front end leaves open
@@ -27,7 +28,7 @@ class FrontEnd(keras.Layer):
                 f"{' and '.join(map(str, shapes))}. End it with Reshape and Dense({d_model})."
             )
         self.supports_masking, self.model = True, model
-        self.with_mask = _WithMask(dtype=self.dtype_policy, name="with_mask")
+        self.with_mask = WithMask(dtype=self.dtype_policy, name="with_mask")
 
     def new_input(self) -> Any:
         inputs = self.model.inputs[0] if isinstance(self.model, keras.Sequential) else self.model.input
@@ -46,17 +47,6 @@ class FrontEnd(keras.Layer):
 
     def compute_output_spec(self, source: Any, **_: Any) -> Tensor:
         return keras.KerasTensor(self.model.outputs[0].shape, self.compute_dtype)
-
-
-class _WithMask(keras.Layer):
-    """Keras has no public way to give a tensor a mask, but a layer hands on the one that it is called with."""
-
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**kwargs, autocast=False)
-        self.supports_masking = True
-
-    def call(self, vectors: Tensor, mask: Tensor | None = None) -> Tensor:
-        return ops.cast(vectors, self.compute_dtype)
 
 
 def example_of(inputs: Any) -> Any:

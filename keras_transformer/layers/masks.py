@@ -74,6 +74,17 @@ def mask_of(x: Tensor) -> Tensor | None:
     return first_given(*_MaskReader(autocast=False, name="mask_reader")(x))
 
 
+class WithMask(keras.Layer):
+    """Keras has no public way to give a tensor a mask, but a layer hands on the one that it is called with."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs, autocast=False)
+        self.supports_masking = True
+
+    def call(self, vectors: Tensor, mask: Tensor | None = None) -> Tensor:
+        return ops.cast(vectors, self.compute_dtype)
+
+
 class _MaskReader(keras.Layer):
     def call(self, x: Tensor, mask: Tensor | None = None) -> list[Tensor]:
         return [] if mask is None else [mask]

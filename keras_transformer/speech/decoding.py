@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from keras_transformer.decoding import Decoded, forbid
 from keras_transformer.decoding_options import DecodingOptions
-from keras_transformer.generation.fused_step import Encoded, decoder_over, prepare
+from keras_transformer.generation.fused_step import decoder_over, prepare
 from keras_transformer.generation.search import search
 from keras_transformer.generation.steps import CachedDecoder, after_prompt
 from keras_transformer.model import Transformer
@@ -73,7 +73,7 @@ def _for_each(function: Callable[[tf.Tensor], tf.Tensor], rows: tf.Tensor, spec:
 
 
 def _decoder(model: Transformer, encoded: tf.Tensor) -> CachedDecoder:
-    decoder = decoder_over(model, Encoded(encoded), prepare(model))
+    decoder = decoder_over(model, encoded, prepare(model))
     table, _, bias = decoder.logits
 
     def logits(hidden: tf.Tensor) -> tf.Tensor:

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -168,15 +168,17 @@ class Transcriber:
         model, module = servable_copy(self.model), tf.Module()
         # The server's loader cannot find the variables of a Keras model held by a module, so hold them directly.
         module.weights, module.tokenizer = [weight.value for weight in model.weights], self.tokenizer
-        signature = serving_default(SpeechGraph(stored._replace(model=model)), token, self._codes)
+        signature = cache(lambda: serving_default(SpeechGraph(stored._replace(model=model)), token, self._codes))
         requests = {"serving_default": {"audio": probes()}}
-        servable = Servable(module, {"serving_default": signature}, requests, {"speech": True})
+
+        def servable() -> Servable:
+            return Servable(module, {"serving_default": signature()}, requests, {"speech": True})
 
         def check(scores: list[float]) -> None:
-            if not np.allclose(scores, signature(tf.constant(probes()))["score"], rtol=0.05, atol=0.05):
+            if not np.allclose(scores, signature()(tf.constant(probes()))["score"], rtol=0.05, atol=0.05):
                 raise InputError("The export does not compute what the model does, so it was not published.")
 
-        return write_saved_model(lambda: servable, check, local_path(folder))
+        return write_saved_model(servable, check, local_path(folder))
 
     def signature(self, *, language: str | None = None, **options: Any) -> Any:
         """The function that `export` writes: `audio`, a batch of WAV files' bytes, to a dict of tensors."""

@@ -13,7 +13,7 @@ from keras_transformer.cores import LANES
 from keras_transformer.decoding import Decoded
 from keras_transformer.decoding.step import NO_SCORE, pad_last, with_rows
 from keras_transformer.decoding_options import DecodingOptions, SpeedUps
-from keras_transformer.generation.fused_step import Prepared, cached_decoder, decoder_over, encode, prepare
+from keras_transformer.generation.fused_step import Prepared, cached_decoder, decoder_over, prepare
 from keras_transformer.generation.search import output_limits, search
 from keras_transformer.generation.steps import (
     CachedDecoder,
@@ -24,6 +24,7 @@ from keras_transformer.generation.steps import (
 )
 from keras_transformer.lanes import decoding_lanes, rows_in_lanes
 from keras_transformer.layers.long_attention import expecting_at_most
+from keras_transformer.layers.masks import WithMask, mask_of
 from keras_transformer.model import Transformer
 from keras_transformer.special_ids import PAD, START
 from keras_transformer.tokenizer.tags import tagged
@@ -70,7 +71,7 @@ class TextGraph:
             framing = self.frame(tf.RaggedTensor.from_row_lengths(tf.zeros([0], tf.int32), [0])).shape[1]
         self.max_pieces = min(options.max_source_pieces, self.max_positions - framing)
         self.longest_source = self.max_pieces + framing
-        self._encoders = [Traced(partial(encode, model), _IDS).graph for model in models]  # one trace for all searches
+        self._encoders = list(map(_shared_encoder, models))
         self.traced_score = Traced(self.score, _TEXTS, _TEXTS)
 
     @cached_property
@@ -260,3 +261,18 @@ class TextGraph:
             return first + size, tf.nest.map_structure(lambda old, new: with_rows(old, rows, new), results, found)
 
         return tf.while_loop(lambda first, _: first < count, run_slice, (0, results), parallel_iterations=1)[1]
+
+
+def _shared_encoder(model: Transformer) -> Callable[[tf.Tensor], tf.Tensor]:
+    """One trace for all searches. A `tf.function` drops a Keras mask, so that travels beside the output."""
+
+    def encode(source: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor | None]:
+        encoded = model.forward_pass.encode(source, training=False)
+        return encoded, mask_of(encoded)
+
+    def shared(source: tf.Tensor) -> tf.Tensor:
+        encoded, mask = traced(source)
+        return WithMask(dtype=model.dtype_policy, name="with_mask")(encoded, mask=mask)
+
+    traced = Traced(encode, _IDS).graph
+    return shared

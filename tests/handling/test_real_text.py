@@ -99,7 +99,9 @@ def test_the_server_answers_as_python_does(handling, tmp_path, monkeypatch):
     monkeypatch.setattr(requests, "WINDOW_BYTES", 600)
     generator = random.Random(1)
     texts = ["six hundred two", "TWO", "-", "", "one, " * 150, *(random_text(generator) for _ in range(5))]
-    served = quickly_served(handling, tmp_path, **TERMS).predict(text=[*(text.encode() for text in texts), b"\xff"])
+    served = quickly_served(handling, tmp_path, optimized=True, **TERMS).predict(
+        text=[*(text.encode() for text in texts), b"\xff"]
+    )
     expected = [best for best, *_ in handling.candidates(texts, n_best=1, **TERMS)]
     assert list(served["translation"]) == [*(best.text for best in expected), ""]
     flags = [",".join(best.flags) for best in expected]

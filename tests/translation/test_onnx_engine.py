@@ -16,8 +16,9 @@ import keras_transformer as kt
 from keras_transformer.translation.engines import weight_watch
 from keras_transformer.translation.shortlist.learning import learn_shortlist
 
-onnxruntime = pytest.importorskip("onnxruntime")
+pytest.importorskip("onnxruntime")
 import onnx
+import onnxruntime
 
 from keras_transformer.export.onnx import conversion, int8
 from keras_transformer.export.onnx.folder import write_model
