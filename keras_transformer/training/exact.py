@@ -123,10 +123,11 @@ class ExactTraining(keras_private.BuildsFromShapes, _Model):
             return super().fit(**kwargs)
 
     def evaluate(self, *args: Any, **kwargs: Any) -> Any:
-        if not ON_TENSORFLOW:
+        if not (ON_TENSORFLOW and self.compiled):
             return super().evaluate(*args, **kwargs)
         from keras_transformer.training.updates import tuned_memory
 
+        self._updates.build_without_tracing(self)
         with tuned_memory():
             return super().evaluate(*args, **kwargs)
 

@@ -10,6 +10,8 @@ from typing import Any
 
 import keras
 
+from keras_transformer.layers.long_attention import LONG, expecting_at_most
+
 ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
 if ON_TENSORFLOW:
     import tensorflow as tf
@@ -29,7 +31,7 @@ class BuildsFromShapes:
             specs = iterator.data_adapter.get_tf_dataset().element_spec
             # A data set that the user has distributed has one spec for each replica.
             data_batch = tf.nest.map_structure(lambda spec: getattr(spec, "_value_specs", [spec])[0], specs)
-        with model.distribute_strategy.scope():
+        with model.distribute_strategy.scope(), expecting_at_most(LONG):  # only the output's shape is wanted
             model._symbolic_build(data_batch=data_batch)
         return None
 

@@ -11,9 +11,11 @@ import tensorflow as tf
 from keras_transformer.lanes import on_cpu
 from keras_transformer.layers.long_attention import bound_on_length, expecting_at_most
 from keras_transformer.training.cpu import allocator
-from keras_transformer.training.cpu.choice import Choice, choose_step
+from keras_transformer.training.cpu.choice import Choice
 from keras_transformer.training.gradients import Accumulator, apply_weighted, own_dropout_masks
 from keras_transformer.training.keras_private import build_loss_and_metrics
+from keras_transformer.training.loss import MaskedCrossentropy
+from keras_transformer.training.metrics import MaskedAccuracy, Perplexity
 from keras_transformer.training.recompute import recomputing
 from keras_transformer.training.steps import run_batch, step_logs
 from keras_transformer.training.strategies import on_tpu, spans_workers
@@ -84,14 +86,19 @@ class Updates:
         hooks = dict.fromkeys(("on_test_begin", "on_epoch_end"), lambda *_, **__: self.finish_update())
         return [keras.callbacks.LambdaCallback(**hooks)] if self.accumulation_steps > 1 else []
 
+    def build_without_tracing(self, model: keras.Model) -> None:
+        """Another loss or metric may make its variables when it is first called, so Keras must build those."""
+        ours = {type(each) for each in (model.loss, *self.metrics)} <= {MaskedCrossentropy, MaskedAccuracy, Perplexity}
+        if ours and not self.weighted and model._forward_pass_behind_call() is not None:
+            build_loss_and_metrics(model)
+
     @contextmanager
     def fitting(self, model: keras.Model) -> Iterator[None]:
         """Around one `fit`."""
         if self.accumulator is not None and self.accumulator.pending:  # left by a fit that crashed
             model.distribute_strategy.run(self.accumulator.clear)
             self.accumulator.pending = 0
-        if choose_step(model).fast:  # another loss or metric may make its variables when it is first called
-            build_loss_and_metrics(model)
+        self.build_without_tracing(model)
         try:
             with tuned_memory():
                 yield
