@@ -22,9 +22,7 @@ def with_unsure_below(stored: Stored, plan: Plan, validation: Validation | None)
     inherited = plan.inputs.parent.options if plan.inputs.parent else DecodingOptions()
     if not stored.options.check or stored.options.unsure_below != inherited.unsure_below:
         return stored
-    sources = (
-        list(chain(*(each.sources for each in validation.scored_sets.values()))) if validation else _trained_on(plan)
-    )
+    sources = validation.sources if validation else _trained_on(plan)
     if len(sources) < FEWEST:
         return stored
     translator = validation.translator if validation else quick_translator(stored)

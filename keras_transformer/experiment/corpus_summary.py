@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 from keras_transformer.corpus.corpus import Corpus
 from keras_transformer.corpus.direction import warn_if_reversed
+from keras_transformer.experiment.task import differ
 from keras_transformer.experiment.texts import Text, validation_sets
 from keras_transformer.experiment.training_pairs import Findings
-from keras_transformer.languages import Languages, same_language
+from keras_transformer.languages import Languages
 from keras_transformer.storage.translator_folder import Stored
 
 logger = logging.getLogger(__name__)
@@ -31,7 +32,7 @@ def describe_texts(texts: Sequence[Text], findings: Findings, parent: Stored | N
                 "To improve what one of them chooses, give it with --tag."
             )
     for text in texts:
-        if text.corpus and text.validation and _differ(ours := text.corpus.languages, text.validation.languages):
+        if text.corpus and text.validation and differ(ours := text.corpus.languages, text.validation.languages):
             logger.warning(
                 f"The validation text is read {_direction(text.validation)}, but its corpus goes from "
                 f"{_phrase(ours)}. Check that both are the right way round."
@@ -74,7 +75,3 @@ def _phrase(languages: Languages) -> str:
 def _shown(text: str) -> str:
     """Quoted, so that no control character reaches the terminal."""
     return repr(text if len(text) <= SHOWN_CHARACTERS else f"{text[: SHOWN_CHARACTERS - 1]}…")
-
-
-def _differ(ours: Languages, theirs: Languages) -> bool:
-    return any(one and other and not same_language(one, other) for one, other in zip(ours, theirs, strict=True))

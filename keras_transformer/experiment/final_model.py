@@ -1,4 +1,4 @@
-"""The last stage: choosing the weights, checking them, and saving the translator."""
+"""The last stage: choosing the weights, checking them, and saving the model."""
 
 import logging
 import math
@@ -9,7 +9,7 @@ import numpy as np
 
 from keras_transformer.experiment.confidence import with_unsure_below
 from keras_transformer.experiment.fitting import Outcome
-from keras_transformer.experiment.folder import Author, RunFolder
+from keras_transformer.experiment.folder import RunFolder
 from keras_transformer.experiment.monitor import check_loss
 from keras_transformer.experiment.preparation import Plan
 from keras_transformer.experiment.validation import rank
@@ -17,7 +17,7 @@ from keras_transformer.layers.names import named_weights
 from keras_transformer.model import Transformer
 from keras_transformer.speech.transcriber import Transcriber
 from keras_transformer.storage.model_copy import blank_copy
-from keras_transformer.storage.translator_folder import Stored
+from keras_transformer.storage.translator_folder import Stored, signed_by
 from keras_transformer.training.loss import MaskedCrossentropy
 from keras_transformer.training.weights import copy_weights, ema_weights
 from keras_transformer.translation.provenance import remember
@@ -44,7 +44,7 @@ def save_final_model(
     stored = plan.with_model(result, trained)
     stored = stored if plan.speech else with_unsure_below(stored, plan, outcome.validation)
     stored = tune(stored) if tune else stored
-    if not outcome.trained and folder.author(plan.signer) is not Author.THIS_RUN:
+    if not outcome.trained and not signed_by(folder.path, plan.signer):
         logger.warning(f"The {kind} in {folder.path} may have been saved since the run ended, so it stays.")
     else:
         folder.save(stored, plan.signer)
@@ -83,6 +83,6 @@ def _check_not_diverged(result: Transformer, plan: Plan, outcome: Outcome) -> No
     check_loss(loss, plan, outcome.record, plan.total_steps)
     if loss > (guessing := math.log(plan.tokenizers[1].vocab_size)):
         logger.warning(
-            f"The translator's loss on training text is {loss:.2f}, where guessing gives {guessing:.2f}. "
+            f"The model's loss on training text is {loss:.2f}, where guessing gives {guessing:.2f}. "
             "Train for longer, or at a lower rate."
         )

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import keras
 
 from keras_transformer.errors import InputError
-from keras_transformer.experiment.folder import BEST, Author, RunFolder
+from keras_transformer.experiment.folder import RunFolder
 from keras_transformer.experiment.monitor import Monitor, Record, Stopper
 from keras_transformer.experiment.preparation import Plan
-from keras_transformer.experiment.speech_validation import SpeechValidation
 from keras_transformer.experiment.validation import Validation
 from keras_transformer.model import Transformer
 from keras_transformer.training.devices import describe_devices, warn_of_unused_gpu
@@ -43,9 +42,9 @@ def checked_callbacks(given: Any) -> list[keras.callbacks.Callback]:
 def fit(
     model: Transformer, plan: Plan, folder: RunFolder, callbacks: Sequence[keras.callbacks.Callback] = ()
 ) -> Outcome:
-    batches, checkpoints = plan.dataset.batches, folder.checkpoints.fixing(plan.fixed)
-    judge = SpeechValidation if plan.speech else Validation
-    validation = judge(model, plan) if plan.validation and folder.writes else None
+    batches, checkpoints = plan.dataset.batches, folder.checkpoints
+    checkpoints.fixed = plan.fixed
+    validation = Validation(model, plan) if plan.validation and folder.writes else None
     monitor = Monitor(plan, folder, validation)
     if state := checkpoints.latest_state():
         refuse_changes(state["settings"], {**batches.description, **plan.fixed}, folder.path)
@@ -53,15 +52,14 @@ def fit(
     if monitor.record.batches > plan.total_batches:
         raise InputError(f"The run in {folder.path} is already longer than that. Raise --epochs or --steps.")
     trains = monitor.record.batches < plan.total_batches and not monitor.record.out_of_patience(plan.settings)
-    for place in ("", BEST) if trains and state and folder.writes else ():
-        if folder.author(plan.signer, place) is Author.OTHER:
-            raise InputError(f"The translator in {folder.path / place} is not this run's. Move it, and run this again.")
+    if trains and state:
+        folder.refuse_others_models(plan.signer)
 
     def begin(logs: object) -> None:  # by now the checkpoint has accepted the settings
         if trains and folder.writes:
             folder.begin(plan.recipe, plan.with_model(model))
             folder.text.write_held_out(plan.validation)
-            if plan.tokenized.key:
+            if plan.tokenized and plan.tokenized.key:
                 folder.text.keep_tokenized(plan.tokenized.store, plan.tokenized.key, plan.tokenized.findings)
             _announce(model, plan)
 

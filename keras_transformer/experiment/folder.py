@@ -6,20 +6,19 @@ import logging
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from enum import Enum, auto
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from keras_transformer.decoding_options import NO_HANDLING
+from keras_transformer import migrations
 from keras_transformer.errors import InputError
 from keras_transformer.experiment import presets
 from keras_transformer.experiment.settings import Recipe, Settings
 from keras_transformer.experiment.text_folder import TextFolder
 from keras_transformer.files import local_path, write_bytes
 from keras_transformer.languages import Languages
-from keras_transformer.storage import migrations, translator_folder
-from keras_transformer.storage.translator_folder import CHECKPOINTS, MANIFEST, Stored
+from keras_transformer.storage import translator_folder
+from keras_transformer.storage.translator_folder import CHECKPOINTS, MANIFEST, Stored, signed_by
 from keras_transformer.tokenizer.tokenizer import Tokenizer
 from keras_transformer.training.checkpoints import Checkpoints
 from keras_transformer.training.resume import refuse_changes
@@ -27,29 +26,13 @@ from keras_transformer.training.resume import refuse_changes
 logger = logging.getLogger(__name__)
 
 SETTINGS, LOG, BEST = "settings.toml", "log.csv", "best"
-# Checked before the slow steps. The checkpoint itself checks the corpus, the model and the optimizer.
+# These stay as the run began, whatever a later release would choose. The checkpoint itself checks the corpus.
 FIXED = (
-    *("preset", "seed", "vocab_size", "target_vocab_size", "max_length", "schedule", "accumulation_steps"),
-    *("optimizer", "label_smoothing", "token_dropout", "weight_decay", "clip_norm", "ema", "precision", "xla"),
-    *("lora_rank", "freeze", "tag", "hold_out", "best_by", "valid_tokenize", "truncate"),
+    *("preset", "seed", "vocab_size", "target_vocab_size", "max_length", "truncate", "batch_tokens", "tag", "hold_out"),
+    *("optimizer", "schedule", "learning_rate", "warmup_steps", "accumulation_steps", "weight_decay", "clip_norm"),
+    *("label_smoothing", "token_dropout", "ema", "precision", "xla", "lora_rank", "freeze"),
+    *("best_by", "valid_tokenize"),
 )
-# Left to a preset, these stay as the run began, whatever a later release would choose.
-KEPT = (
-    *("optimizer", "schedule", "weight_decay", "batch_tokens", "learning_rate", "warmup_steps"),
-    *("best_by", "valid_tokenize", "vocab_size", "target_vocab_size"),
-)
-KEPT_DECODING = (
-    *(*NO_HANDLING, "length_ratio", "extra_length", "max_length", "min_length", "no_repeat_ngram"),
-    *("truncate", "max_source_pieces", "max_source_bytes"),
-)
-
-
-class Author(Enum):
-    """Who wrote the translator that a place holds."""
-
-    THIS_RUN = auto()  # or the place is empty
-    OTHER = auto()
-    UNKNOWN = auto()  # it is too old to tell
 
 
 class RunFolder:
@@ -57,7 +40,7 @@ class RunFolder:
 
     def __init__(self, settings: Settings, *, writes: bool) -> None:
         if settings.out is None:
-            raise InputError("Name the folder for the translator with --out (out= in Python).")
+            raise InputError("Name the folder for the model with --out (out= in Python).")
         self.path, self.writes = local_path(settings.out), writes
         self.checkpoints = Checkpoints(self.path / CHECKPOINTS, keep=max(2, settings.average_checkpoints))
         self.text = TextFolder(self.path)
@@ -77,19 +60,21 @@ class RunFolder:
             yield
 
     def continued(self, recipe: Recipe) -> Recipe:
-        """The recipe, with the choices that the folder's run made for itself."""
+        """The recipe, with what it leaves open as the folder's run began. A change is refused before the slow steps."""
         if not self.has_begun:
             return recipe
         saved = Recipe.read(self.path / SETTINGS, {})
         begun = Settings(**migrations.current_settings(vars(saved.settings)))
-        kept = [*KEPT, *([] if recipe.settings.epochs or recipe.settings.steps else ["epochs", "steps"])]
-        settings = presets.fill(recipe.settings, preset=begun.preset, **{name: getattr(begun, name) for name in kept})
+        # The text has been opened by now, so it is too late to fill in its tag or what it holds out.
+        kept = {*FIXED, "language"} - {"tag", "hold_out"}
+        kept |= set() if recipe.settings.epochs or recipe.settings.steps else {"epochs", "steps"}
+        settings = presets.fill(recipe.settings, **{name: getattr(begun, name) for name in kept})
         refuse_changes({name: getattr(begun, name) for name in FIXED}, vars(settings), self.path)
+        refuse_changes(saved.model, recipe.model, self.path)
         if begun.schedule == "linear" and (begun.epochs, begun.steps) != (settings.epochs, settings.steps):
             raise self._cannot_extend(begun, settings)
-        decoding = migrations.current_handling(saved.decoding)
-        decided = {name: value for name, value in decoding.items() if name in KEPT_DECODING}
-        return dataclasses.replace(recipe, settings=settings, decoding={**decided, **recipe.decoding})
+        decoding = migrations.current_handling(saved.decoding) | recipe.decoding
+        return dataclasses.replace(recipe, settings=settings, decoding=decoding)
 
     def languages(self) -> Languages | None:
         """Those that the run began with."""
@@ -110,13 +95,14 @@ class RunFolder:
         if not (self.checkpoints.paths() and path.exists() and Recipe.read(path, {}).to_toml() == recipe.to_toml()):
             write_bytes(path, recipe.to_toml())  # only then, as a user may have added comments
 
-    def author(self, signer: str, place: str = "") -> Author:
-        folder = self.path / place
-        signed = translator_folder.signed_by(folder, signer) if (folder / MANIFEST).exists() else True
-        return {True: Author.THIS_RUN, False: Author.OTHER, None: Author.UNKNOWN}[signed]
+    def refuse_others_models(self, signer: str) -> None:
+        """Before training goes on. One that is too old to tell is set aside later, by `save`."""
+        for folder in (self.path, self.path / BEST):
+            if self.writes and signed_by(folder, signer) is False:
+                raise InputError(f"The model in {folder} is not this run's. Move it, and run this again.")
 
     def best(self, signer: str) -> Stored:
-        if self.author(signer, BEST) is Author.OTHER or not (self.path / BEST / MANIFEST).exists():
+        if signed_by(self.path / BEST, signer) is False or not (self.path / BEST / MANIFEST).exists():
             raise InputError(
                 f"The run's best weights are no longer in {self.path / BEST}, so it delivers nothing. Put them back."
             )
@@ -126,17 +112,17 @@ class RunFolder:
         if not self.writes:
             return
         folder = self.path / place
-        if self.author(signer, place) is not Author.THIS_RUN:
+        if not signed_by(folder, signer):
             aside = next(path for n in count(1) if not (path := self.path / f"earlier-{n}").exists())
             translator_folder.move(folder, aside)
-            logger.warning(f"The translator that was in {folder} may not be this run's, so it is kept in {aside}.")
+            logger.warning(f"The model that was in {folder} may not be this run's, so it is kept in {aside}.")
         translator_folder.save(folder, stored, signer=signer)
 
     def _refuse_others_files(self) -> None:
         state: Any = self.checkpoints.latest_state()
         if state is None and (self.path / MANIFEST).exists():
             raise InputError(
-                f"{self.path} holds a translator but no checkpoint. Use a new --out, with --init-from if need be."
+                f"{self.path} holds a model but no checkpoint. Use a new --out, with --init-from if need be."
             )
         if state is not None and "Monitor" not in state["callbacks"]:
             raise InputError(f"The checkpoints in {self.path} are from model.fit, and not from train. Use a new --out.")
@@ -147,7 +133,7 @@ class RunFolder:
                 if path.exists():
                     raise InputError(f"A run writes {path}, but that file is not a run's. Move it, or use a new --out.")
         elif state is None and translator_folder.has_weights(self.checkpoints.folder):
-            raise InputError(f"{self.checkpoints.folder} holds a translator. Move it, or use a new --out.")
+            raise InputError(f"{self.checkpoints.folder} holds a model. Move it, or use a new --out.")
 
     def _cannot_extend(self, begun: Settings, settings: Settings) -> InputError:
         unit = "epochs" if begun.epochs else "steps"

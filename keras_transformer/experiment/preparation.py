@@ -16,7 +16,7 @@ from keras_transformer.errors import InputError
 from keras_transformer.experiment import presets
 from keras_transformer.experiment.corpus_summary import describe_epoch
 from keras_transformer.experiment.folder import RunFolder
-from keras_transformer.experiment.settings import MODEL_FIELDS, SPEECH_SCORES, Recipe, Settings
+from keras_transformer.experiment.settings import MODEL_NAMES, SPEECH_SCORES, Recipe, Settings
 from keras_transformer.experiment.task_options import suited_to_corpus
 from keras_transformer.experiment.texts import (
     Text,
@@ -78,22 +78,19 @@ class Plan(NamedTuple):
     recipe: Recipe  # with every choice filled in
     inputs: Inputs
     config: TransformerConfig
-    tokenized: Tokenized
+    tokenizers: tuple[Tokenizer, Tokenizer]
     dataset: BatchDataset
     validation: list[ValidationSet]
     max_length: int
     total_batches: int
     total_steps: int
     fixed: dict[str, Any]  # what must not change during the run, beyond what `fit` checks
+    tokenized: Tokenized | None = None  # of a run on text
     speech: Speech | None = None
 
     @property
     def settings(self) -> Settings:
         return self.recipe.settings
-
-    @property
-    def tokenizers(self) -> tuple[Tokenizer, Tokenizer]:
-        return self.tokenized.tokenizers
 
     @property
     def signer(self) -> str:
@@ -131,8 +128,7 @@ def read_inputs(recipe: Recipe, corpus: Corpus | None, validation: Corpus | None
 def make_plan(recipe: Recipe, inputs: Inputs, folder: RunFolder, strategy: tf.distribute.Strategy) -> Plan:
     if on_remote_tpu(strategy):
         raise InputError("A remote TPU cannot read this process's batches. Train on its own VM, with TPU_NAME=local.")
-    parent = inputs.parent.model if inputs.parent else None
-    settings = presets.with_preset(recipe.settings, parent.config.d_model if parent else 0)
+    settings = presets.with_preset(recipe.settings, inputs.parent.model.config.d_model if inputs.parent else 0)
     max_length, static = _max_length(settings, recipe.model, inputs.parent), settings.xla or on_tpu(strategy)
     training_pairs = TrainingPairs(inputs.texts, settings.seed)
     tokenized = tokenize(settings, training_pairs, inputs.parent, folder, max_length, static)
@@ -144,26 +140,39 @@ def make_plan(recipe: Recipe, inputs: Inputs, folder: RunFolder, strategy: tf.di
     store.warn_of_losses(max_length)
     describe_epoch(batches.pairs_by_corpus, store.contents.passes)
 
-    total_batches = total_batches_of(settings, len(batches))
-    total_steps = updates_in(total_batches, len(batches), settings.accumulation_steps)
-    overrides = {**presets.model_defaults(settings, total_batches / len(batches)), **recipe.model}
-    config = model_config(settings, overrides, *tokenized.tokenizers, parent)
-    weight = presets.typical_weight(parent) if parent and settings.learning_rate is None else 0.0
     decoding, inputs = _for_the_task(recipe, inputs, training_pairs, tokenized, folder, max_length)
-    resolved = dataclasses.replace(
+    recipe = dataclasses.replace(recipe, settings=settings, decoding=decoding)
+    validation = validation_sets(inputs.texts, tokenized.findings.held_out)
+    fixed = {"validation text": digest_of(chain.from_iterable(each.corpus for each in validation))}
+    plan = plan_for_batches(recipe, inputs, tokenized.tokenizers, batches, validation, max_length, fixed)
+    return plan._replace(tokenized=tokenized)
+
+
+def plan_for_batches(
+    recipe: Recipe,
+    inputs: Inputs,
+    tokenizers: tuple[Tokenizer, Tokenizer],
+    batches: Batches | ClipBatches,
+    validation: list[ValidationSet],
+    max_length: int,
+    fixed: dict[str, Any],
+) -> Plan:
+    """The run's length, its model and its rate, for text and for speech alike."""
+    settings, parent = recipe.settings, inputs.parent.model if inputs.parent else None
+    total_batches = _total_batches(settings, len(batches))
+    total_steps = updates_in(total_batches, len(batches), settings.accumulation_steps)
+    defaults = presets.model_defaults(settings, total_batches / len(batches)) if isinstance(batches, Batches) else {}
+    config = _model_config(settings, defaults | recipe.model, *tokenizers, parent)
+    weight = presets.typical_weight(parent) if parent and settings.learning_rate is None else 0.0
+    recipe = dataclasses.replace(
         recipe,
         settings=presets.with_rate(settings, config.d_model, total_steps, weight),
-        model={field.name: getattr(config, field.name) for field in MODEL_FIELDS},
-        decoding=decoding,
+        model={name: getattr(config, name) for name in MODEL_NAMES},
     )
-    validation = validation_sets(inputs.texts, tokenized.findings.held_out)
-    fixed = {
-        "validation text": digest_of(chain.from_iterable(each.corpus for each in validation)),
-        "init_from": parent and digest_of_bytes(weight.numpy().tobytes() for weight in parent.weights),
-        "lora_rank": settings.lora_rank,
-    }
+    start = parent and digest_of_bytes(weight.numpy().tobytes() for weight in parent.weights)
+    fixed = {**fixed, "init_from": start, "lora_rank": settings.lora_rank}
     dataset = BatchDataset(batches)
-    return Plan(resolved, inputs, config, tokenized, dataset, validation, max_length, total_batches, total_steps, fixed)
+    return Plan(recipe, inputs, config, tokenizers, dataset, validation, max_length, total_batches, total_steps, fixed)
 
 
 def _for_the_task(
@@ -196,14 +205,14 @@ def _max_length(settings: Settings, overrides: dict[str, Any], parent: Stored | 
     return min(settings.max_length, room) if config.positions == "learned" else settings.max_length
 
 
-def total_batches_of(settings: Settings, epoch_batches: int) -> int:
+def _total_batches(settings: Settings, epoch_batches: int) -> int:
     if settings.steps is None:
         return (settings.epochs or 0) * epoch_batches
     epochs, steps = divmod(settings.steps, math.ceil(epoch_batches / settings.accumulation_steps))
     return epochs * epoch_batches + steps * settings.accumulation_steps
 
 
-def model_config(
+def _model_config(
     settings: Settings, overrides: dict[str, Any], source: Tokenizer, target: Tokenizer, parent: Transformer | None
 ) -> TransformerConfig:
     if parent is None:

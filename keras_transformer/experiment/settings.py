@@ -41,12 +41,12 @@ class Settings(CorpusSettings):
     mix: tuple[dict[str, Any], ...] = option(
         (), "Another corpus, as in source=a.en,target=a.fr,tag=fr,weight=2. Repeat it for several."
     )
-    out: str | None = option(None, "The folder for the translator, its checkpoints and its logs.")
+    out: str | None = option(None, "The folder for the model, its checkpoints and its logs.")
 
     preset: str | None = option(
         None, "The sizes, and settings to suit. By default tiny, or as --init-from.", choices=PRESETS
     )
-    init_from: str | None = option(None, "Fine-tune this translator: take its sizes, weights and tokenizer.")
+    init_from: str | None = option(None, "Fine-tune this model: take its sizes, weights and tokenizer.")
     lora_rank: int | None = option(None, "Fine-tune only adapters of this rank, and merge them at the end.", minimum=1)
     freeze: tuple[str, ...] = option(
         (), "A part that fine-tuning leaves as it is. Repeat it for several.", choices=PARTS
@@ -106,7 +106,7 @@ class Settings(CorpusSettings):
         if self.init_from and self.tokenizer_from:
             raise InputError("init_from brings its own tokenizer. Leave out tokenizer_from.")
         if (self.lora_rank or self.freeze) and not self.init_from:
-            raise InputError("lora_rank and freeze are for fine-tuning. Name a translator with --init-from.")
+            raise InputError("lora_rank and freeze are for fine-tuning. Name a model with --init-from.")
 
 
 @dataclass(frozen=True)

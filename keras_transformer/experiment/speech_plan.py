@@ -13,10 +13,9 @@ from keras_transformer.decoding_options import DecodingOptions
 from keras_transformer.errors import InputError
 from keras_transformer.experiment import presets
 from keras_transformer.experiment.folder import RunFolder
-from keras_transformer.experiment.preparation import Inputs, Plan, Speech, model_config, total_batches_of
-from keras_transformer.experiment.settings import MODEL_FIELDS, SPEECH_SCORES, Recipe, Settings
-from keras_transformer.experiment.texts import ValidationSet, digest_of_bytes
-from keras_transformer.experiment.tokenization import Tokenized
+from keras_transformer.experiment.preparation import Inputs, Plan, Speech, plan_for_batches
+from keras_transformer.experiment.settings import SPEECH_SCORES, Recipe, Settings
+from keras_transformer.experiment.texts import ValidationSet
 from keras_transformer.files import local_path
 from keras_transformer.options import check_names
 from keras_transformer.speech import BINS, OPTIONS, RATE
@@ -28,8 +27,6 @@ from keras_transformer.storage import translator_folder
 from keras_transformer.storage.speech_setup import SpeechSetup
 from keras_transformer.storage.translator_folder import Stored, holds_speech
 from keras_transformer.tokenizer.tokenizer import Tokenizer
-from keras_transformer.training.data_position import BatchDataset
-from keras_transformer.training.resume import updates_in
 
 logger = logging.getLogger(__name__)
 
@@ -87,9 +84,8 @@ def make_plan(recipe: Recipe, inputs: ClipInputs, folder: RunFolder, _strategy: 
         )
     )
     usual = median_low(each.window for each in examples)
-    language = settings.language or (folder.has_begun and (folder.languages() or [None])[0]) or None
     settings = presets.fill(settings, batch_tokens=BATCH_CLIPS * usual * TICKS_A_SECOND)
-    settings = dataclasses.replace(settings, language=_language(language, original, examples))
+    settings = dataclasses.replace(settings, language=_language(settings.language, original, examples))
 
     # It learns its texts without times, and answers noise with no text. So it loses those two tokens.
     before = SpeechSetup(**parent.speech or {}) if parent else SpeechSetup(windows=[])
@@ -100,32 +96,13 @@ def make_plan(recipe: Recipe, inputs: ClipInputs, folder: RunFolder, _strategy: 
     batches = ClipBatches(examples, *shared, seed=settings.seed)
     setup = SpeechSetup(windows=batches.windows, languages=before.languages, prompt=prompt)
 
-    total_batches = total_batches_of(settings, len(batches))
-    total_steps = updates_in(total_batches, len(batches), settings.accumulation_steps)
-    config = model_config(settings, recipe.model, tokenizer, tokenizer, parent and parent.model)
-    weight = presets.typical_weight(parent.model) if parent else 0.0
     options = (parent.options if parent else DecodingOptions(beam_size=1)).with_changes(**recipe.decoding)
-    resolved = dataclasses.replace(
-        recipe,
-        settings=presets.with_rate(settings, config.d_model, total_steps, weight),
-        model={field.name: getattr(config, field.name) for field in MODEL_FIELDS},
-        decoding={name: getattr(options, name) for name in OPTIONS},
-    )
-    fixed = {
-        "validation text": digest_of(valid),
-        "init_from": parent and digest_of_bytes(weight.numpy().tobytes() for weight in parent.model.weights),
-        "lora_rank": settings.lora_rank,
-        "language": settings.language,
-    }
+    recipe = dataclasses.replace(recipe, settings=settings, decoding={name: getattr(options, name) for name in OPTIONS})
     listed = Corpus(lambda: [(str(each.clip.path), each.clip.text) for each in valid], "the validation clips")
-    no_text: Any = None
-    return Plan(
-        *(resolved, Inputs([], parent), config, Tokenized((tokenizer, tokenizer), shared[-1], no_text, no_text, None)),
-        BatchDataset(batches),
-        [ValidationSet("", "", listed, held_out=not settings.valid_table)] if valid else [],
-        *(settings.max_length, total_batches, total_steps, fixed),
-        Speech(setup, original, ClipBatches(valid, *shared, seed=None) if valid else None),
-    )
+    sets = [ValidationSet("", "", listed, held_out=not settings.valid_table)] if valid else []
+    fixed = {"validation text": digest_of(valid), "language": settings.language}
+    plan = plan_for_batches(recipe, Inputs([], parent), (tokenizer,) * 2, batches, sets, settings.max_length, fixed)
+    return plan._replace(speech=Speech(setup, original, ClipBatches(valid, *shared, seed=None) if valid else None))
 
 
 def _with_defaults(settings: Settings) -> Settings:

@@ -46,6 +46,11 @@ def not_contradicted(languages: Languages, pairs: Sequence[Pair]) -> Languages:
     return kept(0), kept(1)
 
 
+def differ(ours: Languages, theirs: Languages) -> bool:
+    """On a side where both are known."""
+    return any(one and other and not same_language(one, other) for one, other in zip(ours, theirs, strict=True))
+
+
 def _some(pairs: Sequence[Pair]) -> list[Pair]:
     whole = [pair for pair in pairs if all(pair)]
     return whole[:: len(whole) // JUDGED_PAIRS + 1]

@@ -9,10 +9,10 @@ import numpy as np
 
 from keras_transformer.corpus.corpus import Pair
 from keras_transformer.decoding_options import HANDLING, NO_HANDLING, SENTENCE_BYTES, DecodingOptions
-from keras_transformer.experiment.task import is_translation, not_contradicted
+from keras_transformer.experiment.task import differ, is_translation, not_contradicted
 from keras_transformer.experiment.training_pairs import TrainingPairs
 from keras_transformer.handling.defaults import handling_for
-from keras_transformer.languages import Languages, same_language
+from keras_transformer.languages import Languages
 from keras_transformer.storage.translator_folder import Stored
 from keras_transformer.tokenizer.tokenizer import Tokenizer
 
@@ -43,7 +43,7 @@ def suited_to_corpus(
     translates = False not in shown and (True in shown or translated)
 
     languages = not_contradicted(inherited, pairs) if translates and any(inherited) else (None, None)
-    same_task = translates == translated and languages == inherited and not any(_differ(inherited, s) for s in stated)
+    same_task = translates == translated and languages == inherited and not any(differ(inherited, s) for s in stated)
     if parent:
         _tell_of_prefix(parent, same_task)
     options: dict[str, Any] = {**NO_HANDLING} if not translates else {} if same_task else {"glossary": ()}
@@ -98,10 +98,6 @@ def _for_outputs(
 def _repeats(ids: list[int], size: int) -> bool:
     runs = [tuple(ids[at : at + size]) for at in range(len(ids) - size + 1)]
     return len(set(runs)) < len(runs)
-
-
-def _differ(ours: Languages, theirs: Languages) -> bool:
-    return any(one and other and not same_language(one, other) for one, other in zip(ours, theirs, strict=True))
 
 
 def _tell_of_prefix(parent: Stored, same_task: bool) -> None:

@@ -4,9 +4,11 @@ import hashlib
 import json
 import logging
 from collections.abc import Iterable
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
+from keras_transformer import migrations
 from keras_transformer.batching.dataset import bucket_plan
 from keras_transformer.batching.store import PairStore
 from keras_transformer.batching.store_cache import kept
@@ -18,7 +20,7 @@ from keras_transformer.experiment.growing import grown_tokenizers
 from keras_transformer.experiment.settings import Settings
 from keras_transformer.experiment.training_pairs import VOCABULARY_PAIRS, Findings, TrainingPairs
 from keras_transformer.files import local_path
-from keras_transformer.storage import migrations, translator_folder
+from keras_transformer.storage import translator_folder
 from keras_transformer.storage.translator_folder import Stored
 from keras_transformer.tokenizer.growth import is_grown_from
 from keras_transformer.tokenizer.tokenizer import Tokenizer
@@ -87,7 +89,8 @@ def _given_tokenizers(
 def _learnt_tokenizers(settings: Settings, pairs: Iterable[Pair], folder: RunFolder) -> tuple[Tokenizer, Tokenizer]:
     assert settings.vocab_size  # the preset has filled it in
     logger.info("Learning the vocabulary.")
-    learn = migrations.tokenizer_of_format_1 if folder.checkpoints.paths() else Tokenizer.train
+    begun = folder.checkpoints.paths()
+    learn = partial(migrations.tokenizer_of_format_1, Tokenizer.train) if begun else Tokenizer.train
     if settings.target_vocab_size is None:
         shared = learn(pairs, vocab_size=settings.vocab_size)
         return shared, shared

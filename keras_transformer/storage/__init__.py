@@ -1,1 +1,1 @@
-"""Saved translators. Only `migrations.py` knows the old formats."""
+"""Saved translators and speech models, in today's format."""

@@ -19,16 +19,17 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
+from keras_transformer import migrations
 from keras_transformer.config import TransformerConfig
 from keras_transformer.decoding_options import DecodingOptions, SpeedUps
 from keras_transformer.errors import InputError
 from keras_transformer.files import locked_folder, sha256_of, write_bytes
 from keras_transformer.layers.blank import blank_weights
 from keras_transformer.layers.subclasses import UnknownClassError, find_subclass
+from keras_transformer.migrations import FORMAT_VERSION
 from keras_transformer.model import Transformer
 from keras_transformer.options import check_names
-from keras_transformer.storage import migrations, weight_files
-from keras_transformer.storage.migrations import FORMAT_VERSION
+from keras_transformer.storage import weight_files
 from keras_transformer.storage.model_copy import plain_arguments, plain_copy
 from keras_transformer.storage.origin import Origin
 from keras_transformer.tokenizer.tokenizer import Tokenizer
@@ -136,12 +137,14 @@ def load_tokenizers(folder: Path) -> tuple[Tokenizer, Tokenizer]:
 
 
 def signed_by(folder: Path, signer: str) -> bool | None:
-    """Whether that run wrote the folder's translator as it now is. None if it is too old to tell."""
+    """Whether that run wrote the folder's translator as it now is, if it has one. None if it is too old to tell."""
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         if not migrations.tells_its_writer(manifest):
             return None
         return manifest.pop("run_signature", None) == _signature(manifest, signer)
+    except (FileNotFoundError, NotADirectoryError):
+        return True
     except (ValueError, KeyError, TypeError, AttributeError):
         return False
 

@@ -1,6 +1,5 @@
 """A folder of checkpoints. Each is one `.npz` file: arrays named `group/name`, and JSON under `state`."""
 
-import copy
 import fcntl
 import json
 import logging
@@ -14,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from keras_transformer import migrations
 from keras_transformer.errors import InputError
 from keras_transformer.files import PathLike, atomic_write, local_path
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 2  # 1 numbered a group's arrays in the model's order, and stored no iterations or current_rate
 _NAME = re.compile(r"step-\d+(-interrupted)?\.npz")
 
 
@@ -29,20 +28,10 @@ class Checkpoints:
     def __init__(self, folder: PathLike, keep: int = 2) -> None:
         self.folder, self.keep = local_path(folder), keep
         self.fixed: Mapping[str, Any] = {}
-        self._locked = False
-
-    def fixing(self, fixed: Mapping[str, Any]) -> "Checkpoints":
-        """The same folder under the same lock."""
-        other = copy.copy(self)
-        other.fixed = fixed
-        return other
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other processes out. The system frees the lock when this one dies."""
-        if self._locked:
-            yield
-            return
         self.folder.mkdir(parents=True, exist_ok=True)
         with (self.folder / ".lock").open("w") as file:
             try:
@@ -53,11 +42,7 @@ class Checkpoints:
                 ) from None
             except OSError as error:  # some cluster file systems have no locks
                 logger.warning(f"{self.folder} cannot be locked ({error.strerror}), so let nothing else train there.")
-            self._locked = True
-            try:
-                yield
-            finally:
-                self._locked = False
+            yield
 
     def paths(self) -> list[Path]:
         """Oldest first."""
@@ -73,7 +58,7 @@ class Checkpoints:
         arrays = {f"{group}/{name}": array for group, named in groups.items() for name, array in named.items()}
         path = self.folder / f"step-{step:08}{'' if scheduled else '-interrupted'}.npz"
         with atomic_write(path) as file:
-            np.savez(file, state=json.dumps({"format_version": FORMAT_VERSION, **state}), **arrays)
+            np.savez(file, state=json.dumps({"format_version": migrations.CHECKPOINT_VERSION, **state}), **arrays)
         left_by_kills = self.folder.glob(".step-*.partial")
         for old in {*self.paths(), *left_by_kills} - {path, *self.scheduled()[-self.keep :]}:
             old.unlink()
@@ -84,15 +69,14 @@ class Checkpoints:
         with _opened(paths[-1]) as arrays:
             state = json.loads(str(arrays["state"]))
             version = operator.index(state["format_version"])
-        if version > FORMAT_VERSION:
+        if version > migrations.CHECKPOINT_VERSION:
             raise InputError(f"{paths[-1]} has the newer format {version}. Upgrade keras-transformer-nmt.")
-        return {"iterations": _step(paths[-1]), "current_rate": None, **state}
+        return migrations.current_checkpoint_state(state, _step(paths[-1]))
 
     def read(self, path: Path, group: str, names: Collection[str]) -> Iterator[tuple[str, np.ndarray]]:
-        """A group's arrays, one at a time. `names`, in the model's order, are what format 1's numbers stand for."""
+        """A group's arrays, one at a time. `names` are those that the model has for them, in its order."""
         with _opened(path) as arrays:
-            numbered = json.loads(str(arrays["state"]))["format_version"] == 1
-            renamed = {str(index): name for index, name in enumerate(names)} if numbered else {}
+            renamed = migrations.current_array_names(json.loads(str(arrays["state"])), names)
             for key in arrays:
                 if key.startswith(f"{group}/"):
                     name = key.removeprefix(f"{group}/")

@@ -52,11 +52,15 @@ def refuse_changes(saved: Mapping[str, Any], current: Mapping[str, Any], folder:
 
 
 class Checkpointing(keras.callbacks.Callback):
-    """Goes last among the callbacks. Those with `get_state` and `set_state` are saved too."""
+    """Goes last among the callbacks. Those with `get_state` and `set_state` are saved too.
+
+    `folder` is locked while `fit` runs, unless it is a `Checkpoints`, whose owner holds the lock for longer.
+    """
 
     def __init__(self, folder: PathLike | Checkpoints, every: int, updates: "Updates", others: Sequence[Any]) -> None:
         super().__init__()
         check_sizes(checkpoint_every=every)
+        self.locks = not isinstance(folder, Checkpoints)
         self.checkpoints = folder if isinstance(folder, Checkpoints) else Checkpoints(folder)
         self.every, self.updates, self.signal = every, updates, 0
         self.stateful = {type(other).__name__: other for other in others if hasattr(other, "get_state")}
@@ -77,7 +81,7 @@ class Checkpointing(keras.callbacks.Callback):
         data = {**self.batches.description, **self.checkpoints.fixed}
         self.settings = _describe(model, data, self.epoch_batches, self.updates.accumulation_steps)
         with ExitStack() as stack:
-            if self.chief:
+            if self.chief and self.locks:
                 stack.enter_context(self.checkpoints.locked())
             self.saved = self.checkpoints.latest_state()
             self.position = arguments.get("initial_epoch", 0) * self.epoch_batches

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any
 
 from keras_transformer.corpus.corpus import Pair
 from keras_transformer.evaluation.scores import Evaluation, evaluate_outputs
@@ -18,28 +18,6 @@ logger = logging.getLogger(__name__)
 BEAMS = (1, 2, 4)
 TOLERANCE = 0.5  # points of the score that a smaller beam may cost
 TIMED_TOGETHER, TIMED_ALONE = 256, 32  # sentences
-COLUMNS = ("", "Layers", "Beam", "BLEU", "chrF", "Sentences/s", "ms alone", "Parameters", "MB")
-
-
-class Result(NamedTuple):
-    translator: Translator
-    scores: Evaluation
-    per_second: float  # sentences, in batches
-    seconds_alone: float
-
-    def cells(self) -> list[str]:
-        model, scores = self.translator.model, self.scores
-        parameters = sum(each.count_params() for each in self.translator._models)
-        return [
-            f"{model.config.encoder_layers} + {model.config.decoder_layers}",
-            str(self.translator.options.beam_size),
-            f"{scores.bleu:.2f} ± {scores.bleu_interval:.2f}",
-            f"{scores.chrf:.2f}",
-            f"{self.per_second:,.1f}",
-            f"{1000 * self.seconds_alone:,.1f}",
-            f"{parameters:,}",
-            f"{4 * parameters / 1e6:,.1f}",
-        ]
 
 
 class StudentEvaluation:
@@ -51,46 +29,52 @@ class StudentEvaluation:
     def with_best_beam(self, stored: Stored) -> Stored:
         """The smallest that nearly equals the teacher, or else nearly equals the student's best."""
         student, scores = Translator._from_stored(stored), dict[int, float]()
-        goal = getattr(self._of_teacher.scores, self.score_name)
+        goal = getattr(self.teachers_scores, self.score_name)
         for beam in BEAMS:
-            outputs = student.translate(self.sources, beam_size=beam, truncate=True)
-            scores[beam] = getattr(self._scores(outputs), self.score_name)
+            scores[beam] = getattr(self._scores(student, beam_size=beam), self.score_name)
             logger.info(f"With a beam of {beam}, the student's {self.score_name} is {scores[beam]:.2f}.")
             if scores[beam] >= goal - TOLERANCE:
                 break
         return stored._replace(options=stored.options.with_changes(beam_size=smallest_beam(scores, goal)))
 
     def table(self, student: Translator) -> str:
-        results = {"Teacher": self._of_teacher, "Student": self._result(student)}
-        rows = [COLUMNS, *([name, *result.cells()] for name, result in results.items())]
+        scores = self._scores(student)
+        cells = [self._row("Teacher", self.teacher, self.teachers_scores), self._row("Student", student, scores)]
+        rows = [list(cells[0]), *(list(each.values()) for each in cells)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         against = (
             "their references" if self.split.has_references else "the teacher's translations, so it shows agreement"
         )
-        return "\n".join(
-            [
-                *("  ".join(map(str.rjust, row, widths)) for row in rows),
-                f"BLEU is on {len(self.sources):,} sentences of {self.split.origin}, against {against}.",
-                results["Student"].scores.signature,
-            ]
-        )
+        remark = f"BLEU is on {len(self.sources):,} sentences of {self.split.origin}, against {against}."
+        return "\n".join([*("  ".join(map(str.rjust, row, widths)) for row in rows), remark, scores.signature])
 
     @cached_property
-    def _of_teacher(self) -> Result:
-        return self._result(self.teacher)
+    def teachers_scores(self) -> Evaluation:
+        return self._scores(self.teacher)
 
-    def _result(self, translator: Translator) -> Result:
+    def _row(self, name: str, translator: Translator, scores: Evaluation) -> dict[str, str]:
         def seconds_each(batches: Sequence[Sequence[str]]) -> float:
             start = time.perf_counter()
             count = sum(len(translator.translate(batch, truncate=True)) for batch in batches)
             return (time.perf_counter() - start) / count
 
-        scores = self._scores(translator.translate(self.sources, truncate=True))
         together, alone = [self.sources[:TIMED_TOGETHER]], [[source] for source in self.sources[:TIMED_ALONE]]
         seconds_each(together + alone)  # so that no graph is traced on the clock
-        return Result(translator, scores, 1 / seconds_each(together), seconds_each(alone))
+        config, parameters = translator.model.config, sum(each.count_params() for each in translator._models)
+        return {
+            "": name,
+            "Layers": f"{config.encoder_layers} + {config.decoder_layers}",
+            "Beam": str(translator.options.beam_size),
+            "BLEU": f"{scores.bleu:.2f} ± {scores.bleu_interval:.2f}",
+            "chrF": f"{scores.chrf:.2f}",
+            "Sentences/s": f"{1 / seconds_each(together):,.1f}",
+            "ms alone": f"{1000 * seconds_each(alone):,.1f}",
+            "Parameters": f"{parameters:,}",
+            "MB": f"{4 * parameters / 1e6:,.1f}",
+        }
 
-    def _scores(self, outputs: list[str]) -> Evaluation:
+    def _scores(self, translator: Translator, **options: Any) -> Evaluation:
+        outputs = translator.translate(self.sources, truncate=True, **options)
         return evaluate_outputs(outputs, self.references, tokenize=self.tokenize, warn=False)
 
 

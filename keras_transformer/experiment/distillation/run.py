@@ -15,7 +15,7 @@ from keras_transformer.experiment.distillation.student import make_student, stud
 from keras_transformer.experiment.distillation.text import naming_files, read_splits, write_translations
 from keras_transformer.experiment.final_model import save_final_model
 from keras_transformer.experiment.fitting import fit
-from keras_transformer.experiment.folder import SETTINGS, RunFolder
+from keras_transformer.experiment.folder import RunFolder
 from keras_transformer.experiment.preparation import Inputs, make_plan
 from keras_transformer.experiment.settings import Recipe
 from keras_transformer.experiment.texts import open_texts
@@ -23,7 +23,6 @@ from keras_transformer.files import PathLike, write_bytes
 from keras_transformer.options import check_names, field_names
 from keras_transformer.progress import showing_messages
 from keras_transformer.storage.translator_folder import Stored
-from keras_transformer.training.resume import refuse_changes
 from keras_transformer.training.strategies import make_strategy
 from keras_transformer.translation.translator import Translator
 
@@ -61,13 +60,13 @@ def student_and_table(given: Translator | PathLike, flags: dict[str, Any]) -> tu
     start = _untrained_student(teacher, recipe, decoding.beam_size)
 
     with folder.claimed():
-        _check_folder(folder, start)
+        _check_folder(folder)
         settings = naming_files(recipe.settings, training, validation, folder.text.translated)
-        recipe = folder.continued(
-            Recipe(dataclasses.replace(settings, tag=teacher.options.tag), {}, {}, recipe.custom_score)
-        )
-        sizes = {name: getattr(start.model.config, name) for name in ("vocab_size", "target_vocab_size")}
-        settings = recipe.settings if folder.has_begun else presets.fill(recipe.settings, **sizes)  # so neither grows
+        settings, config = dataclasses.replace(settings, tag=teacher.options.tag), start.model.config
+        sizes = {name: getattr(config, name) for name in SIZES}
+        recipe = folder.continued(Recipe(settings, sizes, {}, recipe.custom_score))
+        pieces = {"vocab_size": config.vocab_size, "target_vocab_size": config.target_vocab_size}
+        settings = recipe.settings if folder.has_begun else presets.fill(recipe.settings, **pieces)  # so neither grows
         recipe = dataclasses.replace(recipe, settings=with_rate(settings, teacher.model, start.model))
         write_translations(teacher, training, validation, folder.text.translated)
 
@@ -105,11 +104,8 @@ def _untrained_student(teacher: Translator, recipe: Recipe, beam_size: int | Non
     return Stored(model, teacher.tokenizer, teacher.target_tokenizer, options, teacher.origin, teacher.languages, tags)
 
 
-def _check_folder(folder: RunFolder, start: Stored) -> None:
+def _check_folder(folder: RunFolder) -> None:
     if folder.checkpoints.paths() and not folder.text.translated.exists():
         raise InputError(f"{folder.path} holds a run, but {folder.text.translated} is missing. Use a new --out.")
     if not folder.text.make():
         raise InputError(f"The translations go into {folder.text.path}, which cannot be written. Use another --out.")
-    if folder.has_begun:
-        sizes = {name: getattr(start.model.config, name) for name in SIZES}
-        refuse_changes(Recipe.read(folder.path / SETTINGS, {}).model, sizes, folder.path)

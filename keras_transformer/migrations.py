@@ -1,4 +1,6 @@
-"""What earlier releases stored, brought up to today's format. No other file of a translator or a run knows of them.
+"""What earlier releases stored, brought up to today's format. No other file knows of the old formats.
+
+It imports nothing of the package, so that `fit`'s checkpoints can use it as well as `storage/`.
 
 The formats of `translator.json`:
 
@@ -6,7 +8,12 @@ The formats of `translator.json`:
 2. Adds classes, origin and vocabularies. The weights' file describes its model, and a run signs what it writes.
 3. Adds languages, tags and text handling.
 4. Adds the shortlist and the drafts.
-5. Adds the checks. `split_sentences` is true or false, and never null. Adds the checks of the output.
+5. Adds the checks of the output. `split_sentences` is true or false, and never null.
+
+The formats of a checkpoint:
+
+1. A group's arrays are numbered in the model's order.
+2. They have names. The state adds `iterations` and `current_rate`.
 
 Each step below states its own values, as today's defaults may change.
 """
@@ -14,23 +21,23 @@ Each step below states its own values, as today's defaults may change.
 import logging
 import re
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
-
-from keras_transformer.tokenizer.tokenizer import Tokenizer
 
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 5
+CHECKPOINT_VERSION = 2
 
 Manifest = dict[str, Any]
 
 
 def current_manifest(manifest: Manifest) -> Manifest:
     """The content of a `translator.json` of any format, as today's would state it."""
-    for step in (_to_format_2, _to_format_3, _to_format_4, _to_format_5)[manifest["format_version"] - 1 :]:
-        manifest = step(manifest)
+    for version, step in ((2, _to_format_2), (3, _to_format_3), (5, _to_format_5)):  # 4 only allowed more files
+        if manifest["format_version"] < version:
+            manifest = step(manifest)
     return {**manifest, "format_version": FORMAT_VERSION}
 
 
@@ -48,10 +55,6 @@ def _to_format_3(manifest: Manifest) -> Manifest:
             decoding["max_source_bytes"] = 2**22
     languages = origin.get("source_language"), origin.get("target_language")
     return {**manifest, "decoding": decoding, "languages": languages, "tags": ()}
-
-
-def _to_format_4(manifest: Manifest) -> Manifest:
-    return manifest
 
 
 def _to_format_5(manifest: Manifest) -> Manifest:
@@ -91,6 +94,15 @@ def description_from_shapes(arrays: Any, config: Mapping[str, Any]) -> dict[str,
     return sizes
 
 
+def current_checkpoint_state(state: Mapping[str, Any], step: int) -> dict[str, Any]:
+    return {"iterations": step, "current_rate": None, **state}
+
+
+def current_array_names(state: Mapping[str, Any], names: Iterable[str]) -> dict[str, str]:
+    """Today's name for each array of a checkpoint's group that has another. `names` are in the model's order."""
+    return {str(index): name for index, name in enumerate(names)} if state["format_version"] == 1 else {}
+
+
 def current_settings(saved: Mapping[str, Any]) -> dict[str, Any]:
     """The settings of a run that has begun, with what its release did where it had no such setting yet."""
     settings = {**saved, "optimizer": saved["optimizer"] or "adam"}
@@ -99,7 +111,7 @@ def current_settings(saved: Mapping[str, Any]) -> dict[str, Any]:
     return settings
 
 
-def tokenizer_of_format_1(pairs: Iterable[tuple[str, str]], **options: Any) -> Tokenizer:
+def tokenizer_of_format_1(learn: Callable[..., Any], pairs: Iterable[tuple[str, str]], **options: Any) -> Any:
     """Such a run has checkpoints but no tokenizer, so it must learn the very same one again."""
 
     def as_read_then(text: str) -> str:
@@ -107,7 +119,7 @@ def tokenizer_of_format_1(pairs: Iterable[tuple[str, str]], **options: Any) -> T
         return plain if len(plain.encode()) <= 4096 else ""
 
     then = ((as_read_then(source), as_read_then(target)) for source, target in pairs)
-    return Tokenizer.train(then, no_break_spaces=False, **options)
+    return learn(then, no_break_spaces=False, **options)
 
 
 def began_without_manifest(run: Path) -> bool:
