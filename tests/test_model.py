@@ -8,6 +8,7 @@ import tensorflow as tf
 from helpers import LEAN, VARIANTS, array, batch, randomize, small_model
 
 import keras_transformer as kt
+from keras_transformer.layers.blank import blank_weights
 from keras_transformer.layers.names import named_weights
 
 variants = pytest.mark.parametrize("options", VARIANTS.values(), ids=VARIANTS)
@@ -16,7 +17,8 @@ variants = pytest.mark.parametrize("options", VARIANTS.values(), ids=VARIANTS)
 
 @pytest.mark.parametrize(("preset", "vocab_size", "count"), [("base", 37000, 63_082_496), ("tiny", 10000, 2_605_568)])
 def test_presets_have_the_published_sizes(preset, vocab_size, count):
-    assert kt.Transformer(kt.TransformerConfig.preset(preset, vocab_size=vocab_size)).count_params() == count
+    with blank_weights():
+        assert kt.Transformer(kt.TransformerConfig.preset(preset, vocab_size=vocab_size)).count_params() == count
 
 
 def test_big_has_the_papers_numbers():
@@ -114,12 +116,18 @@ def test_cached_decoding_equals_full_decoding(options):
         np.testing.assert_allclose(array(logits)[real], full[real, position], atol=1e-4)
 
 
-@variants
-def test_every_variant_learns_and_reloads(options, tmp_path):
-    model = small_model(**{**options, "dropout": 0.1})
+GROUPS = ["post_norm+learned+own_dims", "pre_norm+rotary_rms_swiglu", "relative_grouped_gelu"]  # a graph for each
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_every_variant_learns_and_reloads(group, tmp_path):
+    assert sorted("+".join(GROUPS).split("+")) == sorted(VARIANTS)
+    options = {name: value for variant in group.split("+") for name, value in VARIANTS[variant].items()}
+    model = small_model(**options, dropout=0.1)
     model.compile(keras.optimizers.Adam(0.02), kt.MaskedCrossentropy())
-    losses = [model.train_on_batch((SOURCE, TARGET), LABELS) for _ in range(45)]
-    assert losses[-1] < losses[0] / 3
+    untrained = model.loss(LABELS, model((SOURCE, TARGET)))
+    model.fit(tf.data.Dataset.from_tensors(((SOURCE, TARGET), LABELS)).repeat(45), shuffle=False, verbose=0)
+    assert model.loss(LABELS, model((SOURCE, TARGET))) < untrained / 3
     model.save(tmp_path / "model.keras")
     reloaded = keras.saving.load_model(tmp_path / "model.keras")
     np.testing.assert_array_equal(array(reloaded((SOURCE, TARGET))), array(model((SOURCE, TARGET))))

@@ -5,6 +5,7 @@ The fixtures are never rewritten: a new format gets a new folder.
 
 import json
 import shutil
+from functools import partialmethod
 from pathlib import Path
 
 import keras
@@ -21,6 +22,12 @@ RELEASE = Path(__file__).parent / "fixtures/release-1"
 SURFACE, RESULTS = (json.loads((RELEASE / name).read_text()) for name in ("surface.json", "expected.json"))
 
 
+@pytest.fixture
+def untraced(monkeypatch):
+    """These runs have two steps left, which cost less op by op than their graph would."""
+    monkeypatch.setattr(kt.Transformer, "compile", partialmethod(kt.Transformer.compile, run_eagerly=True))
+
+
 def test_every_released_flag_and_registered_name_is_there():
     for name, flags in SURFACE["flags"].items():
         assert set(flags) <= {flag for p in program.commands[name].params for flag in [*p.opts, *p.secondary_opts]}
@@ -33,7 +40,7 @@ def test_a_stored_model_of_every_layer_gives_its_outputs():
 
 
 @needs_current_muon
-def test_a_run_killed_under_the_release_ends_as_it_would_have(cli, tmp_path, monkeypatch):
+def test_a_run_killed_under_the_release_ends_as_it_would_have(cli, tmp_path, monkeypatch, untraced):
     monkeypatch.chdir(shutil.copytree(RELEASE, tmp_path / "copy"))
     status, _, errors = cli("train", "--config", "killed/settings.toml")
     assert (status, "Going on from step 14" in errors) == (0, True)
@@ -53,7 +60,7 @@ def test_a_stored_keras_file_has_its_weights_and_optimizer():
 
 
 @pytest.mark.skipif(not hasattr(keras.ops, "view"), reason="this Keras draws other dropout masks")
-def test_a_stored_run_goes_on_from_its_checkpoint_and_settings(cli, tmp_path, monkeypatch):
+def test_a_stored_run_goes_on_from_its_checkpoint_and_settings(cli, tmp_path, monkeypatch, untraced):
     monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "copy"))
     status, _, errors = cli("train", "--config", "run/settings.toml", "--steps", 5)
     assert (status, "Going on from step 3" in errors) == (0, True)
@@ -62,7 +69,7 @@ def test_a_stored_run_goes_on_from_its_checkpoint_and_settings(cli, tmp_path, mo
     )
 
 
-def test_format_2_opens_an_imported_translator_and_goes_on_with_its_fine_tuning(cli, tmp_path, monkeypatch):
+def test_format_2_opens_an_imported_translator_and_goes_on_with_its_fine_tuning(cli, tmp_path, monkeypatch, untraced):
     monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "fixtures/format-2", tmp_path / "copy"))
     expected = json.loads(Path("expected.json").read_text())
 

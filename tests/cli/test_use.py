@@ -103,7 +103,8 @@ def test_a_bad_line_costs_no_other(cli, saved, translator, tmp_path, monkeypatch
 
 
 def test_the_demo_trains_tests_and_exports(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(demo, "SIZES", {**SMALL, **LEAN, "d_model": 32, "d_ff": 64})
+    plain = {"text_handling": False, "beam_size": 1, "n_best": 1}  # the smallest export
+    monkeypatch.setattr(demo, "SIZES", {**SMALL, **LEAN, "d_model": 32, "d_ff": 64, "decoding": plain})
     monkeypatch.setattr(demo, "STEPS", 300)
     status, output, _ = cli("demo", "--out", tmp_path)
     right = int(re.search(r"Exactly right: (\d+) of 500", output)[1])

@@ -33,7 +33,7 @@ def log(folder):
 
 def test_a_callback_sees_rouge_and_stops_the_run_after_a_whole_update(tune, pairs, tmp_path):
     watcher = Watcher(stop_after=3)
-    tune(steps=50, accumulation_steps=2, validate_every=1, best_by="rouge", callbacks=[watcher])
+    tune(steps=4, accumulation_steps=2, validate_every=1, best_by="rouge", callbacks=[watcher])
     rows = log(tmp_path)
     assert [row["step"] for row in rows] == ["0", "1", "2"]
     assert ["val_rougeL" in logs for logs in watcher.batches] == [False, True, False, True]
@@ -52,12 +52,12 @@ def test_a_function_chooses_the_best_weights_and_is_needed_to_go_on(tune, pairs,
         seen.append((len(outputs), references))
         return next(scores)
 
-    tune(steps=50, validate_every=1, patience=2, best_by=score)
+    tune(steps=8, validate_every=1, patience=2, best_by=score)
     assert [row["val_custom"] for row in log(tmp_path)] == ["1", "5", "2", "3"]
     assert seen[0] == (8, [target for _, target in pairs[:8]])
     assert "validated best, at step 1." in capsys.readouterr().err
     with pytest.raises(kt.InputError, match="best_by is a function in this run"):
-        tune(steps=50)
+        tune(steps=8)
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,14 @@ import pytest
 import keras_transformer as kt
 
 
+@pytest.mark.usefixtures("traced")
 @pytest.mark.parametrize("held_out", [100, 0], ids=["validation", "training_text"])
 def test_a_trained_model_is_unsure_of_other_text_and_seldom_of_its_own(translator, pairs, tmp_path, held_out):
     kt.Translator(translator.model, translator.tokenizer, beam_size=1).save(tmp_path / "parent")
     texts = {"corpus": kt.Corpus.from_pairs(pairs[100:])}
     texts |= {"valid_corpus": kt.Corpus.from_pairs(pairs[:held_out])} if held_out else {}
-    settings = {"init_from": tmp_path / "parent", "steps": 8, "learning_rate": 1e-6, "batch_tokens": 256}
+    settings = {"init_from": tmp_path / "parent", "steps": 1 if held_out else 8, "learning_rate": 1e-6}
+    settings |= {"batch_tokens": 256, "optimizer": "adam", "decoding": {"text_handling": False, "check": True}}
     trained = kt.train(**texts, out=tmp_path / "run", **settings)
     assert -1 < kt.Translator.load(tmp_path / "run").options.unsure_below == trained.options.unsure_below
 

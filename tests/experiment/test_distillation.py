@@ -6,7 +6,7 @@ import pytest
 from helpers import array, batch, randomize, small_model, write_pairs
 
 import keras_transformer as kt
-from keras_transformer.experiment.distillation import text
+from keras_transformer.experiment.distillation import evaluation, text
 from keras_transformer.experiment.distillation.evaluation import smallest_beam
 from keras_transformer.experiment.distillation.student import make_student, student_config, with_rate
 from keras_transformer.experiment.settings import Recipe, Settings
@@ -27,7 +27,9 @@ def splits(translator, **settings):
 
 
 def test_a_killed_run_goes_on_and_its_student_keeps_the_teachers_ways(translator, pairs, tmp_path, cli, monkeypatch):
-    teacher = kt.Translator(translator.model, translator.tokenizer, beam_size=1, split_sentences=False, min_length=2)
+    monkeypatch.setattr(evaluation, "TIMED_ALONE", 1)
+    ways = {"beam_size": 1, "split_sentences": False, "min_length": 2, "check": False}
+    teacher = kt.Translator(translator.model, translator.tokenizer, **ways)
     teacher.languages, teacher.tags = ("en", "de"), ("de", "fr")
     teacher.save(tmp_path / "teacher")
     source, _ = write_pairs(tmp_path, pairs[:60])
@@ -107,7 +109,7 @@ def test_sources_alone_are_read_as_any_corpus_is(translator, tmp_path):
 def test_the_teachers_folder_and_settings_that_a_student_cannot_have_are_refused(saved, pairs, tmp_path):
     source, _ = write_pairs(tmp_path, pairs[:30])
     before = sorted(saved.iterdir())
-    with pytest.raises(kt.InputError, match="holds a translator"):
+    with pytest.raises(kt.InputError, match="holds a model"):
         kt.distill(saved, source=source, out=saved)
     assert sorted(saved.iterdir()) == before
     with pytest.raises(kt.InputError, match="'vocab_size' is not known"):

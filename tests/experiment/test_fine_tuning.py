@@ -3,12 +3,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from cut_runs import copying_at_first_checkpoint
 
 import keras_transformer as kt
 from keras_transformer.experiment import presets
 from keras_transformer.experiment.settings import Settings
 from keras_transformer.layers.names import named_weights
-from keras_transformer.training.checkpoints import Checkpoints
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def tune(saved, pairs):
     changed = [(source, f"{target} eins") for source, target in pairs[100:300]]
 
     def run(out, **settings):
-        return kt.train(init_from=saved, corpus=kt.Corpus.from_pairs(changed), out=out, batch_tokens=256, **settings)
+        return kt.train(init_from=saved, corpus=changed, out=out, batch_tokens=256, text_handling=False, **settings)
 
     return run
 
@@ -28,15 +28,13 @@ def differences(before, after):
     return {name: new[name].numpy() - old[name].numpy() for name in old}
 
 
-def test_lora_trains_adapters_only_resumes_exactly_and_delivers_merged_weights(tune, translator, tmp_path, monkeypatch):
-    settings, save = {"lora_rank": 2, "steps": 8, "dropout": 0.1, "checkpoint_every": 3}, Checkpoints.save
-    whole = tune(tmp_path / "whole", **settings)
+def test_lora_trains_adapters_only_resumes_exactly_and_delivers_merged_weights(tune, translator, tmp_path):
+    settings = {"lora_rank": 2, "steps": 4, "dropout": 0.1, "checkpoint_every": 2}
+    with copying_at_first_checkpoint(tmp_path / "cut"):
+        whole = tune(tmp_path / "whole", **settings)
     for name, change in differences(translator, whole).items():
         assert np.linalg.matrix_rank(change, tol=1e-5) == 2 if name.endswith("kernel") else not change.any()
 
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(Checkpoints, "save", lambda *arguments: save(*arguments) or 1 / 0)
-        tune(tmp_path / "cut", **settings)
     assert kt.Translator.load(tmp_path / "cut").model.decoder.layers[0].feed_forward.expand.lora_kernel_b.numpy().any()
     with pytest.raises(kt.InputError, match="lora_rank changed"):
         tune(tmp_path / "cut", **{**settings, "lora_rank": 3})
@@ -53,8 +51,9 @@ def test_frozen_parts_stay_and_the_rest_moves(tune, translator, tmp_path, capsys
         Settings(freeze=("encoder",))
 
 
+@pytest.mark.usefixtures("traced")
 def test_a_model_that_validates_worse_than_its_start_is_not_delivered(tune, translator, pairs, tmp_path, capsys):
-    tuned = tune(tmp_path, valid_corpus=kt.Corpus.from_pairs(pairs[:20]), steps=12, optimizer="adam")
+    tuned = tune(tmp_path, valid_corpus=pairs[:8], steps=3, learning_rate=0.05, optimizer="adam")
     first, *_, last = csv.DictReader((tmp_path / "log.csv").read_text().splitlines())
     assert (first["step"], float(first["val_loss"]) < float(last["val_loss"])) == ("0", True)
     errors = capsys.readouterr().err

@@ -20,8 +20,8 @@ def contents(folder):
 @pytest.fixture(scope="module")
 def train(pairs):
     def run(out, **changes):
-        settings = {"vocab_size": 320, "batch_tokens": 128, "steps": 6, "optimizer": "adam", "schedule": "inverse_sqrt"}
-        settings |= {"warmup_steps": 2, "checkpoint_every": 2, "decoding": {"beam_size": 1}}
+        settings = {"vocab_size": 320, "batch_tokens": 128, "steps": 3, "optimizer": "adam", "schedule": "inverse_sqrt"}
+        settings |= {"warmup_steps": 2, "checkpoint_every": 2, "text_handling": False}
         return kt.train(corpus=kt.Corpus.from_pairs(pairs[:150]), out=out, **SMALL, **LEAN, **{**settings, **changes})
 
     return run
@@ -38,8 +38,8 @@ def test_python_gets_the_saved_translator_a_bar_and_its_curves(finished):
     assert all(
         map(np.array_equal, translator.model.get_weights(), kt.Translator.load(translator.folder).model.get_weights())
     )
-    assert all(part in shown for part in ("%|", "6 steps on the CPU", "takes the fast step"))
-    assert plots.training_curves(translator).axes[1].lines[0].get_xydata()[-1, 0] == 6
+    assert all(part in shown for part in ("%|", "3 steps on the CPU", "takes the fast step"))
+    assert plots.training_curves(translator).axes[1].lines[0].get_xydata()[-1, 0] == 3
     with pytest.raises(kt.InputError, match="Did you mean 'epochs'"):
         kt.train(epoch=3)
 
@@ -61,7 +61,7 @@ def test_a_translator_saved_into_a_finished_run_outlives_a_rerun(train, finished
     assert train(folder).model.config == finished[0].model.config
     assert "so it stays" in capsys.readouterr().err
     with pytest.raises(kt.InputError, match="not this run's"):
-        train(folder, steps=9)
+        train(folder, steps=4)
     assert contents(folder) == before
 
 
@@ -70,7 +70,7 @@ def test_a_shortlist_outlives_a_rerun_and_goes_when_the_run_is_extended(train, f
     add_speed_up(folder, "shortlist", {"common": np.arange(9), "suggested": np.zeros((9, 1))})
     train(folder)
     assert list(kt.Translator.load(folder).aids) == ["shortlist"]
-    train(folder, steps=7)
+    train(folder, steps=4)
     assert (kt.Translator.load(folder).aids, list(folder.glob("earlier-*"))) == ({}, [])
     assert "shortlist must be learnt again" in capsys.readouterr().err
 
@@ -99,6 +99,7 @@ def test_a_run_that_is_cut_short_opens_and_goes_on_without_learning_pieces(train
 def test_a_borrowed_tokenizer_and_a_precision_reach_the_run(cli, saved, tokenizer, tmp_path):
     (tmp_path / "a.tsv").write_text("one two\teins zwei\n" * 4)
     flags = ["--tokenizer-from", saved, "--precision", "mixed_bfloat16", "--optimizer", "adam", "--steps", 1]
+    flags += ["--no-text-handling"]
     sizes = "--encoder-layers 1 --decoder-layers 1 --d-model 8 --d-ff 8".split()
     status, _, errors = cli("train", "--table", tmp_path / "a.tsv", *flags, *sizes, "--out", tmp_path / "run")
     assert (status, "plain step, as it computes in bfloat16" in errors) == (0, True)

@@ -3,6 +3,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from cut_runs import copying_at_first_checkpoint
 
 import keras_transformer as kt
 from keras_transformer.experiment.growing import grown_tokenizers
@@ -10,7 +11,6 @@ from keras_transformer.experiment.settings import Settings
 from keras_transformer.layers.names import named_weights
 from keras_transformer.storage import translator_folder
 from keras_transformer.tokenizer.vocabulary import Vocabulary
-from keras_transformer.training.checkpoints import Checkpoints
 
 
 @pytest.fixture(scope="module")
@@ -27,19 +27,15 @@ def table(translator):
     return named_weights(translator.model)["embedding/table"].numpy()
 
 
-def test_lora_learns_a_new_letter_and_a_line_break_in_new_rows_alone_and_resumes_exactly(
-    parent, pairs, tmp_path, monkeypatch
-):
+def test_lora_learns_a_new_letter_and_a_line_break_in_new_rows_alone_and_resumes_exactly(parent, pairs, tmp_path):
     corpus = kt.Corpus.from_pairs([(source, f"Ö\n{target}") for source, target in pairs[100:500]])
     settings = {"lora_rank": 4, "steps": 80, "learning_rate": 0.03, "weight_decay": 0.01, "checkpoint_every": 40}
     settings |= {"batch_tokens": 256, "decoding": {"text_handling": False, "beam_size": 1}}
-    tune, save = partial(kt.train, init_from=parent, corpus=corpus, **settings), Checkpoints.save
-    whole = table(tune(out=tmp_path / "whole"))
+    tune = partial(kt.train, init_from=parent, corpus=corpus, **settings)
+    with copying_at_first_checkpoint(tmp_path / "cut"):
+        whole = table(tune(out=tmp_path / "whole"))
     assert np.array_equal(whole[:-2], table(kt.Translator.load(parent)))
 
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(Checkpoints, "save", lambda *arguments: save(*arguments) or 1 / 0)
-        tune(out=tmp_path / "cut")
     assert (table(kt.Translator.load(tmp_path / "cut"))[-2:] != whole[-2:]).all()
     assert np.array_equal(table(tune(out=tmp_path / "cut")), whole)
     outputs = kt.Translator.load(tmp_path / "cut").translate([source for source, _ in pairs[:10]])

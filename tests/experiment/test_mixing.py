@@ -8,6 +8,7 @@ import tomllib
 
 import numpy as np
 import pytest
+from cut_runs import copying_at_first_checkpoint
 from helpers import LEAN, SMALL, write_pairs
 
 import keras_transformer as kt
@@ -21,7 +22,6 @@ from keras_transformer.experiment.text_folder import TextFolder
 from keras_transformer.experiment.training_pairs import TrainingPairs
 from keras_transformer.experiment.validation import rank
 from keras_transformer.storage import translator_folder
-from keras_transformer.training.checkpoints import Checkpoints
 
 HELD_OUT = "run-training-text/held-out"
 
@@ -41,23 +41,16 @@ def parent(languages, tags=()):
 @pytest.fixture(scope="module")
 def mixed(pairs, notebook_stderr, tmp_path_factory):
     """A whole run, and a copy of its folder from when it had saved its first checkpoint."""
-    folder, save = tmp_path_factory.mktemp("mixed"), Checkpoints.save
+    folder = tmp_path_factory.mktemp("mixed")
     source, target = write_pairs(folder, pairs[:150])
     valid_source, valid_target = write_pairs(folder, [*pairs[900:908], *pairs[:2]], "valid")
     table = folder / "kana.tsv"
     table.write_text("".join(f"{en}\t{ja}\n" for en, ja in [("en", "ja"), *in_kana(pairs[100:400])]))
     settings = {"source": source, "target": target, "valid_source": valid_source, "valid_target": valid_target}
-    settings |= {"tag": "de", "mix": [f"table={table},tag=ja,weight=0.5"], "hold_out": 12, "best_by": "chrf"}
-    settings |= {"vocab_size": 360, "batch_tokens": 256, "steps": 12, "checkpoint_every": 5, "optimizer": "adam"}
+    settings |= {"tag": "de", "mix": [f"table={table},tag=ja,weight=0.5"], "hold_out": 8, "best_by": "chrf"}
+    settings |= {"vocab_size": 360, "batch_tokens": 256, "steps": 4, "checkpoint_every": 3}
 
-    def save_and_copy(self, step, *rest):
-        save(self, step, *rest)
-        if step == 5:
-            shutil.copytree(folder / "run", folder / "cut")
-            shutil.copytree(folder / "run-training-text", folder / "cut-training-text")
-
-    with pytest.MonkeyPatch.context() as patch, notebook_stderr() as shown:
-        patch.setattr(Checkpoints, "save", save_and_copy)
+    with copying_at_first_checkpoint(folder / "cut"), notebook_stderr() as shown:
         kt.train(out=folder / "run", decoding={"protect": False}, **settings, **SMALL, **LEAN)
     return folder, shown.getvalue()
 

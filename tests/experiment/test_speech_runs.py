@@ -1,8 +1,8 @@
-import shutil
+import re
 
 import numpy as np
 import pytest
-from keras.callbacks import LambdaCallback
+from cut_runs import copying_at_first_checkpoint
 from sounds import RATE, encoded, vowel
 from tiny_whisper import FIXTURE
 
@@ -44,14 +44,9 @@ def test_a_clip_is_filled_up_only_to_its_own_window_and_batches_hold_each_once(t
 
 
 def test_fine_tuning_resumes_exactly_and_keeps_the_windows_that_it_trained_with(table, tmp_path):
-    def keep_the_first_epoch(epoch, logs):
-        if epoch == 1:
-            shutil.copytree(tmp_path / "whole", tmp_path / "stopped")
-
     settings = {"table": table, "init_from": PARENT, "lora_rank": 2, "freeze": "encoder", "language": "de", "epochs": 2}
-    whole = kt.train(
-        **settings, out=tmp_path / "whole", callbacks=[LambdaCallback(on_epoch_begin=keep_the_first_epoch)]
-    )
+    with copying_at_first_checkpoint(tmp_path / "stopped"):
+        whole = kt.train(**settings, out=tmp_path / "whole")
     resumed = kt.train(**settings, out=tmp_path / "stopped")
     before, after, again = map(named_weights, (translator_folder.load(PARENT).model, whole.model, resumed.model))
     assert all(np.array_equal(after[name], again[name]) for name in after)
@@ -59,6 +54,26 @@ def test_fine_tuning_resumes_exactly_and_keeps_the_windows_that_it_trained_with(
     assert changed == {name for name in after if name.startswith("decoder") and name.endswith("kernel")}
     stored = translator_folder.load(tmp_path / "stopped")
     assert (stored.speech["windows"], stored.languages) == ([1], ("de", "de"))
+
+
+def test_clips_are_validated_by_their_error_rates_and_messages_speak_of_no_translator(table, tmp_path, capsys):
+    settings = {
+        "table": table,
+        "init_from": PARENT,
+        "language": "de",
+        "hold_out": 2,
+        "freeze": "encoder",
+        "steps": 1,
+        "out": tmp_path / "run",
+    }
+    kt.train(**settings, best_by=lambda outputs, references: len(outputs), decoding={"max_length": 2})
+    errors = capsys.readouterr().err
+    assert (
+        len(re.findall(r"validation loss [\d.]+, WER [\d.]+%, CER [\d.]+%, exact match [\d.]+%, custom 2", errors)) == 2
+    )
+    assert "translator" not in errors
+    with pytest.raises(kt.InputError, match="best_by is a function in this run"):
+        kt.train(**settings)
 
 
 @pytest.mark.manual

@@ -86,6 +86,7 @@ def test_fine_tuning_decides_again_and_a_resumed_run_keeps_to_that(translator, t
     parent.save(tmp_path / "parent")
     settings = {"init_from": tmp_path / "parent", "corpus": list(zip(*OTHER_TASKS["dates"], strict=True)), "steps": 2}
     settings |= {"max_length": 20, "truncate": True, "freeze": ["encoder", "decoder"], "out": tmp_path / "run"}
+    settings |= {"optimizer": "adam"}
     save = Checkpoints.save
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(Checkpoints, "save", lambda *arguments: save(*arguments) or 1 / 0)

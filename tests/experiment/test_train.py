@@ -26,7 +26,7 @@ def train(cli, pairs, tmp_path):
 
     def run(*flags):
         common = ["--source", source, "--target", target, "--vocab-size", 320, "--batch-tokens", 256]
-        return cli("train", *common, *SMALL_FLAGS, "--out", tmp_path / "run", *flags)
+        return cli("train", *common, *SMALL_FLAGS, "--no-text-handling", "--out", tmp_path / "run", *flags)
 
     return run
 
@@ -53,12 +53,13 @@ def weights(folder):
 
 def test_a_run_leaves_an_averaged_translator_its_logs_and_its_settings(train, validation, pairs, tmp_path):
     (tmp_path / "my.toml").write_text("epochs = 9\nweight_decay = 0.01\n[decoding]\nbeam_size = 2\n")
-    flags = ["--steps", 20, "--checkpoint-every", 5, "--average-checkpoints", 2, "--target-vocab-size", 310]
+    flags = ["--steps", 8, "--checkpoint-every", 2, "--average-checkpoints", 2, "--target-vocab-size", 310]
+    flags += ["--validate-every", 4, "--optimizer", "adam"]
     status, output, errors = train("--config", tmp_path / "my.toml", *flags, *validation)
     folder = tmp_path / "run"
     assert (status, output) == (0, "")
     assert "tokens/s" in errors
-    assert log(folder)[-1]["step"] == "20"
+    assert log(folder)[-1]["step"] == "8"
     best = max(
         (row for row in log(folder) if row["val_loss"]),
         key=lambda row: (float(row["val_bleu"]), -float(row["val_loss"])),
@@ -70,7 +71,7 @@ def test_a_run_leaves_an_averaged_translator_its_logs_and_its_settings(train, va
     ]
     assert {"loss", "val_bleu"} <= {value.tag for event in events for value in event.summary.value}
     settings = tomllib.loads((folder / "settings.toml").read_text())
-    assert (settings["steps"], settings["warmup_steps"], settings["model"]["d_model"]) == (20, 5, 16)
+    assert (settings["steps"], settings["warmup_steps"], settings["model"]["d_model"]) == (8, 2, 16)
 
     translator, checkpoints = kt.Translator.load(folder), Checkpoints(folder / "checkpoints")
     assert (translator.options.beam_size, translator.target_tokenizer.vocab_size) == (2, 310)
@@ -80,13 +81,23 @@ def test_a_run_leaves_an_averaged_translator_its_logs_and_its_settings(train, va
     assert kt.Translator.load(folder / "best").model.config == translator.model.config
 
 
-def test_more_steps_continue_the_papers_schedule(train, tmp_path):
-    flags = ["--schedule", "inverse_sqrt", "--accumulation-steps", 2]
-    assert train(*flags, "--steps", 3)[0] == 0
-    assert "Going on from step 3" in train(*flags, "--steps", 9)[2]
-    assert train(*flags, "--steps", 9, "--out", tmp_path / "whole")[0] == 0
+def test_more_steps_continue_the_papers_schedule(train, pairs, tmp_path):
+    write_pairs(tmp_path, pairs[:40])
+    flags = ["--schedule", "inverse_sqrt", "--accumulation-steps", 2, "--batch-tokens", 512, "--optimizer", "adam"]
+    assert train(*flags, "--steps", 1)[0] == 0
+    assert "Going on from step 1" in train(*flags, "--steps", 3)[2]
+    assert train(*flags, "--steps", 3, "--out", tmp_path / "whole")[0] == 0
+    assert float(log(tmp_path / "run")[-1]["epoch"]) > 1
     assert all(map(np.array_equal, weights(tmp_path / "run"), weights(tmp_path / "whole")))
-    assert "already longer" in train(*flags, "--steps", 4)[2]
+    assert "already longer" in train(*flags, "--steps", 2)[2]
+
+
+def test_a_run_goes_on_with_what_it_is_not_told_again(train, tmp_path):
+    (tmp_path / "my.toml").write_text('optimizer = "adam"\nclip_norm = 2.0\n[decoding]\nbeam_size = 2\n')
+    assert train("--config", tmp_path / "my.toml", "--schedule", "inverse_sqrt", "--steps", 1)[0] == 0
+    assert train("--steps", 2)[0] == 0
+    recipe = Recipe.read(tmp_path / "run/settings.toml", {})
+    assert (recipe.settings.steps, recipe.settings.clip_norm, recipe.decoding["beam_size"]) == (2, 2, 2)
 
 
 def test_a_changed_run_is_refused_by_name_and_the_named_command_works(train, validation, cli, pairs, tmp_path):
@@ -107,11 +118,11 @@ def test_a_changed_run_is_refused_by_name_and_the_named_command_works(train, val
 
 
 def test_early_stopping_delivers_the_best_model_and_stays_stopped(train, validation, tmp_path):
-    flags = [*"--steps 500 --validate-every 2 --patience 2 --learning-rate 1e-30".split(), *validation]
+    flags = [*"--steps 8 --validate-every 1 --patience 2 --learning-rate 1e-30 --optimizer adam".split(), *validation]
     flags += ["--positions", "learned", "--max-positions", 18]  # fewer than some validation pairs have
     for _ in range(2):
         assert "Stopped early" in train(*flags)[2]
-        assert [row["step"] for row in log(tmp_path / "run")] == ["2", "4", "6"]
+        assert [row["step"] for row in log(tmp_path / "run")] == ["1", "2", "3"]
     assert (tmp_path / "run/translator.json").read_text() == (tmp_path / "run/best/translator.json").read_text()
     kt.Translator.load(tmp_path / "run").save(tmp_path / "run/best")
     assert "best weights are no longer in" in train(*flags)[2]
@@ -157,7 +168,7 @@ def test_a_mistake_is_one_line(train, tmp_path, config, flags, message):
 
 def test_a_saved_translator_is_not_trained_over(train, translator, tmp_path):
     translator.save(tmp_path / "run")
-    assert "holds a translator" in train("--steps", 1)[2]
+    assert "holds a model" in train("--steps", 1)[2]
 
 
 @pytest.mark.parametrize(("epochs", "batch_tokens", "dropout"), [(3, 1024, 0.05), (12, 2048, 0.15)])
@@ -168,7 +179,8 @@ def test_tiny_fits_itself_to_the_runs_length(epochs, batch_tokens, dropout):
 
 
 @pytest.mark.parametrize("name", ["wmt14-base", "wmt14-big"])
-def test_a_wmt_recipe_has_the_papers_batch_and_trains(name, train, tmp_path):
+def test_a_wmt_recipe_has_the_papers_batch_and_trains(name, train, pairs, tmp_path):
+    write_pairs(tmp_path, pairs[:20])
     settings = Recipe.read(RECIPES / f"{name}.toml", {}).settings
     assert settings.batch_tokens * settings.accumulation_steps == 25000
     status, _, errors = train("--config", RECIPES / f"{name}.toml", "--steps", 2)

@@ -1,6 +1,6 @@
 """The same update and the same logs, however a batch is divided.
 
-Tracing a step for two devices is slow, so a test runs eagerly where another traces the same parts.
+Tracing a step for two devices is slow, so a test runs eagerly, or trains a `Toy`, where another traces the same parts.
 """
 
 import keras
@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import LEAN, batch, needs_current_muon, randomize, small_model, two_devices, update_error
+from toy_model import Toy
 
 import keras_transformer as kt
 from keras_transformer.layers.dropout import Dropout
@@ -36,7 +37,9 @@ def train(data, optimizer, *, strategy=None, stock=False, loss=None, dtype=None,
     """`stock` trains the same graph as a plain `keras.Model`."""
     keras.utils.set_random_seed(0)
     with (strategy or tf.distribute.get_strategy()).scope():
-        model = small_model(dtype=dtype, **options.pop("sizes", LEAN))
+        model = (
+            Toy(dtype=dtype) if options.pop("toy", False) else small_model(dtype=dtype, **options.pop("sizes", LEAN))
+        )
         if prepare:
             prepare(model)
         if stock:
@@ -74,16 +77,24 @@ def test_the_other_ways_to_run_steps_take_the_same_update(reference, options):
     assert_same(reference, train(dataset((0, 2), (2, 7)), sgd(), accumulation_steps=2, epochs=2, **options))
 
 
-def test_accumulated_batches_equal_one_batch(reference):
-    result = train(dataset((0, 2), (2, 3), (3, 7)), sgd(), accumulation_steps=3, epochs=2)
+def test_accumulated_batches_equal_one_batch_and_a_crashed_fit_leaves_no_gradients_for_the_next(reference):
+    before, *_, model = result = train(dataset((0, 2), (2, 3), (3, 7)), sgd(), accumulation_steps=3, epochs=2)
     assert_same(reference, result)
-    assert int(result[3].optimizer.iterations) == 2
+    assert int(model.optimizer.iterations) == 2
+
+    crash = keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_, **__: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        model.fit(dataset((0, 2)), callbacks=[crash], shuffle=False)
+    model.set_weights(before)
+    model.fit(dataset((0, 7)), epochs=2, verbose=0, shuffle=False)
+    assert update_error(before, reference[1], model.get_weights()) < 1e-4
 
 
-@pytest.mark.parametrize("options", [{}, {"loss_weights": [1.0]}], ids=["fast_step", "plain_step"])
-def test_an_epochs_last_batches_are_applied_even_if_a_replica_got_no_rows(reference, options):
+@pytest.mark.parametrize("toy", [False, True], ids=["fast_step", "plain_step"])
+def test_an_epochs_last_batches_are_applied_even_if_a_replica_got_no_rows(toy):
+    expected = train(dataset((0, 7)), sgd(), stock=True, epochs=2, toy=toy)
     data = dataset((0, 1), (1, 7))
-    assert_same(reference, train(data, sgd(), strategy=two_devices(), accumulation_steps=5, epochs=2, **options))
+    assert_same(expected, train(data, sgd(), strategy=two_devices(), accumulation_steps=5, epochs=2, toy=toy))
 
 
 def test_replicas_accumulation_clipping_ema_and_float16_work_together():
@@ -91,8 +102,10 @@ def test_replicas_accumulation_clipping_ema_and_float16_work_together():
         clipped = keras.optimizers.SGD(0.5, global_clipnorm=0.1, use_ema=True, ema_momentum=0.5)
         return keras.optimizers.LossScaleOptimizer(clipped, initial_scale=256.0)
 
-    expected = train(dataset((0, 7)), sgd(global_clipnorm=0.1, use_ema=True, ema_momentum=0.5), stock=True, epochs=2)
+    unscaled = sgd(global_clipnorm=0.1, use_ema=True, ema_momentum=0.5)
+    expected = train(dataset((0, 7)), unscaled, stock=True, epochs=2, toy=True)
     parts, options = dataset((0, 3), (3, 7)), {"strategy": two_devices(), "accumulation_steps": 2, "epochs": 2}
+    options |= {"toy": True}
     assert_same(expected, train(parts, optimizer, run_eagerly=True, **options))
     half = train(parts, optimizer, dtype="mixed_float16", **options)
     assert update_error(expected[0], expected[1], half[1]) < 0.02  # float16's own rounding
@@ -119,8 +132,8 @@ def test_fused_adam_equals_the_plain_update(strategy):
     def adam(kind):
         return lambda: kind(kt.WarmupSchedule(16, 10), 0.9, 0.98, 1e-3, weight_decay=0.1)
 
-    expected = train(dataset((0, 7)), adam(PlainAdam), stock=True, epochs=3)
-    options = {"strategy": strategy(), "run_eagerly": strategy is two_devices}
+    expected = train(dataset((0, 7)), adam(PlainAdam), stock=True, epochs=3, toy=True)
+    options = {"strategy": strategy(), "toy": True}
     assert_same(expected, train(dataset((0, 7)), adam(keras.optimizers.Adam), epochs=3, **options))
 
 
@@ -132,8 +145,8 @@ def test_muon_on_two_devices_equals_its_plain_update_on_one():
     def muon(kind):
         return lambda: kind(0.01, epsilon=1e-3, weight_decay=0.3, adam_weight_decay=0.2, ns_steps=1)
 
-    expected = train(dataset((0, 7)), muon(PlainMuon), stock=True, epochs=2)
-    actual = train(dataset((0, 7)), muon(keras.optimizers.Muon), strategy=two_devices(), epochs=2)
+    expected = train(dataset((0, 7)), muon(PlainMuon), stock=True, epochs=2, toy=True)
+    actual = train(dataset((0, 7)), muon(keras.optimizers.Muon), strategy=two_devices(), epochs=2, toy=True)
     assert_same(expected, actual)
 
 
@@ -150,9 +163,9 @@ def freeze_table(model):
     "options",
     [
         {"sizes": {"d_model": 256, "d_ff": 512}},
-        {"sizes": {"target_vocab_size": 20, "output_bias": True}, "prepare": randomize},
-        {"sizes": {"tie_output": False}},
-        {"prepare": freeze_table},
+        {"sizes": {"target_vocab_size": 20, "output_bias": True}, "prepare": randomize, "run_eagerly": True},
+        {"sizes": {"tie_output": False}, "run_eagerly": True},
+        {"prepare": freeze_table, "run_eagerly": True},
     ],
     ids=["wide", "two_tables_and_a_bias", "untied", "frozen_table"],
 )
@@ -177,7 +190,9 @@ def test_every_slice_of_every_step_draws_its_own_dropout_masks():
 
 def test_adam_steps_rightly_on_an_embedding_that_is_only_looked_up():
     model = small_model(target_vocab_size=20)
-    model.compile(keras.optimizers.Adam(0.01, epsilon=1e-12), kt.MaskedCrossentropy(), loss_weights=[1.0])
+    model.compile(
+        keras.optimizers.Adam(0.01, epsilon=1e-12), kt.MaskedCrossentropy(), loss_weights=[1.0], run_eagerly=True
+    )
     before = model.source_embedding.table.numpy()
     model.train_on_batch((np.full_like(BATCH[0][0], 5), BATCH[0][1]), BATCH[1])
     np.testing.assert_allclose(abs(model.source_embedding.table.numpy() - before)[5], 0.01, rtol=1e-3)
@@ -229,19 +244,6 @@ def test_replicas_draw_different_dropout_masks():
         model.compile(keras.optimizers.SGD(1.0), lambda labels, outputs: tf.reduce_sum(outputs, axis=1))
     model.fit(np.ones((2, 64), "float32"), np.ones((2, 1), "int32"), verbose=0)
     assert set(model.weight.numpy()) == {0, -1, -2}  # -1: kept by one replica only
-
-
-def test_a_crashed_fit_leaves_no_gradients_for_the_next(reference):
-    before, _, _, model = train(dataset((0, 7)), sgd(), accumulation_steps=2)
-    with pytest.raises(ZeroDivisionError):
-        model.fit(
-            dataset((0, 2)),
-            callbacks=[keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_, **__: 1 / 0)],
-            shuffle=False,
-        )
-    model.set_weights(before)
-    model.fit(dataset((0, 7)), epochs=2, verbose=0, shuffle=False)
-    assert update_error(before, reference[1], model.get_weights()) < 1e-4
 
 
 def test_batches_of_any_shape_share_one_trace_and_nothing_else_traces_the_layers(monkeypatch):

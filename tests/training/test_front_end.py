@@ -65,7 +65,7 @@ def test_one_call_leaves_only_the_decoders_adapters_to_plain_fit():
     set_trainable(model, lora_rank=2, freeze=["encoder"])
     np.testing.assert_allclose(array(model((SOURCE, TARGET))), logits, atol=1e-5)
     before = {name: array(weight) for name, weight in named_weights(model).items()}
-    model.compile(keras.optimizers.SGD(0.5), kt.MaskedCrossentropy())
+    model.compile(keras.optimizers.SGD(0.5), kt.MaskedCrossentropy(), run_eagerly=True)
     model.fit((SOURCE, TARGET), LABELS, epochs=2, verbose=0)
     moved = {name for name, weight in named_weights(model).items() if not np.array_equal(array(weight), before[name])}
     assert moved == {name for name in before if name.startswith("decoder/") and "lora" in name}

@@ -68,7 +68,7 @@ def test_a_dropout_seed_is_called_seed_generator_state():
 
 def test_early_stopping_reads_a_metrics_direction():
     model = small_model()
-    model.compile(loss=kt.MaskedCrossentropy(), metrics=[kt.Perplexity()])
+    model.compile(loss=kt.MaskedCrossentropy(), metrics=[kt.Perplexity()], run_eagerly=True)
     model.test_on_batch(*batch([2]))
     stopping = keras.callbacks.EarlyStopping("perplexity")
     stopping.set_model(model)

@@ -51,11 +51,11 @@ def start_workers(start):
     with subprocess.Popen([*isolate, sys.executable, "-c", LOOPBACK_UP], **pipes) as holder:
         assert holder.stdout.readline()
 
-        def run(function, argument_for):
+        def run(function, argument_for, **options):
             cluster = {"worker": ["127.0.0.1:20001", "127.0.0.1:20002"]}
             configs = [json.dumps({"cluster": cluster, "task": {"type": "worker", "index": at}}) for at in range(2)]
             return [
-                start(function, argument_for(index), variables={"TF_CONFIG": config}, network_of=holder.pid)
+                start(function, argument_for(index), variables={"TF_CONFIG": config}, network_of=holder.pid, **options)
                 for index, config in enumerate(configs)
             ]
 
@@ -65,6 +65,7 @@ def start_workers(start):
 def train_command(folder, pairs, steps, *more):
     source, target = write_pairs(folder, pairs[:300])
     options = f"--steps {steps} --batch-tokens 128 --vocab-size 320 --dropout 0.1 --checkpoint-every 1 --ema 0.9"
+    options += " --optimizer adam --no-text-handling"
     flags = ["--source", source, "--target", target, *SMALL_FLAGS, *options.split(), *more]
     return lambda name: [str(part) for part in ("train", *flags, "--out", folder / name)]
 
@@ -76,7 +77,7 @@ def wait_for_progress(folder, process):
     while not set(checkpoints.paths()) - known:
         assert process.is_alive()
         assert time.monotonic() < deadline
-        time.sleep(0.002)
+        time.sleep(0.02)
 
 
 def assert_same(left, right, name="translator.json"):  # which holds the weights' checksum
@@ -84,13 +85,13 @@ def assert_same(left, right, name="translator.json"):  # which holds the weights
 
 
 def test_a_run_killed_at_random_moments_ends_bit_identical(start, pairs, tmp_path):
-    command, generator = train_command(tmp_path, pairs, 40 * KILLS), random.Random(0)
+    command, generator = train_command(tmp_path, pairs, 25 * KILLS), random.Random(0)
     alone = start(main, command("alone"))
     for kill in range(KILLS):
         process = start(main, command("killed"))
         wait_for_progress(tmp_path / "killed", process)
         if kill % 2:
-            time.sleep(generator.uniform(0, 0.3))
+            time.sleep(generator.uniform(0, 0.1))
         while not kill % 2 and not list(
             (tmp_path / "killed/checkpoints").glob(".*.partial")
         ):  # in the middle of a save
@@ -103,7 +104,7 @@ def test_a_run_killed_at_random_moments_ends_bit_identical(start, pairs, tmp_pat
 
 
 def test_two_workers_take_the_update_of_one_device(start_workers, tmp_path):
-    workers = start_workers(work, lambda index: tmp_path / f"{index}.npz")
+    workers = start_workers(work, lambda index: tmp_path / f"{index}.npz", optimized=True)
     before, expected, history, _ = train(dataset((0, 7)), sgd(), stock=True, epochs=2)
     assert [status(worker) for worker in workers] == [0, 0]
     for index in range(2):
@@ -113,12 +114,18 @@ def test_two_workers_take_the_update_of_one_device(start_workers, tmp_path):
 
 
 def test_two_workers_resume_after_one_is_killed(start_workers, pairs, tmp_path):
-    command = train_command(tmp_path, pairs, 20, "--optimizer", "adam")
-    assert [status(worker) for worker in start_workers(main, lambda _: command("alone"))] == [0, 0]
-    chief, other = start_workers(main, lambda _: command("killed"))
+    """Its last checkpoint is taken away, and the resumed run must write that one again."""
+    command = train_command(tmp_path, pairs, 1000, "--schedule", "inverse_sqrt", "--warmup-steps", 2)("run")
+    chief, other = start_workers(main, lambda _: command)
     for _ in range(3):
-        wait_for_progress(tmp_path / "killed", chief)
+        wait_for_progress(tmp_path / "run", chief)
     other.kill()
     assert status(chief) != 0
-    assert [status(worker) for worker in start_workers(main, lambda _: command("killed"))] == [0, 0]
-    assert_same(tmp_path / "alone", tmp_path / "killed")
+    last = Checkpoints(tmp_path / "run/checkpoints").paths()[-1]
+    expected = dict(np.load(last.rename(tmp_path / "expected.npz")))
+    steps = json.loads(str(expected.pop("state")))["iterations"]
+    assert [status(worker) for worker in start_workers(main, lambda _: [*command, f"--steps={steps}"])] == [0, 0]
+    resumed = np.load(last)
+    for name, array in expected.items():  # the workers' shares of a metric are restored as their rounded sum
+        np.testing.assert_allclose(resumed[name], array, rtol=1e-6 if name.startswith("metrics/") else 0, err_msg=name)
+    assert (tmp_path / "run/translator.json").exists()

@@ -12,12 +12,12 @@ BATCH = batch([5, 4, 1, 2, 3])
 DROPPING = {**LEAN, "dropout": 0.3, "attention_dropout": 0.3}
 
 
-def assert_recomputing_changes_nothing(make, tolerance=1e-5, **options):
+def assert_recomputing_changes_nothing(make, tolerance=1e-5, traced=True, **options):
     """Over two steps, so that the second starts from the seeds and the state that the first left."""
     results = []
     for recompute in (False, True):
         keras.utils.set_random_seed(0)
-        model = make()
+        model, options["run_eagerly"] = make(), not (traced and recompute)
         with model.distribute_strategy.scope():
             model.compile(keras.optimizers.SGD(0.1), kt.MaskedCrossentropy(0.1), recompute=recompute, **options)
         before = model.get_weights()
@@ -48,7 +48,7 @@ def test_mixed_precision_with_frozen_parts_takes_the_same_update():
         model.source_embedding.trainable = norm.trainable = False
         return model
 
-    assert_recomputing_changes_nothing(make, run_eagerly=True)
+    assert_recomputing_changes_nothing(make, traced=False)
 
 
 class LayerWithStateAndLoss(kt.EncoderLayer):
@@ -68,7 +68,7 @@ class LayerWithStateAndLoss(kt.EncoderLayer):
 def test_a_layer_of_your_own_keeps_its_mask_its_state_and_its_loss():
     config = kt.TransformerConfig.tiny(vocab_size=20, **{**SMALL, **DROPPING, "encoder_layers": 2})
     assert_recomputing_changes_nothing(
-        lambda: kt.Transformer(config, encoder_layer=LayerWithStateAndLoss), run_eagerly=True
+        lambda: kt.Transformer(config, encoder_layer=LayerWithStateAndLoss), traced=False
     )
 
 

@@ -1,3 +1,5 @@
+"""`fit(checkpoint_dir=...)`. The tests of whole runs resume a Transformer in the same way."""
+
 import errno
 import os
 import signal
@@ -7,7 +9,8 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import LEAN, batch, small_model, two_devices
+from helpers import batch, two_devices
+from toy_model import Toy
 
 import keras_transformer as kt
 from keras_transformer.training.checkpoints import Checkpoints
@@ -51,7 +54,7 @@ def fit(pairs, tokenizer, tmp_path):
         data = kt.make_dataset(kt.Corpus.from_pairs(pairs[:count]), tokenizer, batch_tokens=160)
         keras.utils.set_random_seed(weights_seed)
         with (strategy or tf.distribute.get_strategy()).scope():
-            model = small_model(tokenizer.vocab_size, dropout=0.2, **LEAN)
+            model = Toy(tokenizer.vocab_size, dropout=0.2)
             optimizer = keras.optimizers.Adam(kt.WarmupSchedule(16, 4, scale=rate), use_ema=True)
             model.compile(optimizer, kt.MaskedCrossentropy(0.1), **options)
         history = model.fit(
@@ -140,7 +143,7 @@ def test_a_non_finite_loss_stops_the_run_before_it_is_saved(fit, tmp_path):
 
 
 def test_data_that_cannot_seek_is_refused(tmp_path):
-    model = small_model()
+    model = Toy()
     model.compile("adam", kt.MaskedCrossentropy())
     batches = [batch([2, 3])]
     plain = tf.data.Dataset.from_tensors(batches[0])
@@ -161,7 +164,7 @@ def test_averaging_takes_the_last_scheduled_checkpoints(tmp_path):
 def notebook(pairs, tokenizer, tmp_path):
     """One model that several cells fit."""
     data = kt.make_dataset(kt.Corpus.from_pairs(pairs[:30]), tokenizer, batch_tokens=160)
-    model = small_model(tokenizer.vocab_size, **LEAN)
+    model = Toy(tokenizer.vocab_size)
     model.compile(keras.optimizers.SGD(0.1), kt.MaskedCrossentropy())
     return model, partial(model.fit, data, verbose=0, shuffle=False, checkpoint_dir=tmp_path, checkpoint_every=1)
 

@@ -12,7 +12,9 @@ def train(static):
     """Two epochs, either as static batches under XLA, or as the same batches without their padding rows."""
     corpus = kt.Corpus.from_pairs(kt.number_words(60))
     tokenizer = kt.Tokenizer.train(corpus, vocab_size=330)
-    data = kt.make_dataset(corpus, tokenizer, batch_tokens=160, static_shapes=True, shuffle=False)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("keras_transformer.batching.dataset.STATIC_BUCKETS", 2)  # each takes seconds to compile
+        data = kt.make_dataset(corpus, tokenizer, batch_tokens=160, static_shapes=True, shuffle=False)
     shapes = [(x[0].shape, y.shape) for x, y in data.as_numpy_iterator()]
     if not static:
         data = data.map(lambda x, y: tf.nest.map_structure(lambda ids: ids[y[:, 0] != 0], (x, y)))
@@ -31,7 +33,8 @@ def save_static(path):
 
 def test_static_shapes_compile_once_a_bucket_and_match_dynamic_ones(tmp_path):
     # XLA dumps each program that it compiles, but reads that flag only as a process starts.
-    assert status(fork(save_static, tmp_path / "static.npz", variables={"XLA_FLAGS": f"--xla_dump_to={tmp_path}"})) == 0
+    variables = {"XLA_FLAGS": f"--xla_dump_to={tmp_path}"}
+    assert status(fork(save_static, tmp_path / "static.npz", variables=variables, optimized=True)) == 0
     before, expected, losses, shapes = train(static=False)
     assert 1 < len(list(tmp_path.glob("*.before_optimizations.txt"))) == len(set(shapes)) < len(shapes)
     static = dict(np.load(tmp_path / "static.npz"))
