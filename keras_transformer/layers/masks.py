@@ -1,7 +1,7 @@
 """Which keys a query may see. Masks are boolean, and broadcast to `[batch, queries, keys]`."""
 
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import keras
 from keras import ops
