@@ -102,15 +102,15 @@ def beam_search(
 
         ended = candidates.ids[:, :, -1] == end
         stops = ended | (length >= limit)[:, None]
-        ranks = tf.where(stops & progress.all_met if progress else stops, rank(candidates.scores, length), IMPOSSIBLE)
-        complete = Decoded(
-            pad_last(candidates.ids, longest),
-            pad_last(candidates.log_probs, longest),
-            candidates.scores,
-            tf.fill(tf.shape(ended), length),
-            ended,
-        )
-        pool = _admit(search.pool, active, Pool(ranks, complete), n_best)
+        done = stops & progress.all_met if progress else stops
+
+        def admitted() -> Pool:
+            ids, log_probs = pad_last(candidates.ids, longest), pad_last(candidates.log_probs, longest)
+            complete = Decoded(ids, log_probs, candidates.scores, tf.fill(tf.shape(ended), length), ended)
+            ranks = tf.where(done, rank(candidates.scores, length), IMPOSSIBLE)
+            return _admit(search.pool, active, Pool(ranks, complete), n_best)
+
+        pool = tf.cond(tf.reduce_any(done), admitted, lambda: search.pool)  # in most steps, none is
 
         open_scores = tf.where(ended, IMPOSSIBLE, candidates.scores)
         picks = progress.allocate(open_scores, beam_size) if progress else _best(open_scores, beam_size)[1]
