@@ -39,8 +39,7 @@ class FrontEnd(keras.Layer):
         self.with_mask.built = True
 
     def call(self, source: Any, training: bool | None = None) -> Tensor:
-        vectors, *mask = keras.tree.flatten(self.model(source, training=training))
-        return self.with_mask(vectors, mask=ops.cast(mask[0], "bool")) if mask else self.with_mask(vectors)
+        return self.with_mask(keras.tree.flatten(self.model(source, training=training)))
 
     def compute_mask(self, source: Any, previous_mask: Any = None) -> None:
         return None  # `call` has set it

@@ -75,14 +75,20 @@ def mask_of(x: Tensor) -> Tensor | None:
 
 
 class WithMask(keras.Layer):
-    """Keras has no public way to give a tensor a mask, but a layer hands on the one that it is called with."""
+    """Gives `[vectors, mask]` or `[vectors]` as one tensor with a Keras mask, which only a layer can set.
+
+    The mask is an input, because older Keras does not hand on one that is passed as `mask=`.
+    """
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs, autocast=False)
         self.supports_masking = True
 
-    def call(self, vectors: Tensor, mask: Tensor | None = None) -> Tensor:
-        return ops.cast(vectors, self.compute_dtype)
+    def call(self, inputs: list[Tensor]) -> Tensor:
+        return ops.cast(inputs[0], self.compute_dtype)
+
+    def compute_mask(self, inputs: list[Tensor], previous_mask: list[Tensor | None] | None = None) -> Tensor | None:
+        return ops.cast(inputs[1], "bool") if inputs[1:] else first_given(*previous_mask or ())
 
 
 class _MaskReader(keras.Layer):

@@ -37,7 +37,7 @@ def published_config(config: TransformerConfig) -> dict[str, Any]:
 
 def weights_of(modules: Mapping[str, str]) -> dict[str, Weight]:
     """`modules` has PyTorch's name for each of our norms and projections."""
-    weights = {}
+    weights: dict[str, Weight] = {}
     for ours, theirs in modules.items():
         weight, bias = ("scale", "offset") if ours.endswith("norm") else ("kernel", "bias")
         weights |= {f"{ours}/{weight}": Weight((f"{theirs}.weight",)), f"{ours}/{bias}": Weight((f"{theirs}.bias",))}

@@ -266,13 +266,9 @@ class TextGraph:
 def _shared_encoder(model: Transformer) -> Callable[[tf.Tensor], tf.Tensor]:
     """One trace for all searches. A `tf.function` drops a Keras mask, so that travels beside the output."""
 
-    def encode(source: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor | None]:
+    def encode(source: tf.Tensor) -> list[tf.Tensor]:
         encoded = model.forward_pass.encode(source, training=False)
-        return encoded, mask_of(encoded)
-
-    def shared(source: tf.Tensor) -> tf.Tensor:
-        encoded, mask = traced(source)
-        return WithMask(dtype=model.dtype_policy, name="with_mask")(encoded, mask=mask)
+        return [encoded] if (mask := mask_of(encoded)) is None else [encoded, mask]
 
     traced = Traced(encode, _IDS).graph
-    return shared
+    return lambda source: WithMask(dtype=model.dtype_policy, name="with_mask")(traced(source))

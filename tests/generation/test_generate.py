@@ -54,6 +54,7 @@ def test_generate_writes_what_the_models_calls_choose():
 
 
 @pytest.mark.parametrize(("front_end", "options"), [(masked_frames, {}), (frames_and_mask, {"value_dim": 3})])
+@pytest.mark.core
 def test_a_front_ends_mask_holds_in_calls_files_and_decoding(front_end, options, tmp_path):
     model = with_front_end(front_end(), **options)
     logits = array(model((FRAMES, TARGET)))
