@@ -104,12 +104,9 @@ def engines_tiny(arguments):
 def engines(model, translator, texts, quantizations, arguments):
     task = prepare.decoding_task(translator, texts, arguments.sentences, arguments.sentences)
     task.update(translator=str(translator.folder), **prepare.for_ctranslate2(translator, model, quantizations))
-    ways = {OURS: {"engine": "onnx-int8", "shortlist": False}}
+    ours = [Contestant(OURS, "ours", "decode_engine.py", {"engine": "onnx-int8"})]
     if "float32" in quantizations:
-        ways[f"{OURS}, onnx"] = {"engine": "onnx", "shortlist": False}
-    if "shortlist" in translator.aids:
-        ways[f"{OURS}, shortlist"] = {"engine": "onnx-int8", "shortlist": True}
-    ours = [Contestant(name, "ours", "decode_engine.py", way) for name, way in ways.items()]
+        ours.append(Contestant(f"{OURS}, onnx", "ours", "decode_engine.py", {"engine": "onnx"}))
     peers = [each for each in CTRANSLATE2 if each.task["quantization"] in quantizations]
     decoding(f"{model}, onnx-int8", [*ours, *peers], task, arguments)
     return {}

@@ -66,6 +66,8 @@ def test_prefixes_and_a_shortlist_work(translator, pairs, texts):
     listed.aids["shortlist"] = learn_shortlist(translator, *zip(*pairs, strict=True)).arrays
     assert_same_candidates(on_engine(listed), listed, texts, n_best=1)
     assert_same_candidates(on_engine(listed), listed, texts[:2], n_best=1, prefixes=["zwei hundert", ""])
+    assert on_engine(listed)._pipeline(listed.options).graph.shortlist
+    assert not on_engine(listed, "onnx-int8")._pipeline(listed.options).graph.shortlist  # it would be slower
 
 
 def test_int8_is_close_and_does_not_depend_on_a_sentences_neighbours(translator, texts):

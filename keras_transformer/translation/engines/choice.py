@@ -15,8 +15,9 @@ from keras_transformer.translation.engines.onnx import engine_for
 from keras_transformer.translation.graph import TextGraph, Translations
 from keras_transformer.translation.pipeline import Pipeline, Request
 
-# Drafts save only TensorFlow's cost for each step. CTranslate2 scores every piece.
-AIDS_OF = {"tensorflow": ("shortlist", "drafts"), "onnx": ("shortlist",), "ctranslate2": ()}
+# Drafts save only TensorFlow's cost for each step. CTranslate2 scores every piece, and in int8 that is far cheaper
+# than a shortlist with its check in float32.
+AIDS_OF = {"tensorflow": ("shortlist", "drafts"), "onnx": ("shortlist",)}
 
 
 class OnnxPipeline(Pipeline):
@@ -45,7 +46,7 @@ def refuse_options(engine: str, asked: Mapping[str, Any]) -> None:
 
 
 def aids_for(engine: str, aids: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: aid for name, aid in aids.items() if name in AIDS_OF.get(runtime_and_quantization(engine)[0], ())}
+    return {name: aid for name, aid in aids.items() if name in AIDS_OF.get(engine, ())}
 
 
 def pipeline_on(engine: str, graph: TextGraph, language: str | None) -> Pipeline:
