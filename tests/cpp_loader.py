@@ -7,6 +7,8 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
+from keras_transformer.export.replay_warmup import unoptimized
+
 STRING_SIZE = 24  # sizeof(TF_TString)
 Ptr = c.c_void_p
 
@@ -23,11 +25,7 @@ class Server:
         ]
         self.graph = self._call("TF_NewGraph", Ptr)
         options, tags = self._call("TF_NewSessionOptions", Ptr), (c.c_char_p * 1)(b"serve")
-        config = tf.compat.v1.ConfigProto()
-        if not optimized:  # which is most of the time that a first request takes
-            config.graph_options.rewrite_options.disable_meta_optimizer = True
-            config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
-            config.graph_options.optimizer_options.do_function_inlining = True
+        config = tf.compat.v1.ConfigProto() if optimized else unoptimized()
         self._checked("TF_SetConfig", None, options, config.SerializeToString(), c.c_size_t(config.ByteSize()))
         self.session = self._checked(
             "TF_LoadSessionFromSavedModel", Ptr, options, None, bytes(version), tags, 1, self.graph, None

@@ -16,13 +16,17 @@ import tensorflow_text  # noqa: F401 (registers the SentencePiece ops)
 from tensorflow_serving.apis import prediction_log_pb2
 
 
-def warmup_scores(folder: str) -> list[float]:
-    """The output "score" of the last request that has one."""
+def unoptimized() -> tf.compat.v1.ConfigProto:
+    """Optimizing the graph would take several times as long as all the rest. Inlined, each op still gets its kernel."""
     config = tf.compat.v1.ConfigProto()
-    # Optimizing the graph would take ten times as long as all the rest. Inlined, each op still gets its kernel.
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
     config.graph_options.optimizer_options.do_function_inlining = True
+    return config
+
+
+def warmup_scores(folder: str) -> list[float]:
+    """The output "score" of the last request that has one."""
 
     def answer(record: bytes) -> dict[str, Any]:
         request = prediction_log_pb2.PredictionLog.FromString(record).predict_log.request
@@ -30,7 +34,7 @@ def warmup_scores(folder: str) -> list[float]:
         feeds = {signature.inputs[key].name: tf.make_ndarray(value) for key, value in request.inputs.items()}
         return session.run({key: tensor.name for key, tensor in signature.outputs.items()}, feeds)
 
-    with tf.compat.v1.Session(graph=tf.Graph(), config=config) as session, ThreadPoolExecutor() as threads:
+    with tf.compat.v1.Session(graph=tf.Graph(), config=unoptimized()) as session, ThreadPoolExecutor() as threads:
         signatures = tf.compat.v1.saved_model.load(session, ["serve"], folder).signature_def
         records = tf.compat.v1.io.tf_record_iterator(f"{folder}/assets.extra/tf_serving_warmup_requests")
         return [outputs["score"].tolist() for outputs in threads.map(answer, records) if "score" in outputs][-1]

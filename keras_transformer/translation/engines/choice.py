@@ -15,8 +15,8 @@ from keras_transformer.translation.engines.onnx import engine_for
 from keras_transformer.translation.graph import TextGraph, Translations
 from keras_transformer.translation.pipeline import Pipeline, Request
 
-# Drafts save only TensorFlow's cost for each step. CTranslate2 scores every piece, and in int8 that is far cheaper
-# than a shortlist with its check in float32.
+# Drafts save only TensorFlow's cost for each step. CTranslate2 scores every piece. So does onnx-int8, for which that
+# is cheaper than a shortlist with its check in float32.
 AIDS_OF = {"tensorflow": ("shortlist", "drafts"), "onnx": ("shortlist",)}
 
 
