@@ -14,7 +14,7 @@ from collections import Counter
 from pathlib import Path
 
 import keras_transformer as kt
-from keras_transformer.lines import read_lines
+from keras_transformer.support.lines import read_lines
 
 
 def spoil(pairs, foreign, seed):

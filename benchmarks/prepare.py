@@ -8,7 +8,7 @@ import numpy as np
 from race import WORK
 
 import keras_transformer as kt
-from keras_transformer.corpus.named import named_corpus
+from keras_transformer.data.corpus.named import named_corpus
 from keras_transformer.layers.names import named_weights
 from keras_transformer.layers.positions import sinusoids
 

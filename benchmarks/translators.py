@@ -6,7 +6,7 @@ import sys
 from race import WORK
 
 import keras_transformer as kt
-from keras_transformer.corpus.named import named_corpus
+from keras_transformer.data.corpus.named import named_corpus
 
 T5 = "google-t5/t5-small"
 

@@ -3,8 +3,8 @@
 from dataclasses import MISSING, dataclass
 from typing import Any, Self
 
-from keras_transformer.errors import InputError
-from keras_transformer.options import check_fields, check_names, field_names, option
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.options import check_fields, check_names, field_names, option
 
 POSITIONS = ("sinusoidal", "learned", "rotary", "relative", "bucketed")
 PRESETS: dict[str, dict[str, Any]] = {

@@ -121,7 +121,7 @@ class Transformer(ExactTraining, keras.Model):
             options: The search's part of `DecodingOptions`, such as `beam_size`, `max_length` or `sample`.
                 With `n_best`, the result is `[batch, n_best, length]`.
         """
-        from keras_transformer.generation.generate import generate
+        from keras_transformer.decoding.generate import generate
 
         return generate(self, source, prefix, **options)
 

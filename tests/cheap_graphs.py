@@ -12,9 +12,9 @@ from cpp_loader import Server
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.eager import context
 
-from keras_transformer import lanes, tracing
 from keras_transformer.cli.process import EAGER_BYTES
 from keras_transformer.export import replay_warmup, saved_model
+from keras_transformer.support import lanes, tracing
 from keras_transformer.translation import signatures
 
 in_new_process = saved_model._new_process

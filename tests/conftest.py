@@ -17,9 +17,9 @@ from cheap_graphs import optimizing_graphs, run_eager_ops_as_graphs, shortcuts, 
 from helpers import SMALL
 
 import keras_transformer as kt
-from keras_transformer import tracing
 from keras_transformer.cli import main
-from keras_transformer.files import locked_folder
+from keras_transformer.support import tracing
+from keras_transformer.support.files import locked_folder
 
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2

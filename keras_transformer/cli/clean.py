@@ -6,15 +6,15 @@ from typing import Any
 
 import click
 
-from keras_transformer.cleaning.clean_corpus import CleaningOptions, checked_out_folder, clean_corpus
 from keras_transformer.cli.flags import PATH, decoding_flags, flags, given, load_translator, take_corpus_options
 from keras_transformer.cli.process import load_tensorflow
 from keras_transformer.cli.streaming import write_lines
-from keras_transformer.corpus.options import CorpusOptions
-from keras_transformer.corpus.tables import is_table
-from keras_transformer.errors import InputError
-from keras_transformer.lines import read_lines
-from keras_transformer.options import field_names
+from keras_transformer.data.cleaning.clean_corpus import CleaningOptions, checked_out_folder, clean_corpus
+from keras_transformer.data.corpus.options import CorpusOptions
+from keras_transformer.data.corpus.tables import is_table
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.lines import read_lines
+from keras_transformer.support.options import field_names
 
 
 @click.command("clean")

@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from keras_transformer.cli.flags import PATH, Command, decoding_flags, flags, load_translator
-from keras_transformer.corpus.options import CorpusOptions
-from keras_transformer.lines import clean, read_lines
+from keras_transformer.data.corpus.options import CorpusOptions
+from keras_transformer.support.lines import clean, read_lines
 
 
 @click.command("drafts", cls=Command)

@@ -6,7 +6,7 @@ import click
 
 import keras_transformer as kt
 from keras_transformer.cli.flags import PATH, Command, decoding_flags, given
-from keras_transformer.files import draft_folder, require_empty
+from keras_transformer.support.files import draft_folder, require_empty
 
 
 @click.command("import", cls=Command)

@@ -28,7 +28,7 @@ def load_tensorflow(command: str, precision: str | None = None, xla: bool | None
         from keras_transformer.training.devices import warn_of_unused_gpu
 
         warn_of_unused_gpu()
-    from keras_transformer import tracing
+    from keras_transformer.support import tracing
 
     tracing.trace_cheaply()
     tracing.eager_bytes = 0 if command == "serve" else EAGER_BYTES

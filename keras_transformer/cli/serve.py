@@ -5,9 +5,9 @@ from typing import Any
 import click
 
 from keras_transformer.cli.flags import PATH, Command, decoding_flags, engine_flag, flags, given, translator_folders
-from keras_transformer.errors import InputError
-from keras_transformer.options import field_names
 from keras_transformer.server.options import KEY_VARIABLE, ServerOptions
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.options import field_names
 
 
 @click.command("serve", cls=Command)

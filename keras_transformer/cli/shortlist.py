@@ -7,10 +7,10 @@ from typing import Any
 import click
 
 from keras_transformer.cli.flags import PATH, Command, decoding_flags, flags, load_translator, take_corpus_options
-from keras_transformer.corpus.direction import warn_if_reversed
-from keras_transformer.corpus.options import CorpusOptions
-from keras_transformer.files import local_path
-from keras_transformer.lines import clean, read_lines
+from keras_transformer.data.corpus.direction import warn_if_reversed
+from keras_transformer.data.corpus.options import CorpusOptions
+from keras_transformer.support.files import local_path
+from keras_transformer.support.lines import clean, read_lines
 
 logger = logging.getLogger(__name__)
 

@@ -9,10 +9,10 @@ import keras_transformer as kt
 from keras_transformer.cli.flags import PATH, decoding_flags, engine_flag, given
 from keras_transformer.cli.process import load_tensorflow
 from keras_transformer.cli.streaming import write_lines
-from keras_transformer.errors import InputError
-from keras_transformer.files import write_bytes
 from keras_transformer.speech import OPTIONS
 from keras_transformer.speech.transcripts import FORMATS
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.files import write_bytes
 
 logger = logging.getLogger(__name__)
 

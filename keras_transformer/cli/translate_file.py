@@ -13,7 +13,7 @@ from keras_transformer.cli.flags import (
     load_translator,
     translator_folders,
 )
-from keras_transformer.corpus.options import CorpusOptions
+from keras_transformer.data.corpus.options import CorpusOptions
 
 
 @click.command("translate-file", cls=Command)

@@ -4,21 +4,7 @@
 nest of tensors with the rows as their first axis, which the search reorders. These run on TensorFlow.
 """
 
-from keras_transformer.decoding.beam import beam_search
-from keras_transformer.decoding.constraints import block_ngrams, ensemble, forbid, force_prefix
-from keras_transformer.decoding.mbr import expected_chrf
-from keras_transformer.decoding.sampling import greedy, sample
-from keras_transformer.decoding.step import Decoded, Shared
+import lazy_loader
 
-__all__ = [
-    "Decoded",
-    "Shared",
-    "beam_search",
-    "block_ngrams",
-    "ensemble",
-    "expected_chrf",
-    "forbid",
-    "force_prefix",
-    "greedy",
-    "sample",
-]
+# `__init__.pyi` lists the public names. The command line reads `options` without loading Keras.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

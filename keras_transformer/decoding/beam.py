@@ -19,7 +19,7 @@ from keras_transformer.decoding.step import (
     with_rows,
 )
 from keras_transformer.decoding.top_k import top_k
-from keras_transformer.special_ids import END, START
+from keras_transformer.support.special_ids import END, START
 
 EVERY = 2**30
 

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from keras_transformer.decoding.step import IMPOSSIBLE, Scores, Step, run_step
-from keras_transformer.special_ids import END, PAD
+from keras_transformer.support.special_ids import END, PAD
 
 
 def forbid(step: Step, ids: Sequence[int], *, min_length: int = 0, end: int = END) -> Step:

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import tensorflow as tf
 
 from keras_transformer.decoding.step import IMPOSSIBLE
-from keras_transformer.special_ids import PAD
+from keras_transformer.support.special_ids import PAD
 
 
 class Phrases(NamedTuple):

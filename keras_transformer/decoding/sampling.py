@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from keras_transformer.decoding.step import IMPOSSIBLE, TINY, Decoded, Step, Written, loop, pad_last, run_step, take
 from keras_transformer.decoding.top_k import top_k as highest
-from keras_transformer.special_ids import END, START
+from keras_transformer.support.special_ids import END, START
 
 
 class Path(NamedTuple):

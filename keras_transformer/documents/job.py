@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import AnyStr, NamedTuple
 
-from keras_transformer.errors import InputError
-from keras_transformer.languages import language_of, same_language
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.languages import language_of, same_language
 
 SIGNATURE = "keras-transformer"  # on the comments and notes that we add to a catalogue
 

@@ -10,8 +10,8 @@ from typing import TypeAlias
 
 from keras_transformer.documents.job import SIGNATURE, Job, spliced
 from keras_transformer.documents.po_formats import have_same_arguments, translate_format
-from keras_transformer.errors import InputError
-from keras_transformer.languages import same_language
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.languages import same_language
 
 DECLARATION = re.compile(r'(?<=[\r\n])"Content-Type:[^"]*charset=([\w.:-]+)')
 ESCAPES = dict(zip('ntrabfv"\\', '\n\t\r\a\b\f\v"\\', strict=True))

@@ -2,9 +2,9 @@
 
 import re
 
-from keras_transformer import printf
 from keras_transformer.documents.job import Job
 from keras_transformer.documents.messages import translate_message
+from keras_transformer.support import printf
 
 _PRINTF = re.compile(printf.DECLARED_DIRECTIVE)
 _BRACES = re.compile(r"\{[^{}]*\}|[{}]")

@@ -7,8 +7,8 @@ from collections import Counter
 from pathlib import Path
 
 from keras_transformer.documents.job import spliced
-from keras_transformer.errors import InputError
-from keras_transformer.lines import OPENING, decoded, encoding_of, make_decoder, open_bytes
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.lines import OPENING, decoded, encoding_of, make_decoder, open_bytes
 
 logger = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from keras_transformer.documents.pieces import Kind, Piece, paired, phrases
 from keras_transformer.documents.plain_text import STOP
 from keras_transformer.documents.rewrapping import line_sizes, shared
 from keras_transformer.documents.word_times import WordTimes, without_word_times
-from keras_transformer.errors import InputError
+from keras_transformer.support.errors import InputError
 
 MAX_PAUSE_SECONDS = 2.0  # within a sentence
 MAX_CUES = 6  # of one sentence, for captions that have no stops

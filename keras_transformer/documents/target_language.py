@@ -4,8 +4,8 @@ import logging
 
 from langcodes import Language
 
-from keras_transformer.errors import InputError
-from keras_transformer.languages import language_of, same_language, same_script
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.languages import language_of, same_language, same_script
 
 logger = logging.getLogger(__name__)
 

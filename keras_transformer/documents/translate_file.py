@@ -20,9 +20,9 @@ from keras_transformer.documents.saved_text import SavedText
 from keras_transformer.documents.subtitles import translate_srt, translate_vtt
 from keras_transformer.documents.target_language import choose_language
 from keras_transformer.documents.xliff import translate_xliff
-from keras_transformer.errors import InputError, TextError, listed
-from keras_transformer.files import atomic_write, local_path
-from keras_transformer.progress import counting_lines
+from keras_transformer.support.errors import InputError, TextError, listed
+from keras_transformer.support.files import atomic_write, local_path
+from keras_transformer.support.progress import counting_lines
 
 logger = logging.getLogger(__name__)
 

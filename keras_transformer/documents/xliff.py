@@ -12,8 +12,8 @@ from keras_transformer.documents.messages import translate_message
 from keras_transformer.documents.pieces import Kind, Piece, phrases
 from keras_transformer.documents.xliff_file import XliffFile, with_new_units
 from keras_transformer.documents.xml_units import AROUND_TEXT, Element, segment_text
-from keras_transformer.languages import Languages, same_language, standard
-from keras_transformer.notes import Notes
+from keras_transformer.support.languages import Languages, same_language, standard
+from keras_transformer.support.notes import Notes
 
 SEGMENTS = ("trans-unit", "segment")  # in versions 1 and 2
 FOR_REVIEW = "mt:needs-review"  # version 2 has no such state, and leaves it to each tool's `subState`

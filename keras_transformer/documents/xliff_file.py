@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from keras_transformer.documents.attributes import with_attributes
 from keras_transformer.documents.job import spliced
 from keras_transformer.documents.xml_units import Element, parse_units
-from keras_transformer.errors import InputError
+from keras_transformer.support.errors import InputError
 
 UNITS = ("trans-unit", "unit")  # in versions 1 and 2
 _CONTAINERS = ("file", "body", "group")

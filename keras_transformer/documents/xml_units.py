@@ -7,10 +7,10 @@ from itertools import chain, pairwise
 from typing import NoReturn
 from xml.parsers import expat
 
-from keras_transformer.errors import InputError
-from keras_transformer.files import PathLike
-from keras_transformer.lines import encoding_of, read_text
-from keras_transformer.notes import Notes
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.files import PathLike
+from keras_transformer.support.lines import encoding_of, read_text
+from keras_transformer.support.notes import Notes
 
 DECLARATION = re.compile(r"""\A<\?xml[^>]*\sencoding\s*=\s*["']([\w.:-]+)""")
 MAX_DEPTH = 100

@@ -8,7 +8,6 @@ from typing import Any
 from sacrebleu.metrics import BLEU
 from sacrebleu.significance import PairedTest
 
-from keras_transformer.errors import InputError, as_strings
 from keras_transformer.evaluation.scores import (
     RESAMPLES,
     TOO_SHORT,
@@ -21,6 +20,7 @@ from keras_transformer.evaluation.scores import (
     tokenizer_for,
     too_short_for_bleu,
 )
+from keras_transformer.support.errors import InputError, as_strings
 
 logger = logging.getLogger(__name__)
 

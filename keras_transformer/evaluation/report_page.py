@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keras_transformer.errors import InputError, as_strings
 from keras_transformer.evaluation.comparison import Comparison, compare_outputs
 from keras_transformer.evaluation.rouge import describe_rouge
 from keras_transformer.evaluation.scores import (
@@ -24,7 +23,8 @@ from keras_transformer.evaluation.scores import (
     tokenizer_for,
     too_short_for_bleu,
 )
-from keras_transformer.files import PathLike, local_path, write_bytes
+from keras_transformer.support.errors import InputError, as_strings
+from keras_transformer.support.files import PathLike, local_path, write_bytes
 
 LENGTH_GROUPS = 5
 EXAMPLES = 20  # in each list

@@ -11,9 +11,9 @@ from typing import Any, TypeAlias
 from sacrebleu.metrics import BLEU, CHRF
 from sacrebleu.significance import Result
 
-from keras_transformer.errors import InputError, as_strings
 from keras_transformer.evaluation.rouge import describe_rouge, rouge_scores
-from keras_transformer.options import check_names
+from keras_transformer.support.errors import InputError, as_strings
+from keras_transformer.support.options import check_names
 
 logger = logging.getLogger(__name__)
 

@@ -7,7 +7,6 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_transformer.errors import InputError
 from keras_transformer.experiment.growing import with_new_rows
 from keras_transformer.experiment.preparation import Plan
 from keras_transformer.experiment.settings import Settings
@@ -17,6 +16,7 @@ from keras_transformer.model import Transformer
 from keras_transformer.speech import BINS
 from keras_transformer.storage.model_copy import blank_copy
 from keras_transformer.storage.translator_folder import Stored
+from keras_transformer.support.errors import InputError
 from keras_transformer.training.adapters import set_trainable, train_only_rows_from
 from keras_transformer.training.loss import MaskedCrossentropy
 from keras_transformer.training.metrics import MaskedAccuracy, Perplexity

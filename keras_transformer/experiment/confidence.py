@@ -4,11 +4,11 @@ from itertools import chain
 
 import numpy as np
 
-from keras_transformer.decoding_options import DecodingOptions
+from keras_transformer.decoding.options import DecodingOptions
 from keras_transformer.experiment.preparation import Plan
 from keras_transformer.experiment.validation import Validation, quick_translator
-from keras_transformer.handling.checks import sureness
 from keras_transformer.storage.translator_folder import Stored
+from keras_transformer.translation.handling.checks import sureness
 
 FEWEST, MOST = 20, 300  # sentences to judge by
 SHARE_UNSURE = 0.07  # of greedy outputs. A beam finds likelier ones, of which far fewer are unsure

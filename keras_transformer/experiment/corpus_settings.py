@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from keras_transformer.corpus.corpus import Corpus
-from keras_transformer.corpus.options import CorpusOptions
-from keras_transformer.errors import InputError, MissingSplitError
-from keras_transformer.options import check_fields, check_names, field_names, option, value_type
-from keras_transformer.tokenizer.tags import check_tag
+from keras_transformer.data.corpus.corpus import Corpus
+from keras_transformer.data.corpus.options import CorpusOptions
+from keras_transformer.data.tokenizer.tags import check_tag
+from keras_transformer.support.errors import InputError, MissingSplitError
+from keras_transformer.support.options import check_fields, check_names, field_names, option, value_type
 
 MAX_VALIDATION_PAIRS = 5000
 IN_PYTHON = ("corpus", "valid_corpus")  # a `Corpus` may stand in for the options that name one

@@ -4,13 +4,13 @@ import logging
 import re
 from collections.abc import Sequence
 
-from keras_transformer.corpus.corpus import Corpus
-from keras_transformer.corpus.direction import warn_if_reversed
+from keras_transformer.data.corpus.corpus import Corpus
+from keras_transformer.data.corpus.direction import warn_if_reversed
 from keras_transformer.experiment.task import differ
 from keras_transformer.experiment.texts import Text, validation_sets
 from keras_transformer.experiment.training_pairs import Findings
-from keras_transformer.languages import Languages
 from keras_transformer.storage.translator_folder import Stored
+from keras_transformer.support.languages import Languages
 
 logger = logging.getLogger(__name__)
 

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import keras
 
-from keras_transformer.errors import InputError
 from keras_transformer.experiment.folder import RunFolder
 from keras_transformer.experiment.monitor import Monitor, Record, Stopper
 from keras_transformer.experiment.preparation import Plan
 from keras_transformer.experiment.validation import Validation
 from keras_transformer.model import Transformer
+from keras_transformer.support.errors import InputError
 from keras_transformer.training.devices import describe_devices, warn_of_unused_gpu
 from keras_transformer.training.resume import refuse_changes
 

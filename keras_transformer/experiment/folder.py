@@ -10,16 +10,15 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from keras_transformer import migrations
-from keras_transformer.errors import InputError
+from keras_transformer.data.tokenizer.tokenizer import Tokenizer
 from keras_transformer.experiment import presets
 from keras_transformer.experiment.settings import Recipe, Settings
 from keras_transformer.experiment.text_folder import TextFolder
-from keras_transformer.files import local_path, write_bytes
-from keras_transformer.languages import Languages
-from keras_transformer.storage import translator_folder
+from keras_transformer.storage import migrations, translator_folder
 from keras_transformer.storage.translator_folder import CHECKPOINTS, MANIFEST, Stored, signed_by
-from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.files import local_path, write_bytes
+from keras_transformer.support.languages import Languages
 from keras_transformer.training.checkpoints import Checkpoints
 from keras_transformer.training.resume import refuse_changes
 

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from keras_transformer.corpus.corpus import Pair
-from keras_transformer.errors import listed
+from keras_transformer.data.corpus.corpus import Pair
+from keras_transformer.data.tokenizer.growth import grown, new_pieces
+from keras_transformer.data.tokenizer.segmenter import LINE_BREAK, are_line_breaks_usual
+from keras_transformer.data.tokenizer.tokenizer import Tokenizer
 from keras_transformer.experiment.settings import Settings
-from keras_transformer.special_ids import UNKNOWN
 from keras_transformer.storage.translator_folder import Stored
-from keras_transformer.tokenizer.growth import grown, new_pieces
-from keras_transformer.tokenizer.segmenter import LINE_BREAK, are_line_breaks_usual
-from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.support.errors import listed
+from keras_transformer.support.special_ids import UNKNOWN
 
 logger = logging.getLogger(__name__)
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from keras_transformer.batching.dataset import STATIC_ROW_MULTIPLE, Batches
 from keras_transformer.config import TransformerConfig
-from keras_transformer.corpus.corpus import Corpus
-from keras_transformer.decoding_options import DecodingOptions
-from keras_transformer.errors import InputError
+from keras_transformer.data.batching.dataset import STATIC_ROW_MULTIPLE, Batches
+from keras_transformer.data.corpus.corpus import Corpus
+from keras_transformer.data.tokenizer.tokenizer import Tokenizer
+from keras_transformer.decoding.options import DecodingOptions
 from keras_transformer.experiment import presets
 from keras_transformer.experiment.corpus_summary import describe_epoch
 from keras_transformer.experiment.folder import RunFolder
@@ -28,8 +28,6 @@ from keras_transformer.experiment.texts import (
 )
 from keras_transformer.experiment.tokenization import Tokenized, tokenize
 from keras_transformer.experiment.training_pairs import TrainingPairs
-from keras_transformer.files import local_path
-from keras_transformer.languages import Languages
 from keras_transformer.model import Transformer
 from keras_transformer.speech.batches import ClipBatches
 from keras_transformer.speech.transcriber import Transcriber
@@ -37,7 +35,9 @@ from keras_transformer.storage import translator_folder
 from keras_transformer.storage.speech_setup import SpeechSetup
 from keras_transformer.storage.translator_folder import Stored
 from keras_transformer.storage.weight_files import FREE_TO_EDIT
-from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.files import local_path
+from keras_transformer.support.languages import Languages
 from keras_transformer.training.data_position import BatchDataset
 from keras_transformer.training.resume import updates_in
 from keras_transformer.training.strategies import on_remote_tpu, on_tpu

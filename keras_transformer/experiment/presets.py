@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from keras_transformer.errors import InputError
 from keras_transformer.experiment.settings import Settings
+from keras_transformer.support.errors import InputError
 from keras_transformer.training.keras_private import has_current_muon
 
 logger = logging.getLogger(__name__)

@@ -11,8 +11,8 @@ from pathlib import Path
 import tensorflow as tf
 from tqdm import tqdm
 
-from keras_transformer.files import write_bytes
-from keras_transformer.progress import is_watched, progress_bar
+from keras_transformer.support.files import write_bytes
+from keras_transformer.support.progress import is_watched, progress_bar
 
 logger = logging.getLogger(__name__)
 

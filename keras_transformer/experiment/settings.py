@@ -10,12 +10,12 @@ from typing import Any, Self
 import tomli_w
 
 from keras_transformer.config import PRESETS, TransformerConfig
-from keras_transformer.decoding_options import DecodingOptions, handling_options
-from keras_transformer.errors import InputError
+from keras_transformer.decoding.options import DecodingOptions, handling_options
 from keras_transformer.evaluation.scores import TOKENIZERS
 from keras_transformer.experiment.corpus_settings import IN_PYTHON, CorpusSettings, as_declared
-from keras_transformer.lines import read_lines
-from keras_transformer.options import check_names, field_names, option
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.lines import read_lines
+from keras_transformer.support.options import check_names, field_names, option
 from keras_transformer.training import STRATEGIES
 
 PRECISIONS = ("float32", "mixed_float16", "mixed_bfloat16")

@@ -8,16 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_transformer.corpus.corpus import Corpus
-from keras_transformer.decoding_options import DecodingOptions
-from keras_transformer.errors import InputError
+from keras_transformer.data.corpus.corpus import Corpus
+from keras_transformer.data.tokenizer.tokenizer import Tokenizer
+from keras_transformer.decoding.options import DecodingOptions
 from keras_transformer.experiment import presets
 from keras_transformer.experiment.folder import RunFolder
 from keras_transformer.experiment.preparation import Inputs, Plan, Speech, plan_for_batches
 from keras_transformer.experiment.settings import SPEECH_SCORES, Recipe, Settings
 from keras_transformer.experiment.texts import ValidationSet
-from keras_transformer.files import local_path
-from keras_transformer.options import check_names
 from keras_transformer.speech import BINS, OPTIONS, RATE
 from keras_transformer.speech.batches import ClipBatches, Example, decoded, digest_of
 from keras_transformer.speech.clips import Clip, lists_clips, read_clips
@@ -26,7 +24,9 @@ from keras_transformer.speech.transcriber import Transcriber, language_code
 from keras_transformer.storage import translator_folder
 from keras_transformer.storage.speech_setup import SpeechSetup
 from keras_transformer.storage.translator_folder import Stored, holds_speech
-from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.files import local_path
+from keras_transformer.support.options import check_names
 
 logger = logging.getLogger(__name__)
 

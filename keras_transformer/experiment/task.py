@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 import regex
 
-from keras_transformer.corpus.corpus import Pair
-from keras_transformer.languages import Languages, same_language
+from keras_transformer.data.corpus.corpus import Pair
+from keras_transformer.support.languages import Languages, same_language
 
 JUDGED_PAIRS = 300
 LONG_ENOUGH = 20  # letters, to tell a language by

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from keras_transformer.corpus.corpus import Pair
-from keras_transformer.decoding_options import HANDLING, NO_HANDLING, SENTENCE_BYTES, DecodingOptions
+from keras_transformer.data.corpus.corpus import Pair
+from keras_transformer.data.tokenizer.tokenizer import Tokenizer
+from keras_transformer.decoding.options import HANDLING, NO_HANDLING, SENTENCE_BYTES, DecodingOptions
 from keras_transformer.experiment.task import differ, is_translation, not_contradicted
 from keras_transformer.experiment.training_pairs import TrainingPairs
-from keras_transformer.handling.defaults import handling_for
-from keras_transformer.languages import Languages
 from keras_transformer.storage.translator_folder import Stored
-from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.support.languages import Languages
+from keras_transformer.translation.handling.defaults import handling_for
 
 logger = logging.getLogger(__name__)
 

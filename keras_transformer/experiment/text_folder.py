@@ -7,10 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from keras_transformer.batching import store_cache
-from keras_transformer.batching.store import PairStore
+from keras_transformer.data.batching import store_cache
+from keras_transformer.data.batching.store import PairStore
 from keras_transformer.experiment.texts import ValidationSet
-from keras_transformer.files import write_bytes
+from keras_transformer.support.files import write_bytes
 
 logger = logging.getLogger(__name__)
 

@@ -9,13 +9,13 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
-from keras_transformer.corpus.corpus import Corpus, Pair
-from keras_transformer.corpus.spool import Spool
-from keras_transformer.errors import InputError
+from keras_transformer.data.corpus.corpus import Corpus, Pair
+from keras_transformer.data.corpus.spool import Spool
 from keras_transformer.experiment.corpus_settings import MAX_VALIDATION_PAIRS, CorpusSettings
 from keras_transformer.experiment.settings import Settings
-from keras_transformer.files import sha256_of
-from keras_transformer.options import field_names
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.files import sha256_of
+from keras_transformer.support.options import field_names
 
 logger = logging.getLogger(__name__)
 

@@ -8,22 +8,21 @@ from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
-from keras_transformer import migrations
-from keras_transformer.batching.dataset import bucket_plan
-from keras_transformer.batching.store import PairStore
-from keras_transformer.batching.store_cache import kept
-from keras_transformer.corpus.corpus import Pair
+from keras_transformer.data.batching.dataset import bucket_plan
+from keras_transformer.data.batching.store import PairStore
+from keras_transformer.data.batching.store_cache import kept
+from keras_transformer.data.corpus.corpus import Pair
+from keras_transformer.data.tokenizer.growth import is_grown_from
+from keras_transformer.data.tokenizer.tokenizer import Tokenizer
 from keras_transformer.experiment import presets
 from keras_transformer.experiment.corpus_summary import describe_texts
 from keras_transformer.experiment.folder import RunFolder
 from keras_transformer.experiment.growing import grown_tokenizers
 from keras_transformer.experiment.settings import Settings
 from keras_transformer.experiment.training_pairs import VOCABULARY_PAIRS, Findings, TrainingPairs
-from keras_transformer.files import local_path
-from keras_transformer.storage import translator_folder
+from keras_transformer.storage import migrations, translator_folder
 from keras_transformer.storage.translator_folder import Stored
-from keras_transformer.tokenizer.growth import is_grown_from
-from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.support.files import local_path
 
 logger = logging.getLogger(__name__)
 

@@ -5,17 +5,17 @@ from typing import Any
 
 import keras
 
-from keras_transformer.corpus.corpus import Corpus
+from keras_transformer.data.corpus.corpus import Corpus
 from keras_transformer.experiment import preparation, speech_plan
 from keras_transformer.experiment.compiling import compiled_model
 from keras_transformer.experiment.final_model import save_final_model
 from keras_transformer.experiment.fitting import checked_callbacks, fit
 from keras_transformer.experiment.folder import RunFolder
 from keras_transformer.experiment.settings import Recipe
-from keras_transformer.files import PathLike, local_path
 from keras_transformer.layers import DecoderLayer, EncoderLayer
-from keras_transformer.progress import showing_messages
 from keras_transformer.speech.transcriber import Transcriber
+from keras_transformer.support.files import PathLike, local_path
+from keras_transformer.support.progress import showing_messages
 from keras_transformer.training.strategies import is_chief, make_strategy
 from keras_transformer.translation.translator import Translator
 

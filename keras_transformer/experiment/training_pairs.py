@@ -5,12 +5,12 @@ from functools import cached_property
 from itertools import chain, islice
 from typing import NamedTuple
 
-from keras_transformer.batching.mixing import passes_in_an_epoch
-from keras_transformer.corpus.corpus import Pair
-from keras_transformer.corpus.spool import Spool
-from keras_transformer.errors import InputError
+from keras_transformer.data.batching.mixing import passes_in_an_epoch
+from keras_transformer.data.corpus.corpus import Pair
+from keras_transformer.data.corpus.spool import Spool
+from keras_transformer.data.tokenizer.tags import tagged
 from keras_transformer.experiment.texts import Text, validation_sets
-from keras_transformer.tokenizer.tags import tagged
+from keras_transformer.support.errors import InputError
 
 FIRST_PAIRS = 3
 VOCABULARY_PAIRS = 100_000  # as many sentences as `Tokenizer.train` learns from

@@ -7,10 +7,9 @@ from numbers import Real
 from statistics import fmean
 from typing import Any
 
-from keras_transformer.batching.dataset import make_dataset
-from keras_transformer.corpus.corpus import Corpus
-from keras_transformer.decoding_options import NO_HANDLING
-from keras_transformer.errors import InputError
+from keras_transformer.data.batching.dataset import make_dataset
+from keras_transformer.data.corpus.corpus import Corpus
+from keras_transformer.decoding.options import NO_HANDLING
 from keras_transformer.evaluation.scores import evaluate_outputs, tokenizer_for, too_short_for_bleu
 from keras_transformer.experiment.preparation import Plan
 from keras_transformer.experiment.settings import LOWER_IS_BETTER, Settings
@@ -21,6 +20,7 @@ from keras_transformer.speech.error_rates import error_rates
 from keras_transformer.speech.transcriber import Transcriber
 from keras_transformer.storage.model_copy import blank_copy
 from keras_transformer.storage.translator_folder import Stored
+from keras_transformer.support.errors import InputError
 from keras_transformer.training.data_position import BatchDataset
 from keras_transformer.training.loss import MaskedCrossentropy
 from keras_transformer.training.metrics import MaskedAccuracy, Perplexity

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from keras_transformer.errors import InputError
 from keras_transformer.export.probes import PROBES, Live, check_scores, servable_copy
-from keras_transformer.files import draft_folder, require_empty
 from keras_transformer.layers import PositionalEmbedding
 from keras_transformer.model import Transformer
-from keras_transformer.special_ids import END
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.files import draft_folder, require_empty
+from keras_transformer.support.special_ids import END
 
 ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "gelu_tanh": "GELUTanh", "silu": "SWISH"}
 MOST_POSITIONS = 2**16  # the engine needs them as a table

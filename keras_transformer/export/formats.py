@@ -4,15 +4,15 @@ import copy
 from collections.abc import Callable
 from pathlib import Path
 
-from keras_transformer.errors import InputError
 from keras_transformer.export import FORMATS, QUANTIZATIONS
 from keras_transformer.export.ctranslate2 import write_ctranslate2
 from keras_transformer.export.onnx.folder import write_onnx
 from keras_transformer.export.probes import PROBES, Live, check_scores
 from keras_transformer.export.saved_model import Servable, write_saved_model
 from keras_transformer.export.transformers import write_transformers
-from keras_transformer.options import check_names
 from keras_transformer.storage.translator_folder import Stored
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.options import check_names
 
 
 def export_model(

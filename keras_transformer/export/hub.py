@@ -7,10 +7,10 @@ import logging
 import tempfile
 from pathlib import Path
 
-from keras_transformer.errors import InputError
 from keras_transformer.storage import translator_folder
 from keras_transformer.storage.model_card import model_card
 from keras_transformer.storage.translator_folder import Stored
+from keras_transformer.support.errors import InputError
 
 logger = logging.getLogger(__name__)
 

@@ -6,12 +6,12 @@ from typing import Protocol
 import numpy as np
 import tensorflow as tf
 
+from keras_transformer.data.tokenizer.tokenizer import Tokenizer
+from keras_transformer.decoding.options import DecodingOptions
 from keras_transformer.decoding.step import NO_SCORE
-from keras_transformer.decoding_options import DecodingOptions
-from keras_transformer.errors import InputError
 from keras_transformer.model import Transformer
 from keras_transformer.storage.model_copy import plain_copy
-from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.support.errors import InputError
 
 PROBES = ["A dog runs.", "", "Two people stand in front of a small house."]
 

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple, TypeAlias
 import tensorflow as tf
 from tensorflow_serving.apis import predict_pb2, prediction_log_pb2
 
-from keras_transformer.errors import InputError
-from keras_transformer.files import draft_folder
-from keras_transformer.progress import stages
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.files import draft_folder
+from keras_transformer.support.progress import stages
 
 DESCRIPTION = "assets.extra/keras_transformer.json"  # for `serve`. TensorFlow Serving does not read it
 Requests: TypeAlias = Mapping[str, Mapping[str, Sequence[str | bytes]]]  # for each signature, a value of each input

@@ -11,11 +11,8 @@ import numpy as np
 from safetensors.numpy import save_file
 
 from keras_transformer.config import TransformerConfig
-from keras_transformer.errors import InputError
 from keras_transformer.export.probes import Live, servable_copy
 from keras_transformer.export.transformers_tokenizers import published_ids, tokenizer_files, typed_prefix
-from keras_transformer.files import draft_folder, require_empty
-from keras_transformer.languages import Languages
 from keras_transformer.layers.names import named_weights
 from keras_transformer.model import Transformer
 from keras_transformer.pretrained import fairseq, marian, t5
@@ -23,9 +20,12 @@ from keras_transformer.pretrained.building import BY_PIECE, BY_POSITION, copied_
 from keras_transformer.pretrained.family import Architecture, Weight
 from keras_transformer.pretrained.generation import generation_config
 from keras_transformer.pretrained.importing import FAMILIES
-from keras_transformer.special_ids import END, PAD, START
 from keras_transformer.storage.model_card import model_card
 from keras_transformer.storage.origin import Origin
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.files import draft_folder, require_empty
+from keras_transformer.support.languages import Languages
+from keras_transformer.support.special_ids import END, PAD, START
 
 logger = logging.getLogger(__name__)
 

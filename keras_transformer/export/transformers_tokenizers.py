@@ -7,17 +7,17 @@ import sentencepiece
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from keras_transformer.languages import Languages
+from keras_transformer.data.tokenizer.model_file import BPE, UNIGRAM
+from keras_transformer.data.tokenizer.segmenter import LINE_BREAK
+from keras_transformer.data.tokenizer.tags import tagged
+from keras_transformer.data.tokenizer.tokenizer import Tokenizer
+from keras_transformer.data.tokenizer.vocabulary import Vocabulary
 from keras_transformer.pretrained.building import FIRST_TOKEN
 from keras_transformer.pretrained.fairseq import FIRST_PIECES
 from keras_transformer.pretrained.m2m100 import LANGUAGE_TOKEN
 from keras_transformer.pretrained.mbart import LANGUAGE_TOKENS
-from keras_transformer.special_ids import END, PAD, START, UNKNOWN
-from keras_transformer.tokenizer.model_file import BPE, UNIGRAM
-from keras_transformer.tokenizer.segmenter import LINE_BREAK
-from keras_transformer.tokenizer.tags import tagged
-from keras_transformer.tokenizer.tokenizer import Tokenizer
-from keras_transformer.tokenizer.vocabulary import Vocabulary
+from keras_transformer.support.languages import Languages
+from keras_transformer.support.special_ids import END, PAD, START, UNKNOWN
 
 Files = dict[str, Any]  # by name, bytes or what to write as JSON
 

@@ -13,17 +13,17 @@ from typing import Any
 import numpy as np
 
 from keras_transformer.config import TransformerConfig
-from keras_transformer.errors import InputError
-from keras_transformer.languages import Languages
+from keras_transformer.data.tokenizer.tokenizer import Tokenizer
+from keras_transformer.data.tokenizer.vocabulary import SPECIAL_PIECES, Vocabulary
 from keras_transformer.layers.blank import blank_weights
 from keras_transformer.layers.names import named_weights
 from keras_transformer.model import Transformer
 from keras_transformer.pretrained.family import Architecture, Side, Text, Weight
 from keras_transformer.pretrained.hub import Repository
-from keras_transformer.special_ids import END, PAD, START, UNKNOWN
 from keras_transformer.storage.origin import Origin
-from keras_transformer.tokenizer.tokenizer import Tokenizer
-from keras_transformer.tokenizer.vocabulary import SPECIAL_PIECES, Vocabulary
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.languages import Languages
+from keras_transformer.support.special_ids import END, PAD, START, UNKNOWN
 from keras_transformer.training.weights import MismatchError, assign_by_name
 
 logger = logging.getLogger(__name__)

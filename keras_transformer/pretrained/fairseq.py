@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from keras_transformer.config import TransformerConfig
-from keras_transformer.errors import InputError
 from keras_transformer.pretrained.family import PUBLISHED_ACTIVATIONS, Weight, activation
+from keras_transformer.support.errors import InputError
 
 FIRST_PIECES = ("<s>", "<pad>", "</s>", "<unk>")
 TABLES = (

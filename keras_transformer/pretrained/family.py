@@ -4,9 +4,9 @@ import logging
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from keras_transformer.errors import InputError
-from keras_transformer.languages import Languages, standard
 from keras_transformer.pretrained.hub import Repository
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.languages import Languages, standard
 
 logger = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from keras_transformer.decoding_options import DecodingOptions
+from keras_transformer.data.tokenizer.tokenizer import Tokenizer
+from keras_transformer.decoding.options import DecodingOptions
 from keras_transformer.pretrained.family import Text
-from keras_transformer.special_ids import END
-from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.support.special_ids import END
 
 logger = logging.getLogger(__name__)
 

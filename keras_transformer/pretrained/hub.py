@@ -13,9 +13,9 @@ import ml_dtypes  # noqa: F401 (teaches NumPy bfloat16)
 import numpy as np
 import safetensors
 
-from keras_transformer.errors import InputError
-from keras_transformer.files import NO_ROOM, PathLike, local_path
 from keras_transformer.storage.translator_folder import MANIFEST
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.files import NO_ROOM, PathLike, local_path
 
 FIRST_FILES = (MANIFEST, "config.json")  # of one of our translators, and of a model for transformers
 SMALL_FILES = ["*.json", "*.model", "*.spm", "merges.txt", "README.md", "tokenization_*.py"]  # the last is never run

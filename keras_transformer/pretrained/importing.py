@@ -3,9 +3,6 @@
 from types import ModuleType
 from typing import Any
 
-from keras_transformer.errors import InputError
-from keras_transformer.files import PathLike
-from keras_transformer.languages import Languages, related, standard
 from keras_transformer.pretrained import bart, m2m100, marian, mbart, t5, whisper
 from keras_transformer.pretrained.building import build_model, build_tokenizer, origin_of
 from keras_transformer.pretrained.family import Request
@@ -13,6 +10,9 @@ from keras_transformer.pretrained.generation import default_options
 from keras_transformer.pretrained.hub import Repository
 from keras_transformer.storage import translator_folder
 from keras_transformer.storage.translator_folder import MANIFEST, Stored
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.files import PathLike
+from keras_transformer.support.languages import Languages, related, standard
 from keras_transformer.training.weights import MismatchError
 
 FAMILIES = {"marian": marian, "t5": t5, "mt5": t5, "m2m_100": m2m100, "bart": bart, "mbart": mbart, "whisper": whisper}

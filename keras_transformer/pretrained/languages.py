@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from keras_transformer.errors import InputError
-from keras_transformer.languages import closest, same_script, standard
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.languages import closest, same_script, standard
 
 
 def choose_language(wanted: str | None, offered: Collection[str], side: str) -> str:

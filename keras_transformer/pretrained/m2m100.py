@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from keras_transformer.errors import InputError
 from keras_transformer.pretrained import fairseq
 from keras_transformer.pretrained.family import Architecture, Request, Side, Text, Weight, added_tokens
 from keras_transformer.pretrained.hub import Repository
 from keras_transformer.pretrained.languages import choose_language
 from keras_transformer.pretrained.segmenters import read_segmenter
+from keras_transformer.support.errors import InputError
 
 LANGUAGE_TOKEN = re.compile(r"__(\w+)__|([a-z]{3}_[A-Z][a-z]{3})")
 SMALL100 = re.compile(r"small-?100(tokenizer|\b|_)", re.IGNORECASE)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from keras_transformer.config import TransformerConfig
-from keras_transformer.languages import closest, language_of
 from keras_transformer.pretrained import fairseq
 from keras_transformer.pretrained.family import Architecture, Request, Side, Text, Weight
 from keras_transformer.pretrained.hub import Repository
 from keras_transformer.pretrained.languages import choose_language
 from keras_transformer.pretrained.segmenters import read_segmenter
+from keras_transformer.support.languages import closest, language_of
 
 logger = logging.getLogger(__name__)
 

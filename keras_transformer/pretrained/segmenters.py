@@ -5,10 +5,10 @@ from typing import Any
 
 import sentencepiece
 
-from keras_transformer.errors import InputError
+from keras_transformer.data.tokenizer.byte_pairs import byte_pair_model
+from keras_transformer.data.tokenizer.model_file import BPE, CONTROL, NORMAL, UNIGRAM, UNKNOWN, field, piece_fields
 from keras_transformer.pretrained.hub import Repository
-from keras_transformer.tokenizer.byte_pairs import byte_pair_model
-from keras_transformer.tokenizer.model_file import BPE, CONTROL, NORMAL, UNIGRAM, UNKNOWN, field, piece_fields
+from keras_transformer.support.errors import InputError
 
 
 def read_segmenter(repository: Repository, name: str) -> tuple[bytes, list[str]]:

@@ -9,7 +9,6 @@ import numpy as np
 import sentencepiece
 
 from keras_transformer.config import TransformerConfig
-from keras_transformer.languages import Languages, language_of
 from keras_transformer.pretrained.family import (
     PUBLISHED_ACTIVATIONS,
     Architecture,
@@ -24,6 +23,7 @@ from keras_transformer.pretrained.family import (
 from keras_transformer.pretrained.hub import Repository
 from keras_transformer.pretrained.languages import choose_language
 from keras_transformer.pretrained.segmenters import read_segmenter
+from keras_transformer.support.languages import Languages, language_of
 
 logger = logging.getLogger(__name__)
 

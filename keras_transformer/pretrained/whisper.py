@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from keras_transformer.decoding_options import DecodingOptions
-from keras_transformer.errors import InputError
+from keras_transformer.data.tokenizer.tokenizer import Tokenizer
+from keras_transformer.decoding.options import DecodingOptions
 from keras_transformer.layers.audio import AudioFrontEnd
 from keras_transformer.pretrained import fairseq
 from keras_transformer.pretrained.building import build_model, build_tokenizer, origin_of
@@ -13,7 +13,7 @@ from keras_transformer.pretrained.hub import Repository
 from keras_transformer.pretrained.segmenters import read_byte_pairs
 from keras_transformer.storage.speech_setup import SpeechSetup
 from keras_transformer.storage.translator_folder import Stored
-from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.support.errors import InputError
 
 FEATURES = {"sampling_rate": 16_000, "n_fft": 400, "hop_length": 160}  # what `speech/features.py` computes
 POSITIONS_A_SECOND = 50

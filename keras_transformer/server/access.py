@@ -9,9 +9,9 @@ from pathlib import Path
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 
-from keras_transformer.errors import InputError
-from keras_transformer.lines import read_lines
 from keras_transformer.server.options import KEY_VARIABLE, ServerOptions
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.lines import read_lines
 
 
 def read_key(path: Path | None) -> str | None:

@@ -18,7 +18,6 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from keras_transformer.errors import InputError
 from keras_transformer.server import access, libretranslate, page, recordings, tf_serving
 from keras_transformer.server.bodies import Body, Room, lingering
 from keras_transformer.server.calls import Call
@@ -28,6 +27,7 @@ from keras_transformer.server.metrics import Metrics
 from keras_transformer.server.models import Model
 from keras_transformer.server.options import ServerOptions
 from keras_transformer.server.scheduler import Scheduler
+from keras_transformer.support.errors import InputError
 
 logger = logging.getLogger(__name__)
 

@@ -14,8 +14,8 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from keras_transformer.errors import InputError
 from keras_transformer.server.scheduler import SHORT_BYTES, busy
+from keras_transformer.support.errors import InputError
 
 MOST_ROWS, MOST_FIELDS, DEEPEST = 1024, 32, 8
 MOST_MARKS = 10 * MOST_ROWS  # brackets and commas. A row may be an object of objects

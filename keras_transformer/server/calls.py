@@ -5,11 +5,11 @@ from typing import Any
 
 from starlette.requests import Request
 
-from keras_transformer.errors import InputError
 from keras_transformer.server.bodies import Upload
 from keras_transformer.server.downloads import Downloads
 from keras_transformer.server.models import Model
 from keras_transformer.server.scheduler import Scheduler
+from keras_transformer.support.errors import InputError
 
 
 @dataclass

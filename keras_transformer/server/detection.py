@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import py3langid
 
-from keras_transformer.cleaning.language_id import MAX_CHARACTERS, MIN_LEAD
-from keras_transformer.languages import same_language
+from keras_transformer.data.cleaning.language_id import MAX_CHARACTERS, MIN_LEAD
+from keras_transformer.support.languages import same_language
 
 
 def detect(text: str, expected: Collection[str]) -> dict[str, Any]:

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 from keras_transformer.documents.job import Translated
 from keras_transformer.documents.translate_file import FORMATS, translate_file
-from keras_transformer.errors import InputError, listed
-from keras_transformer.lines import open_bytes
 from keras_transformer.server import texts
 from keras_transformer.server.bodies import Upload
 from keras_transformer.server.models import Model
 from keras_transformer.server.scheduler import Scheduler
+from keras_transformer.support.errors import InputError, listed
+from keras_transformer.support.lines import open_bytes
 
 ENDINGS = [ending for each in FORMATS for ending in each.endings]
 

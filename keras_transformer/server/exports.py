@@ -9,10 +9,10 @@ import tensorflow as tf
 import tensorflow_text  # noqa: F401 (registers the SentencePiece ops)
 from tensorflow_serving.apis import prediction_log_pb2
 
-from keras_transformer.errors import InputError
 from keras_transformer.export.probes import PROBES
 from keras_transformer.export.saved_model import DESCRIPTION
 from keras_transformer.server.models import Model, Signature, languages_with
+from keras_transformer.support.errors import InputError
 
 
 def latest_export(folder: Path) -> Path | None:

@@ -8,14 +8,14 @@ from typing import Any
 from babel import Locale
 from starlette.responses import Response
 
-from keras_transformer.cleaning.language_id import MAX_CHARACTERS
-from keras_transformer.errors import InputError
-from keras_transformer.languages import same_language
+from keras_transformer.data.cleaning.language_id import MAX_CHARACTERS
 from keras_transformer.server import documents, texts
 from keras_transformer.server.bodies import Upload, check_rows
 from keras_transformer.server.calls import Call, checked_text
 from keras_transformer.server.detection import detect
 from keras_transformer.server.models import Model, by_pair, for_pair, named
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.languages import same_language
 
 MARK = "\ufeff"  # before a page, it overrides the encoding that the page names
 

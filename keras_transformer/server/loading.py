@@ -10,15 +10,15 @@ from typing import Any
 import tensorflow as tf
 
 from keras_transformer import speech
-from keras_transformer.errors import InputError
-from keras_transformer.handling.glossary import Terms
 from keras_transformer.server.exports import is_version, latest_export, open_export
 from keras_transformer.server.models import DEFAULT, Model, Signature, languages_with
 from keras_transformer.speech.signature import probes
 from keras_transformer.speech.transcriber import Transcriber
 from keras_transformer.storage.translator_folder import holds_speech
+from keras_transformer.support.errors import InputError
 from keras_transformer.translation.candidates import word_links
 from keras_transformer.translation.engines import OWN_ENGINE
+from keras_transformer.translation.handling.glossary import Terms
 from keras_transformer.translation.signatures import WARMUP_REQUESTS, signature_functions
 from keras_transformer.translation.translator import Translator
 

@@ -8,11 +8,11 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf.meta_graph_pb2 import SignatureDef
 
-from keras_transformer.errors import InputError, listed
-from keras_transformer.handling.sentences import Sentences
-from keras_transformer.languages import Languages, closest, language_of, same_language, same_script, standard
 from keras_transformer.server.scheduler import Row
 from keras_transformer.speech.transcripts import Segment
+from keras_transformer.support.errors import InputError, listed
+from keras_transformer.support.languages import Languages, closest, language_of, same_language, same_script, standard
+from keras_transformer.translation.handling.sentences import Sentences
 from keras_transformer.translation.results import Link
 
 DEFAULT = "serving_default"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from keras_transformer.options import check_fields, option
+from keras_transformer.support.options import check_fields, option
 
 KEY_VARIABLE = "KERAS_TRANSFORMER_API_KEY"
 

@@ -9,11 +9,11 @@ from typing import Any
 from starlette.responses import HTMLResponse, Response
 
 from keras_transformer.documents.target_language import is_right_to_left
-from keras_transformer.errors import InputError
-from keras_transformer.languages import language_of
 from keras_transformer.server.calls import Call
 from keras_transformer.server.libretranslate import language_name
 from keras_transformer.server.models import named
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.languages import language_of
 
 LONGEST_ALIGNED = 4000  # characters, as the cost grows with their square
 

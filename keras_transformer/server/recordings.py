@@ -3,14 +3,14 @@
 from pathlib import PurePosixPath
 from typing import Any
 
-from keras_transformer.errors import InputError
-from keras_transformer.options import check_names
 from keras_transformer.server.bodies import Upload
 from keras_transformer.server.calls import Call
 from keras_transformer.server.models import DEFAULT, Model, named
 from keras_transformer.server.scheduler import BATCH_BYTES
 from keras_transformer.speech.audio import AudioError
 from keras_transformer.speech.transcripts import FORMATS, Segment, written
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.options import check_names
 
 
 async def transcribe(call: Call) -> dict[str, Any]:

@@ -8,11 +8,11 @@ from collections.abc import Callable
 
 import uvicorn
 
-from keras_transformer.errors import InputError
 from keras_transformer.server.access import check_address
 from keras_transformer.server.app import Server
 from keras_transformer.server.models import Model
 from keras_transformer.server.options import ServerOptions
+from keras_transformer.support.errors import InputError
 
 
 def serve(load: Callable[[], list[Model]], options: ServerOptions, key: str | None) -> None:

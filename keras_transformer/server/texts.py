@@ -8,10 +8,10 @@ import tensorflow as tf
 
 from keras_transformer.decoding.step import NO_SCORE
 from keras_transformer.documents.job import Translated
-from keras_transformer.errors import InputError
-from keras_transformer.handling import sentences
 from keras_transformer.server.models import DEFAULT, Model
 from keras_transformer.server.scheduler import SHORT_BYTES, Scheduler
+from keras_transformer.support.errors import InputError
+from keras_transformer.translation.handling import sentences
 
 
 class Translation(NamedTuple):

@@ -9,11 +9,11 @@ from google.protobuf.json_format import MessageToDict
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from keras_transformer.errors import InputError, listed
 from keras_transformer.server.bodies import check_rows
 from keras_transformer.server.calls import Call
 from keras_transformer.server.models import DEFAULT, Model
 from keras_transformer.server.scheduler import Row
+from keras_transformer.support.errors import InputError, listed
 
 USUAL_NAME = "translator"  # in savedmodels/, and in the manual's `docker run`
 _MODEL = r"/v1/models/(?P<name>[^/:]+)(?:/versions/(?P<version>\d{1,18})|/labels/(?P<label>[^/:]+))?"

@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from keras_transformer.errors import InputError
-from keras_transformer.files import PathLike
 from keras_transformer.speech import RATE
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.files import PathLike
 
 Audio: TypeAlias = PathLike | bytes | np.ndarray
 

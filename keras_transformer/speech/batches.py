@@ -14,15 +14,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from keras_transformer.errors import InputError, listed
-from keras_transformer.progress import progress_bar
-from keras_transformer.special_ids import END, PAD, START
+from keras_transformer.data.tokenizer.tokenizer import Tokenizer
 from keras_transformer.speech import RATE
 from keras_transformer.speech.audio import AudioError, Recording
 from keras_transformer.speech.clips import Clip
 from keras_transformer.speech.features import log_mel
 from keras_transformer.speech.pauses import TICKS_A_SECOND
-from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.support.errors import InputError, listed
+from keras_transformer.support.progress import progress_bar
+from keras_transformer.support.special_ids import END, PAD, START
 
 logger = logging.getLogger(__name__)
 

@@ -2,11 +2,11 @@
 
 import tensorflow as tf
 
-from keras_transformer.special_ids import END, PAD
+from keras_transformer.data.tokenizer.tokenizer import Tokenizer
 from keras_transformer.speech.decoding import Heard
 from keras_transformer.speech.pauses import TICKS_A_SECOND
 from keras_transformer.speech.timestamps import Runs
-from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.support.special_ids import END, PAD
 
 FLAGS = ("omitted", "invented", "repeated", "cut", "unsure")  # a window with any but the last is heard again
 SLACK = TICKS_A_SECOND // 2  # by which a timestamp may be off

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from keras_transformer.corpus.columns import Choice
-from keras_transformer.corpus.options import CorpusOptions
-from keras_transformer.corpus.tables import BITEXTS, open_table
-from keras_transformer.errors import InputError
-from keras_transformer.files import local_path
-from keras_transformer.lines import clean, plain_name
+from keras_transformer.data.corpus.columns import Choice
+from keras_transformer.data.corpus.options import CorpusOptions
+from keras_transformer.data.corpus.tables import BITEXTS, open_table
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.files import local_path
+from keras_transformer.support.lines import clean, plain_name
 
 COLUMNS = "audio", "text"
 

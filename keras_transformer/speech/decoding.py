@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from keras_transformer.decoding import Decoded, forbid
-from keras_transformer.decoding_options import DecodingOptions
-from keras_transformer.generation.fused_step import decoder_over, prepare
-from keras_transformer.generation.search import search
-from keras_transformer.generation.steps import CachedDecoder, after_prompt
+from keras_transformer.decoding.fused_step import decoder_over, prepare
+from keras_transformer.decoding.model_steps import CachedDecoder, after_prompt
+from keras_transformer.decoding.options import DecodingOptions
+from keras_transformer.decoding.search import search
 from keras_transformer.model import Transformer
-from keras_transformer.special_ids import PAD, START, UNKNOWN
 from keras_transformer.speech import RATE
 from keras_transformer.speech.encoding import encode
 from keras_transformer.speech.features import log_mel
 from keras_transformer.speech.timestamps import with_timestamps
 from keras_transformer.storage.speech_setup import SpeechSetup
+from keras_transformer.support.special_ids import PAD, START, UNKNOWN
 
 PIECES_A_SECOND, EXTRA_PIECES = 20, 24  # the limit of an output. Some scripts take several pieces for a letter
 SURE = 0.5  # the probability at which a window decides its recording's language

@@ -8,10 +8,10 @@ from functools import partial
 
 import tensorflow as tf
 
-from keras_transformer.lanes import on_cpu
 from keras_transformer.layers import MultiHeadAttention
 from keras_transformer.layers.long_attention import expecting_at_most
 from keras_transformer.model import Transformer
+from keras_transformer.support.lanes import on_cpu
 
 BLOCKS = 5  # of each head's queries. A second has 50 positions, so this divides every window
 LONG = 15  # seconds, below which the scores are small enough as they are

@@ -4,8 +4,8 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from keras_transformer.errors import InputError
 from keras_transformer.speech.audio import extra
+from keras_transformer.support.errors import InputError
 
 
 @dataclass(frozen=True)

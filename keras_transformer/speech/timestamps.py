@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from keras_transformer.decoding.step import IMPOSSIBLE, Scores, Step, run_step
-from keras_transformer.special_ids import END
 from keras_transformer.speech.pauses import TICKS_A_SECOND
+from keras_transformer.support.special_ids import END
 
 
 def with_timestamps(

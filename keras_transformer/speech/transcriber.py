@@ -10,15 +10,11 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
-from keras_transformer.errors import InputError, as_strings, listed
+from keras_transformer.data.tokenizer.tokenizer import Tokenizer
 from keras_transformer.export.probes import servable_copy
 from keras_transformer.export.saved_model import Servable, write_saved_model
-from keras_transformer.files import PathLike, local_path
-from keras_transformer.languages import closest, language_of
 from keras_transformer.model import Transformer
-from keras_transformer.options import check_names
 from keras_transformer.pretrained.importing import import_model
-from keras_transformer.progress import progress_bar
 from keras_transformer.speech import OPTIONS, RATE
 from keras_transformer.speech.audio import Audio, Recording
 from keras_transformer.speech.error_rates import ErrorRates, checked_references, error_rates
@@ -29,7 +25,11 @@ from keras_transformer.speech.transcripts import FORMATS, Segment, clock, writte
 from keras_transformer.storage import translator_folder
 from keras_transformer.storage.speech_setup import SpeechSetup
 from keras_transformer.storage.translator_folder import MANIFEST, Stored
-from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.support.errors import InputError, as_strings, listed
+from keras_transformer.support.files import PathLike, local_path
+from keras_transformer.support.languages import closest, language_of
+from keras_transformer.support.options import check_names
+from keras_transformer.support.progress import progress_bar
 from keras_transformer.translation.engines import OWN_ENGINE, runtime_and_quantization
 from keras_transformer.translation.engines.onnx import engine_for
 

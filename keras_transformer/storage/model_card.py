@@ -3,8 +3,8 @@
 import yaml
 
 from keras_transformer.config import TransformerConfig
-from keras_transformer.languages import Languages, language_of
 from keras_transformer.storage.origin import Origin
+from keras_transformer.support.languages import Languages, language_of
 
 
 def model_card(config: TransformerConfig, origin: Origin | None, languages: Languages, library: str, use: str) -> str:

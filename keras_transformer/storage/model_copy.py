@@ -4,11 +4,11 @@ from typing import Any
 
 import keras
 
-from keras_transformer.errors import InputError
-from keras_transformer.generation.steps import logits_agree
+from keras_transformer.decoding.model_steps import logits_agree
 from keras_transformer.layers.blank import blank_weights
 from keras_transformer.layers.subclasses import overrides
 from keras_transformer.model import Transformer
+from keras_transformer.support.errors import InputError
 from keras_transformer.training.weights import MismatchError, copy_weights
 
 _FORWARD_METHODS = ("call", "encode", "decode_hidden")

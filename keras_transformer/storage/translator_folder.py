@@ -19,21 +19,20 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
-from keras_transformer import migrations
 from keras_transformer.config import TransformerConfig
-from keras_transformer.decoding_options import DecodingOptions, SpeedUps
-from keras_transformer.errors import InputError
-from keras_transformer.files import locked_folder, sha256_of, write_bytes
+from keras_transformer.data.tokenizer.tokenizer import Tokenizer
+from keras_transformer.data.tokenizer.vocabulary import Vocabulary
+from keras_transformer.decoding.options import DecodingOptions, SpeedUps
 from keras_transformer.layers.blank import blank_weights
 from keras_transformer.layers.subclasses import UnknownClassError, find_subclass
-from keras_transformer.migrations import FORMAT_VERSION
 from keras_transformer.model import Transformer
-from keras_transformer.options import check_names
-from keras_transformer.storage import weight_files
+from keras_transformer.storage import migrations, weight_files
+from keras_transformer.storage.migrations import FORMAT_VERSION
 from keras_transformer.storage.model_copy import plain_arguments, plain_copy
 from keras_transformer.storage.origin import Origin
-from keras_transformer.tokenizer.tokenizer import Tokenizer
-from keras_transformer.tokenizer.vocabulary import Vocabulary
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.files import locked_folder, sha256_of, write_bytes
+from keras_transformer.support.options import check_names
 from keras_transformer.training.checkpoints import Checkpoints
 from keras_transformer.training.weights import MismatchError, merged_weights
 

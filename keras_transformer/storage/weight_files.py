@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from keras_transformer.errors import InputError
-from keras_transformer.files import atomic_write, sha256_of
 from keras_transformer.layers.names import named_weights
-from keras_transformer.migrations import description_from_shapes
 from keras_transformer.model import Transformer
+from keras_transformer.storage.migrations import description_from_shapes
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.files import atomic_write, sha256_of
 from keras_transformer.training.adapters import add_adapters
 from keras_transformer.training.checkpoints import Checkpoints
 from keras_transformer.training.weights import MismatchError, NamedArrays, assign_by_name

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 import keras
 
-from keras_transformer.errors import InputError
 from keras_transformer.layers.checks import check_sizes
 from keras_transformer.layers.names import named_layers
 from keras_transformer.layers.projection import Projection
 from keras_transformer.layers.saving import has_adapters
-from keras_transformer.options import check_names
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.options import check_names
 
 
 def set_trainable(model: keras.Layer, *, lora_rank: int | None = None, freeze: Iterable[str] = ()) -> None:

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from keras_transformer import migrations
-from keras_transformer.errors import InputError
-from keras_transformer.files import PathLike, atomic_write, local_path
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.files import PathLike, atomic_write, local_path
+from keras_transformer.training import checkpoint_formats
 
 logger = logging.getLogger(__name__)
 
@@ -58,7 +58,9 @@ class Checkpoints:
         arrays = {f"{group}/{name}": array for group, named in groups.items() for name, array in named.items()}
         path = self.folder / f"step-{step:08}{'' if scheduled else '-interrupted'}.npz"
         with atomic_write(path) as file:
-            np.savez(file, state=json.dumps({"format_version": migrations.CHECKPOINT_VERSION, **state}), **arrays)
+            np.savez(
+                file, state=json.dumps({"format_version": checkpoint_formats.CHECKPOINT_VERSION, **state}), **arrays
+            )
         left_by_kills = self.folder.glob(".step-*.partial")
         for old in {*self.paths(), *left_by_kills} - {path, *self.scheduled()[-self.keep :]}:
             old.unlink()
@@ -69,14 +71,14 @@ class Checkpoints:
         with _opened(paths[-1]) as arrays:
             state = json.loads(str(arrays["state"]))
             version = operator.index(state["format_version"])
-        if version > migrations.CHECKPOINT_VERSION:
+        if version > checkpoint_formats.CHECKPOINT_VERSION:
             raise InputError(f"{paths[-1]} has the newer format {version}. Upgrade keras-transformer-nmt.")
-        return migrations.current_checkpoint_state(state, _step(paths[-1]))
+        return checkpoint_formats.current_checkpoint_state(state, _step(paths[-1]))
 
     def read(self, path: Path, group: str, names: Collection[str]) -> Iterator[tuple[str, np.ndarray]]:
         """A group's arrays, one at a time. `names` are those that the model has for them, in its order."""
         with _opened(path) as arrays:
-            renamed = migrations.current_array_names(json.loads(str(arrays["state"])), names)
+            renamed = checkpoint_formats.current_array_names(json.loads(str(arrays["state"])), names)
             for key in arrays:
                 if key.startswith(f"{group}/"):
                     name = key.removeprefix(f"{group}/")

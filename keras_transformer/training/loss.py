@@ -10,7 +10,7 @@ from keras import ops
 
 from keras_transformer.layers.saving import register
 from keras_transformer.layers.tensors import Tensor
-from keras_transformer.special_ids import PAD
+from keras_transformer.support.special_ids import PAD
 
 
 class TokenScores(NamedTuple):

@@ -17,11 +17,11 @@ from typing import TYPE_CHECKING, Any
 import keras
 import numpy as np
 
-from keras_transformer.errors import InputError
-from keras_transformer.files import PathLike
 from keras_transformer.layers.checks import check_sizes
 from keras_transformer.layers.names import named_layers, named_variables, named_weights, numbered
 from keras_transformer.layers.subclasses import is_stock
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.files import PathLike
 from keras_transformer.training.checkpoints import Checkpoints
 from keras_transformer.training.data_position import Replayed, seekable
 from keras_transformer.training.keras_private import inner

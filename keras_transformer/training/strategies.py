@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from keras_transformer.errors import InputError
-from keras_transformer.options import check_names
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.options import check_names
 from keras_transformer.training import STRATEGIES
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_transformer.lanes import on_cpu
 from keras_transformer.layers.long_attention import bound_on_length, expecting_at_most
+from keras_transformer.support.lanes import on_cpu
 from keras_transformer.training.cpu import allocator
 from keras_transformer.training.cpu.choice import Choice
 from keras_transformer.training.gradients import Accumulator, apply_weighted, own_dropout_masks

@@ -6,9 +6,9 @@ from typing import TypeAlias
 import keras
 import numpy as np
 
-from keras_transformer.errors import InputError
 from keras_transformer.layers.names import named_layers, named_weights
 from keras_transformer.layers.saving import has_adapters
+from keras_transformer.support.errors import InputError
 from keras_transformer.training.keras_private import inner, moving_averages
 
 NamedArrays: TypeAlias = Iterable[tuple[str, np.ndarray]]

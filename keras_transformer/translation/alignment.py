@@ -4,15 +4,15 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from keras_transformer.batching.framing import frame_target
-from keras_transformer.handling.markup import Alignment
-from keras_transformer.handling.strings import contains, update_each
-from keras_transformer.handling.words import SPACES, units
+from keras_transformer.data.batching.framing import frame_target
+from keras_transformer.data.tokenizer.tokenizer import Tokenizer
+from keras_transformer.evaluation.attention import Attention
 from keras_transformer.model import Transformer
-from keras_transformer.special_ids import END
-from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.support.special_ids import END
 from keras_transformer.translation.graph import TextGraph
-from keras_transformer.translation.results import Attention
+from keras_transformer.translation.handling.markup import Alignment
+from keras_transformer.translation.handling.strings import contains, update_each
+from keras_transformer.translation.handling.words import SPACES, units
 
 SHARPNESS = 3.0
 STRETCH, LEAST_COVERED = 5, 0.3  # so many source words in a row are left out if they have less of a piece each

@@ -4,11 +4,11 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from keras_transformer.corpus.glossaries import read_terms
-from keras_transformer.decoding_options import ALL_HANDLING, HANDLING, DecodingOptions
-from keras_transformer.errors import InputError, listed
-from keras_transformer.files import local_path
-from keras_transformer.languages import Languages
+from keras_transformer.data.corpus.glossaries import read_terms
+from keras_transformer.decoding.options import ALL_HANDLING, HANDLING, DecodingOptions
+from keras_transformer.support.errors import InputError, listed
+from keras_transformer.support.files import local_path
+from keras_transformer.support.languages import Languages
 
 
 def with_glossary_read(changes: dict[str, Any], languages: Languages) -> dict[str, Any]:

@@ -9,16 +9,16 @@ import numpy as np
 import tensorflow as tf
 
 from keras_transformer.decoding import expected_chrf
+from keras_transformer.decoding.options import WINDOW, DecodingOptions
 from keras_transformer.decoding.step import NO_SCORE
-from keras_transformer.decoding_options import WINDOW, DecodingOptions
 from keras_transformer.documents.flag_summary import warn_of_flags
-from keras_transformer.errors import InputError, TextError
-from keras_transformer.handling.checks import FLAGS
-from keras_transformer.handling.glossary import Terms
-from keras_transformer.handling.postprocessing import Joined
-from keras_transformer.handling.preprocessing import ModelInput
-from keras_transformer.handling.sentences import Sentences
-from keras_transformer.progress import counting_lines, is_watched
+from keras_transformer.support.errors import InputError, TextError
+from keras_transformer.support.progress import counting_lines, is_watched
+from keras_transformer.translation.handling.checks import FLAGS
+from keras_transformer.translation.handling.glossary import Terms
+from keras_transformer.translation.handling.postprocessing import Joined
+from keras_transformer.translation.handling.preprocessing import ModelInput
+from keras_transformer.translation.handling.sentences import Sentences
 from keras_transformer.translation.hypotheses import Hypotheses
 from keras_transformer.translation.inputs import checked_prefixes, checked_texts, too_long, warn_of_unspelt
 from keras_transformer.translation.pipeline import Pipeline, Request

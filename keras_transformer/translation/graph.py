@@ -8,28 +8,28 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from keras_transformer import decoding
-from keras_transformer.batching.framing import frame_source, frame_target
-from keras_transformer.cores import LANES
+from keras_transformer.data.batching.framing import frame_source, frame_target
+from keras_transformer.data.tokenizer.tags import tagged
+from keras_transformer.data.tokenizer.tokenizer import Tokenizer
 from keras_transformer.decoding import Decoded
-from keras_transformer.decoding.step import NO_SCORE, pad_last, with_rows
-from keras_transformer.decoding_options import DecodingOptions, SpeedUps
-from keras_transformer.generation.fused_step import Prepared, cached_decoder, decoder_over, prepare
-from keras_transformer.generation.search import output_limits, search
-from keras_transformer.generation.steps import (
+from keras_transformer.decoding.fused_step import Prepared, cached_decoder, decoder_over, prepare
+from keras_transformer.decoding.model_steps import (
     CachedDecoder,
     after_prompt,
     can_use_cache,
     decodes_as_stock,
     uncached_step,
 )
-from keras_transformer.lanes import decoding_lanes, rows_in_lanes
+from keras_transformer.decoding.options import DecodingOptions, SpeedUps
+from keras_transformer.decoding.search import output_limits, search
+from keras_transformer.decoding.step import NO_SCORE, pad_last, with_rows
 from keras_transformer.layers.long_attention import expecting_at_most
 from keras_transformer.layers.masks import WithMask, mask_of
 from keras_transformer.model import Transformer
-from keras_transformer.special_ids import PAD, START
-from keras_transformer.tokenizer.tags import tagged
-from keras_transformer.tokenizer.tokenizer import Tokenizer
-from keras_transformer.tracing import Traced
+from keras_transformer.support.cores import LANES
+from keras_transformer.support.lanes import decoding_lanes, rows_in_lanes
+from keras_transformer.support.special_ids import PAD, START
+from keras_transformer.support.tracing import Traced
 from keras_transformer.translation.drafts.drafter import Drafter, can_check_drafts, suits_drafts
 from keras_transformer.translation.shortlist.scoring import Columns, Shortlist
 

@@ -7,10 +7,10 @@ import tensorflow as tf
 
 from keras_transformer.decoding import Decoded
 from keras_transformer.decoding.step import NO_SCORE, pad_last, with_rows
-from keras_transformer.handling import checks, sentences
-from keras_transformer.handling.postprocessing import Joined
-from keras_transformer.handling.sentences import Sentences
-from keras_transformer.handling.strings import indexes
+from keras_transformer.translation.handling import checks, sentences
+from keras_transformer.translation.handling.postprocessing import Joined
+from keras_transformer.translation.handling.sentences import Sentences
+from keras_transformer.translation.handling.strings import indexes
 
 
 class Hypotheses(NamedTuple):

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 import tensorflow as tf
 
-from keras_transformer.decoding_options import DecodingOptions
-from keras_transformer.errors import InputError, TextError, as_strings, listed
-from keras_transformer.handling import spans
-from keras_transformer.tokenizer.tokenizer import Tokenizer
-from keras_transformer.tokenizer.vocabulary import UNKNOWN_SIGN
+from keras_transformer.data.tokenizer.tokenizer import Tokenizer
+from keras_transformer.data.tokenizer.vocabulary import UNKNOWN_SIGN
+from keras_transformer.decoding.options import DecodingOptions
+from keras_transformer.support.errors import InputError, TextError, as_strings, listed
+from keras_transformer.translation.handling import spans
 from keras_transformer.translation.pipeline import Pipeline
 
 logger = logging.getLogger(__name__)

@@ -9,8 +9,12 @@ from typing import NamedTuple, Self
 
 import tensorflow as tf
 
+from keras_transformer.data.tokenizer.vocabulary import UNKNOWN_SIGN
 from keras_transformer.decoding import Decoded
-from keras_transformer.handling import (
+from keras_transformer.support.tracing import Traced
+from keras_transformer.translation.alignment import align, confirmed_omissions
+from keras_transformer.translation.graph import TextGraph, Translations
+from keras_transformer.translation.handling import (
     checks,
     glossary,
     postprocessing,
@@ -20,15 +24,11 @@ from keras_transformer.handling import (
     stand_ins,
     unknown_letters,
 )
-from keras_transformer.handling.glossary import Terms
-from keras_transformer.handling.postprocessing import Joined
-from keras_transformer.handling.preprocessing import ModelInput, Preprocessor
-from keras_transformer.handling.sentences import Sentences
-from keras_transformer.handling.strings import OUTPUTS, TEXT, TEXTS, contains, indexes, update_rows
-from keras_transformer.tokenizer.vocabulary import UNKNOWN_SIGN
-from keras_transformer.tracing import Traced
-from keras_transformer.translation.alignment import align, confirmed_omissions
-from keras_transformer.translation.graph import TextGraph, Translations
+from keras_transformer.translation.handling.glossary import Terms
+from keras_transformer.translation.handling.postprocessing import Joined
+from keras_transformer.translation.handling.preprocessing import ModelInput, Preprocessor
+from keras_transformer.translation.handling.sentences import Sentences
+from keras_transformer.translation.handling.strings import OUTPUTS, TEXT, TEXTS, contains, indexes, update_rows
 from keras_transformer.translation.hypotheses import Hypotheses
 
 _SCORES, _MASK = tf.TensorSpec([None, None]), tf.TensorSpec([None, None], tf.bool)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from keras_transformer.decoding_options import DecodingOptions, SpeedUps
-from keras_transformer.errors import InputError
+from keras_transformer.data.tokenizer.tokenizer import Tokenizer
+from keras_transformer.decoding.options import DecodingOptions, SpeedUps
 from keras_transformer.model import Transformer
-from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.support.errors import InputError
 from keras_transformer.translation.engines.choice import aids_for, pipeline_on
 from keras_transformer.translation.graph import TextGraph
 from keras_transformer.translation.pipeline import Pipeline

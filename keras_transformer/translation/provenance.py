@@ -3,12 +3,12 @@
 import weakref
 from typing import Any, NamedTuple
 
-from keras_transformer.decoding_options import NO_HANDLING
-from keras_transformer.languages import Languages
+from keras_transformer.data.tokenizer.tokenizer import Tokenizer
+from keras_transformer.decoding.options import NO_HANDLING
 from keras_transformer.model import Transformer
 from keras_transformer.storage.origin import Origin
 from keras_transformer.storage.translator_folder import Stored
-from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.support.languages import Languages
 
 # These say what text the model can read, and how to judge its outputs. The others only steer a search.
 INHERITED_OPTIONS = {*NO_HANDLING, "tag", "max_source_pieces", "max_source_bytes", "unsure_below"}

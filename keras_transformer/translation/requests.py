@@ -6,10 +6,10 @@ from typing import Any
 import tensorflow as tf
 
 from keras_transformer.decoding.step import NO_SCORE
-from keras_transformer.handling.checks import FLAGS
-from keras_transformer.handling.glossary import Terms
-from keras_transformer.handling.postprocessing import Joined
-from keras_transformer.handling.strings import Parts
+from keras_transformer.translation.handling.checks import FLAGS
+from keras_transformer.translation.handling.glossary import Terms
+from keras_transformer.translation.handling.postprocessing import Joined
+from keras_transformer.translation.handling.strings import Parts
 from keras_transformer.translation.pipeline import Pipeline, Request
 
 WINDOW_BYTES = 2**16

@@ -5,13 +5,13 @@ from functools import partial
 
 import tensorflow as tf
 
+from keras_transformer.decoding.fused_step import prepare
 from keras_transformer.export.probes import PROBES, servable_copy
 from keras_transformer.export.saved_model import Servable
-from keras_transformer.generation.fused_step import prepare
-from keras_transformer.handling.checks import as_names
-from keras_transformer.handling.glossary import Terms
-from keras_transformer.languages import Languages
+from keras_transformer.support.languages import Languages
 from keras_transformer.translation.graph import TextGraph
+from keras_transformer.translation.handling.checks import as_names
+from keras_transformer.translation.handling.glossary import Terms
 from keras_transformer.translation.pipeline import Pipeline
 from keras_transformer.translation.requests import serve
 

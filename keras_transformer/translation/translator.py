@@ -8,29 +8,30 @@ from typing import Any, Self
 
 import keras
 
-from keras_transformer.decoding_options import NO_HANDLING, WINDOW, DecodingOptions
+from keras_transformer.data.tokenizer.tokenizer import Tokenizer
+from keras_transformer.decoding.options import NO_HANDLING, WINDOW, DecodingOptions
 from keras_transformer.documents.translate_file import Translated, translate_file
-from keras_transformer.errors import InputError, as_strings
+from keras_transformer.evaluation.attention import Attention
 from keras_transformer.evaluation.scores import Evaluation, References, checked_references, evaluate_outputs
 from keras_transformer.export.formats import export_model
 from keras_transformer.export.hub import push_to_hub
-from keras_transformer.files import PathLike, local_path
-from keras_transformer.handling.glossary import Terms
 from keras_transformer.model import Transformer
 from keras_transformer.pretrained.importing import import_model
 from keras_transformer.storage import translator_folder
-from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.support.errors import InputError, as_strings
+from keras_transformer.support.files import PathLike, local_path
 from keras_transformer.translation.alignment import attention_of
 from keras_transformer.translation.call_options import for_documents, with_glossary_read, with_tag
 from keras_transformer.translation.candidates import Search
 from keras_transformer.translation.engines import OWN_ENGINE
 from keras_transformer.translation.engines.choice import aids_for, check_engine, refuse_options
 from keras_transformer.translation.fingerprint import weights_fingerprint
+from keras_transformer.translation.handling.glossary import Terms
 from keras_transformer.translation.inputs import checked_pairs
 from keras_transformer.translation.pipeline import Pipeline
 from keras_transformer.translation.pipeline_cache import GraphParts, PipelineCache
 from keras_transformer.translation.provenance import provenance_of, remember
-from keras_transformer.translation.results import Attention, Hypothesis
+from keras_transformer.translation.results import Hypothesis
 from keras_transformer.translation.signatures import servable
 
 logger = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ import pytest
 PROGRAM = """
 import os, platform, sys
 import keras_transformer_launcher
-from keras_transformer import cores
+from keras_transformer.support import cores
 from keras_transformer.cli import main, process
 
 def report():

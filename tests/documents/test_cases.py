@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from fake_translation import Files
 
-from keras_transformer.errors import InputError
+from keras_transformer.support.errors import InputError
 
 CASES = Path(__file__).with_name("cases")
 

@@ -4,7 +4,7 @@ import random
 import pytest
 from fake_translation import HOSTILE, Files, before_and_after, hostile, plain_and_shouted
 
-from keras_transformer.errors import InputError
+from keras_transformer.support.errors import InputError
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 from fake_translation import HOSTILE, Files, before_and_after, hostile
 
 from keras_transformer.documents.job import Translated
-from keras_transformer.errors import InputError
+from keras_transformer.support.errors import InputError
 
 TEMPLATE = r"""#, fuzzy
 msgid ""

@@ -4,7 +4,7 @@ import pytest
 from fake_translation import Files, shout
 
 from keras_transformer.documents.translate_file import Translated, translate_file
-from keras_transformer.errors import InputError, TextError
+from keras_transformer.support.errors import InputError, TextError
 
 SAMPLES = {
     ".txt": "A café\n\n  - the end  \n",

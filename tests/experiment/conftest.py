@@ -3,9 +3,9 @@ from functools import partialmethod
 import pytest
 
 import keras_transformer as kt
-from keras_transformer import tracing
 from keras_transformer.experiment import fitting, train
 from keras_transformer.experiment.distillation import run
+from keras_transformer.support import tracing
 from keras_transformer.training.cpu import fast_step
 
 FEW_BATCHES = 8

@@ -6,11 +6,11 @@ import pytest
 from cut_runs import copying_at_first_checkpoint
 
 import keras_transformer as kt
+from keras_transformer.data.tokenizer.vocabulary import Vocabulary
 from keras_transformer.experiment.growing import grown_tokenizers
 from keras_transformer.experiment.settings import Settings
 from keras_transformer.layers.names import named_weights
 from keras_transformer.storage import translator_folder
-from keras_transformer.tokenizer.vocabulary import Vocabulary
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from cut_runs import copying_at_first_checkpoint
 from helpers import LEAN, SMALL, write_pairs
 
 import keras_transformer as kt
-from keras_transformer.decoding_options import DecodingOptions
+from keras_transformer.decoding.options import DecodingOptions
 from keras_transformer.experiment import texts
 from keras_transformer.experiment.corpus_summary import describe_texts
 from keras_transformer.experiment.folder import RunFolder

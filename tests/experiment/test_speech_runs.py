@@ -8,10 +8,10 @@ from tiny_whisper import FIXTURE
 
 import keras_transformer as kt
 from keras_transformer.layers.names import named_weights
-from keras_transformer.special_ids import END, START
 from keras_transformer.speech.batches import ClipBatches, decoded
 from keras_transformer.speech.clips import Clip
 from keras_transformer.storage import translator_folder
+from keras_transformer.support.special_ids import END, START
 
 PARENT = FIXTURE / "model"
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import keras_transformer as kt
-from keras_transformer.decoding_options import NO_HANDLING
+from keras_transformer.decoding.options import NO_HANDLING
 from keras_transformer.experiment.task import is_translation, not_contradicted
 from keras_transformer.experiment.task_options import output_limit
 from keras_transformer.training.checkpoints import Checkpoints

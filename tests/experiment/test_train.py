@@ -10,7 +10,7 @@ from tensorflow.core.util.event_pb2 import Event
 from tensorflow.data import TFRecordDataset
 
 import keras_transformer as kt
-from keras_transformer.decoding_options import NO_HANDLING
+from keras_transformer.decoding.options import NO_HANDLING
 from keras_transformer.experiment import presets
 from keras_transformer.experiment.compiling import make_optimizer
 from keras_transformer.experiment.settings import Recipe, Settings

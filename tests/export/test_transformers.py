@@ -9,9 +9,9 @@ import pytest
 from safetensors.numpy import load_file
 
 import keras_transformer as kt
+from keras_transformer.data.tokenizer.growth import grown
 from keras_transformer.layers.names import named_weights
-from keras_transformer.special_ids import START
-from keras_transformer.tokenizer.growth import grown
+from keras_transformer.support.special_ids import START
 
 SIZES = {"encoder_layers": 2, "decoder_layers": 1, "d_model": 16, "d_ff": 24, "num_heads": 2}
 LIKE_T5 = {"norm_first": True, "norm": "rms", "use_bias": False, "positions": "bucketed"}

@@ -31,7 +31,7 @@ def test_an_onnx_export_takes_any_length(tmp_path, monkeypatch):
 
 def test_what_runs_inside_a_tf_function_has_no_assignment_expression():
     """AutoGraph cannot convert some, and warns."""
-    parts = ["model.py", "layers/*.py", "decoding/*.py", "generation/*.py"]
+    parts = ["model.py", "layers/*.py", "decoding/*.py"]
     parts += [f"training/{name}.py" for name in ("loss", "metrics", "schedules", "steps", "gradients", "recompute")]
     files = [file for part in parts for file in Path(kt.__file__).parent.glob(part)]
     nodes = [(file.name, node) for file in files for node in ast.walk(ast.parse(file.read_text("utf-8")))]

@@ -1,8 +1,8 @@
 import pytest
 
 import keras_transformer as kt
-from keras_transformer.languages import covers, related, same_language, standard
 from keras_transformer.pretrained.languages import choose_language
+from keras_transformer.support.languages import covers, related, same_language, standard
 
 NLLB = "ace_Arab ace_Latn arb_Arab arz_Arab deu_Latn nno_Latn nob_Latn pes_Arab kor_Hang zho_Hans zho_Hant".split()
 CHINESE = "cjy_Hans cmn cmn_Hans cmn_Hant gan lzh lzh_Hans nan wuu yue yue_Hans yue_Hant".split()

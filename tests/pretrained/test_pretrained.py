@@ -16,7 +16,7 @@ from helpers import COMMAND, without, write_pairs
 
 import keras_transformer as kt
 from keras_transformer import plots
-from keras_transformer.decoding_options import NO_HANDLING
+from keras_transformer.decoding.options import NO_HANDLING
 
 pytestmark = pytest.mark.oracle
 

@@ -10,13 +10,13 @@ import requests
 import tensorflow as tf
 from fake_translation import shout
 
-from keras_transformer.handling import sentences
 from keras_transformer.server.app import Server
 from keras_transformer.server.models import Model, Signature
 from keras_transformer.server.options import ServerOptions
 from keras_transformer.server.running import http_server, listen
 from keras_transformer.speech.audio import AudioError
 from keras_transformer.speech.transcripts import Segment
+from keras_transformer.translation.handling import sentences
 from keras_transformer.translation.results import Link
 
 

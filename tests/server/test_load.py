@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from local_server import Shouter, serving, until
 
-from keras_transformer.errors import InputError
 from keras_transformer.server import access, bodies
 from keras_transformer.server.options import KEY_VARIABLE, ServerOptions
+from keras_transformer.support.errors import InputError
 
 LONG = "Hold. " + " ".join(f"This is sentence {number} of many." for number in range(400))
 

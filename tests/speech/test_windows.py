@@ -11,10 +11,10 @@ from tiny_whisper import FIXTURE
 
 import keras_transformer as kt
 from keras_transformer.decoding import Decoded, greedy
-from keras_transformer.special_ids import END
 from keras_transformer.speech import decoding, graph
 from keras_transformer.speech.timestamps import with_timestamps
 from keras_transformer.storage import translator_folder
+from keras_transformer.support.special_ids import END
 
 PITCHES = dict(zip("abcdefgh", range(100, 260, 20), strict=True))
 

@@ -6,7 +6,7 @@ import pytest
 import keras_transformer as kt
 from keras_transformer.experiment.folder import RunFolder
 from keras_transformer.experiment.settings import Recipe
-from keras_transformer.migrations import FORMAT_VERSION, current_manifest
+from keras_transformer.storage.migrations import FORMAT_VERSION, current_manifest
 
 MANIFESTS = sorted((Path(__file__).parents[1] / "fixtures").rglob("translator.json"))
 

@@ -13,7 +13,7 @@ def train(static):
     corpus = kt.Corpus.from_pairs(kt.number_words(60))
     tokenizer = kt.Tokenizer.train(corpus, vocab_size=330)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("keras_transformer.batching.dataset.STATIC_BUCKETS", 2)  # each takes seconds to compile
+        patch.setattr("keras_transformer.data.batching.dataset.STATIC_BUCKETS", 2)  # each takes seconds to compile
         data = kt.make_dataset(corpus, tokenizer, batch_tokens=160, static_shapes=True, shuffle=False)
     shapes = [(x[0].shape, y.shape) for x, y in data.as_numpy_iterator()]
     if not static:

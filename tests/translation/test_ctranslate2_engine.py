@@ -8,7 +8,7 @@ import pytest
 from helpers import randomize, small_model, write_pairs
 
 import keras_transformer as kt
-from keras_transformer.tokenizer.vocabulary import Vocabulary
+from keras_transformer.data.tokenizer.vocabulary import Vocabulary
 
 pytest.importorskip("ctranslate2")
 

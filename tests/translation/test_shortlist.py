@@ -5,7 +5,7 @@ import pytest
 from helpers import write_pairs
 
 import keras_transformer as kt
-from keras_transformer.cleaning import lexicon
+from keras_transformer.data.cleaning import lexicon
 from keras_transformer.translation.graph import TextGraph
 from keras_transformer.translation.shortlist.learning import learn_shortlist
 

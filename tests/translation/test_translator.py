@@ -9,7 +9,7 @@ import tensorflow as tf
 from helpers import randomize, small_model, two_devices
 
 import keras_transformer as kt
-from keras_transformer import lanes
+from keras_transformer.support import lanes
 from keras_transformer.translation.pipeline import Pipeline
 
 

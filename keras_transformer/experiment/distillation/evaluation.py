@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from keras_transformer.corpus.corpus import Pair
+from keras_transformer.data.corpus.corpus import Pair
 from keras_transformer.evaluation.scores import Evaluation, evaluate_outputs
 from keras_transformer.experiment.distillation.text import Split
 from keras_transformer.experiment.settings import Settings

@@ -6,7 +6,6 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_transformer.errors import InputError
 from keras_transformer.experiment import presets
 from keras_transformer.experiment.compiling import compiled_model
 from keras_transformer.experiment.distillation.evaluation import StudentEvaluation
@@ -19,10 +18,11 @@ from keras_transformer.experiment.folder import RunFolder
 from keras_transformer.experiment.preparation import Inputs, make_plan
 from keras_transformer.experiment.settings import Recipe
 from keras_transformer.experiment.texts import open_texts
-from keras_transformer.files import PathLike, write_bytes
-from keras_transformer.options import check_names, field_names
-from keras_transformer.progress import showing_messages
 from keras_transformer.storage.translator_folder import Stored
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.files import PathLike, write_bytes
+from keras_transformer.support.options import check_names, field_names
+from keras_transformer.support.progress import showing_messages
 from keras_transformer.training.strategies import make_strategy
 from keras_transformer.translation.translator import Translator
 

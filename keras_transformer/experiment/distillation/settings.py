@@ -4,7 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 
 from keras_transformer.experiment.settings import MODEL_FIELDS, Settings
-from keras_transformer.options import check_fields, option
+from keras_transformer.support.options import check_fields, option
 
 NOT_FOR_A_STUDENT = (
     *("mix", "weight", "preset", "init_from", "lora_rank"),

@@ -9,18 +9,18 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from keras_transformer.corpus.corpus import Corpus, Pair
-from keras_transformer.corpus.direction import warn_if_reversed
-from keras_transformer.corpus.spool import Spool
-from keras_transformer.decoding_options import DecodingOptions
-from keras_transformer.errors import InputError, TextError, listed
+from keras_transformer.data.corpus.corpus import Corpus, Pair
+from keras_transformer.data.corpus.direction import warn_if_reversed
+from keras_transformer.data.corpus.spool import Spool
+from keras_transformer.decoding.options import DecodingOptions
 from keras_transformer.experiment.corpus_settings import MAX_VALIDATION_PAIRS, TABLE_LAYOUT
 from keras_transformer.experiment.settings import Settings
 from keras_transformer.experiment.texts import digest_of, digest_of_bytes
 from keras_transformer.experiment.training_pairs import without
-from keras_transformer.files import atomic_write, draft_folder, write_bytes
-from keras_transformer.lines import clean, read_lines
-from keras_transformer.progress import counting_lines
+from keras_transformer.support.errors import InputError, TextError, listed
+from keras_transformer.support.files import atomic_write, draft_folder, write_bytes
+from keras_transformer.support.lines import clean, read_lines
+from keras_transformer.support.progress import counting_lines
 from keras_transformer.translation.translator import Translator
 
 logger = logging.getLogger(__name__)

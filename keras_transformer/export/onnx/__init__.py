@@ -3,7 +3,7 @@
 import importlib.util
 from types import ModuleType
 
-from keras_transformer.errors import InputError
+from keras_transformer.support.errors import InputError
 
 
 def import_onnx_runtime() -> ModuleType:

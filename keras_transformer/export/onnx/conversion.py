@@ -12,11 +12,11 @@ import onnx
 import tensorflow as tf
 from tf2onnx import optimizer, tf_loader, tfonnx
 
+from keras_transformer.decoding.fused_step import cached_decoder, prepare
 from keras_transformer.decoding.step import Shared
 from keras_transformer.export.onnx import int8
 from keras_transformer.export.onnx.graph_files import Graph, nodes_in
 from keras_transformer.export.onnx.rewriters import REWRITERS
-from keras_transformer.generation.fused_step import cached_decoder, prepare
 from keras_transformer.layers.long_attention import LONG, expecting_at_most
 from keras_transformer.model import Transformer
 

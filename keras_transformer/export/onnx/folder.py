@@ -8,13 +8,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_transformer.errors import InputError
+from keras_transformer.decoding.model_steps import can_use_cache, logits_agree
 from keras_transformer.export.onnx import import_onnx_runtime
 from keras_transformer.export.probes import Live, servable_copy
-from keras_transformer.files import draft_folder, require_empty
-from keras_transformer.generation.steps import can_use_cache, logits_agree
 from keras_transformer.layers.long_attention import LONG
 from keras_transformer.model import Transformer
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.files import draft_folder, require_empty
 
 MOST_MOVED = 0.25
 REMEDY = "Use the engine tensorflow, or export a SavedModel."

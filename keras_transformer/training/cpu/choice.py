@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import keras
 
-from keras_transformer.lanes import on_cpu
 from keras_transformer.layers.names import named_layers
 from keras_transformer.layers.subclasses import overrides
+from keras_transformer.support.lanes import on_cpu
 from keras_transformer.training.keras_private import has_regularizers
 from keras_transformer.training.loss import MaskedCrossentropy
 from keras_transformer.training.metrics import MaskedAccuracy, Perplexity

@@ -9,8 +9,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_transformer.cores import LANES
-from keras_transformer.special_ids import PAD
+from keras_transformer.support.cores import LANES
+from keras_transformer.support.special_ids import PAD
 from keras_transformer.training.cpu.chunked_loss import Factors, score_in_chunks
 from keras_transformer.training.cpu.lane_sums import sum_in_lanes
 from keras_transformer.training.gradients import dropout_seeds

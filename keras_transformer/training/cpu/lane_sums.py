@@ -5,8 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_transformer.cores import LANES
-from keras_transformer.lanes import side_by_side
+from keras_transformer.support.cores import LANES
+from keras_transformer.support.lanes import side_by_side
 
 
 def sum_in_lanes(function: Callable[[tf.Tensor], Any], count: tf.Tensor, specs: Any) -> Any:

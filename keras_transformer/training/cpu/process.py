@@ -3,7 +3,7 @@
 import os
 import platform
 
-from keras_transformer.cores import cores_per_lane
+from keras_transformer.support.cores import cores_per_lane
 
 
 def tune_for_training(*, in_lanes: bool = True) -> None:

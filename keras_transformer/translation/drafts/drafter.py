@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from keras_transformer import decoding
-from keras_transformer.decoding_options import DecodingOptions
-from keras_transformer.generation.fused_step import attention, product
-from keras_transformer.generation.steps import CachedDecoder
+from keras_transformer.data.tokenizer.tokenizer import Tokenizer
+from keras_transformer.decoding.fused_step import attention, product
+from keras_transformer.decoding.model_steps import CachedDecoder
+from keras_transformer.decoding.options import DecodingOptions
 from keras_transformer.layers import KeyValues
 from keras_transformer.layers.embedding import OutputProjection
 from keras_transformer.model import Transformer
-from keras_transformer.special_ids import END, START
-from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.support.special_ids import END, START
 from keras_transformer.translation.drafts.search import greedy_with_drafts
 from keras_transformer.translation.shortlist.scoring import Columns
 

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from keras_transformer.decoding.step import IMPOSSIBLE, Decoded, Step, loop, pad_last, run_step
 from keras_transformer.decoding.top_k import top_k
-from keras_transformer.special_ids import END, START
+from keras_transformer.support.special_ids import END, START
 
 
 class Progress(NamedTuple):

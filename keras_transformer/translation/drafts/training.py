@@ -10,11 +10,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_transformer.decoding_options import DecodingOptions
-from keras_transformer.errors import InputError
-from keras_transformer.generation.steps import after_prompt, layered_decoder
-from keras_transformer.progress import counting_lines, progress_bar
-from keras_transformer.special_ids import PAD, START
+from keras_transformer.decoding.model_steps import after_prompt, layered_decoder
+from keras_transformer.decoding.options import DecodingOptions
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.progress import counting_lines, progress_bar
+from keras_transformer.support.special_ids import PAD, START
 from keras_transformer.training.keras_private import has_current_muon
 from keras_transformer.training.schedules import LinearSchedule
 from keras_transformer.translation.drafts.drafter import Drafter, DrafterWeights, can_check_drafts

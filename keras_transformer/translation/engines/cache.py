@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_transformer import __version__
-from keras_transformer.files import locked_folder, sha256_of, write_bytes
+from keras_transformer.support.files import locked_folder, sha256_of, write_bytes
 
 logger = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from keras_transformer.export.ctranslate2 import import_ctranslate2, refuse_inex
 from keras_transformer.export.onnx import import_onnx_runtime
 from keras_transformer.layers.long_attention import LONG
 from keras_transformer.model import Transformer
-from keras_transformer.options import check_names
+from keras_transformer.support.options import check_names
 from keras_transformer.translation.engines import ENGINES, ctranslate2, runtime_and_quantization
 from keras_transformer.translation.engines.onnx import engine_for
 from keras_transformer.translation.graph import TextGraph, Translations

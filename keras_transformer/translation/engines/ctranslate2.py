@@ -14,16 +14,16 @@ import tensorflow as tf
 from keras_transformer.decoding import Decoded
 from keras_transformer.decoding.lengths import length_discount
 from keras_transformer.decoding.step import NO_SCORE
-from keras_transformer.errors import InputError
 from keras_transformer.export.ctranslate2 import MOST_POSITIONS, framing_of, import_ctranslate2, write_ctranslate2
-from keras_transformer.handling.strings import TEXTS
-from keras_transformer.lanes import decoding_lanes
-from keras_transformer.special_ids import END
-from keras_transformer.tracing import Traced
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.lanes import decoding_lanes
+from keras_transformer.support.special_ids import END
+from keras_transformer.support.tracing import Traced
 from keras_transformer.translation.engines import OWN_ENGINE
 from keras_transformer.translation.engines.cache import open_converted
 from keras_transformer.translation.engines.weight_watch import WeightWatch
 from keras_transformer.translation.graph import SLICE_TOKENS, TextGraph, Translations
+from keras_transformer.translation.handling.strings import TEXTS
 from keras_transformer.translation.pipeline import Pipeline, Request
 
 REFUSED = {

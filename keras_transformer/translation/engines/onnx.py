@@ -16,13 +16,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_transformer.cores import LANES, usable_cores
+from keras_transformer.decoding.model_steps import CachedDecoder
 from keras_transformer.decoding.step import Shared
 from keras_transformer.export.onnx import import_onnx_runtime
 from keras_transformer.export.onnx.folder import write_model
-from keras_transformer.generation.steps import CachedDecoder
-from keras_transformer.lanes import decoding_lanes
 from keras_transformer.model import Transformer
+from keras_transformer.support.cores import LANES, usable_cores
+from keras_transformer.support.lanes import decoding_lanes
 from keras_transformer.translation.engines.cache import open_converted, open_uncached
 from keras_transformer.translation.engines.weight_watch import WeightWatch
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keras_transformer.cleaning.lexicon import Lexicon
-from keras_transformer.decoding_options import WINDOW
-from keras_transformer.errors import InputError
-from keras_transformer.special_ids import END
-from keras_transformer.tokenizer.tags import tagged
-from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.data.cleaning.lexicon import Lexicon
+from keras_transformer.data.tokenizer.tags import tagged
+from keras_transformer.data.tokenizer.tokenizer import Tokenizer
+from keras_transformer.decoding.options import WINDOW
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.special_ids import END
 from keras_transformer.translation.translator import Translator
 
 logger = logging.getLogger(__name__)

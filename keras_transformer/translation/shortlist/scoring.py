@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from keras_transformer.data.tokenizer.tokenizer import Tokenizer
+from keras_transformer.decoding.model_steps import CachedDecoder
 from keras_transformer.decoding.step import IMPOSSIBLE, Shared, Step
-from keras_transformer.generation.steps import CachedDecoder
 from keras_transformer.layers.embedding import OutputProjection
-from keras_transformer.special_ids import END, PAD
-from keras_transformer.tokenizer.tokenizer import Tokenizer
+from keras_transformer.support.special_ids import END, PAD
 
 BLOCK = 64  # the columns are filled up to a multiple of this, for `top_k`
 

@@ -1,0 +1,195 @@
+"""Batches sized in tokens, as a `tf.data.Dataset`.
+
+Batch n of a run is a function of n and the seed. So a run resumes anywhere at once, and every
+worker sees the same stream.
+"""
+
+import hashlib
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import tensorflow as tf
+
+from keras_transformer.data.batching.buckets import Bucket, plan_buckets
+from keras_transformer.data.batching.mixing import Mixture
+from keras_transformer.data.batching.shuffle import permute
+from keras_transformer.data.batching.store import PairStore
+from keras_transformer.data.corpus.corpus import Corpus
+from keras_transformer.data.tokenizer.tokenizer import Tokenizer
+from keras_transformer.support.errors import InputError
+from keras_transformer.support.special_ids import END, PAD, START, UNKNOWN
+from keras_transformer.training.data_position import BatchDataset
+
+STATIC_BUCKETS = 8
+STATIC_ROW_MULTIPLE = 8
+MIN_SAVING = 0.25  # of a batch, up to 4,096 tokens: a bucket must save this much padding, as it shortens batches
+
+
+def make_dataset(
+    corpus: Corpus,
+    tokenizer: Tokenizer,
+    *,
+    target_tokenizer: Tokenizer | None = None,
+    batch_tokens: int = 4096,
+    max_length: int = 256,
+    truncate: bool = False,
+    shuffle: bool = True,
+    seed: int = 1,
+    static_shapes: bool = False,
+    replicas: int | None = None,
+    token_dropout: float = 0.0,
+) -> tf.data.Dataset:
+    """Batches `((source, target_in), target_out)` of int32 ids, padded with 0. One pass is one epoch.
+
+    The corpus is tokenized once, into a temporary file. Dropped pairs are counted in a logged warning.
+
+    Args:
+        target_tokenizer: For a separate target vocabulary.
+        batch_tokens: The most tokens on either side of a batch, padding included, over all replicas.
+            A longer pair is a batch of its own.
+        max_length: Pairs with more pieces than this on a side are dropped, as are those with none.
+        truncate: Cut a longer source to `max_length` pieces, and keep its pair.
+        shuffle: Draw new batches, in a new order, on each pass.
+        static_shapes: Use at most 8 batch shapes, for XLA and TPUs.
+        replicas: With static shapes, rows come in multiples of this. By default 8.
+        token_dropout: The share of the pieces in `source` and `target_in` that become the unknown token.
+    """
+    for name, value, least in (("batch_tokens", batch_tokens, 1), ("max_length", max_length, 1), ("seed", seed, 0)):
+        if value < least:
+            raise InputError(f"{name} must be at least {least}, but is {value}.")
+    if not 0 <= token_dropout < 1:
+        raise InputError(f"token_dropout must be at least 0 and below 1, but is {token_dropout}.")
+
+    tokenizers = (tokenizer, target_tokenizer or tokenizer)
+    pairs = corpus.with_line_breaks() if isinstance(corpus, Corpus) else corpus
+    plan = bucket_plan(batch_tokens, static_shapes)
+    store = PairStore.of([pairs], tokenizers, max_length, plan, truncate=truncate)
+    store.warn_of_losses(max_length)
+    row_multiple = (replicas or STATIC_ROW_MULTIPLE) if static_shapes else None
+    return BatchDataset(
+        Batches(store, tokenizers, batch_tokens, seed if shuffle else None, row_multiple, token_dropout)
+    )
+
+
+def bucket_plan(batch_tokens: int, static_shapes: bool) -> Callable[[np.ndarray], list[Bucket]]:
+    min_saving = MIN_SAVING * min(batch_tokens, 4096)
+    return partial(plan_buckets, min_saving=min_saving, max_buckets=STATIC_BUCKETS if static_shapes else None)
+
+
+class Batches:
+    """An endless, seekable stream of batches. Its length is that of one epoch.
+
+    `position` is the number of the batch that the next pass starts with. A pass moves it on by one epoch, and
+    `fit(checkpoint_dir=...)` sets it.
+    """
+
+    def __init__(
+        self,
+        store: PairStore,
+        tokenizers: tuple[Tokenizer, Tokenizer],
+        batch_tokens: int,
+        seed: int | None,
+        row_multiple: int | None,
+        token_dropout: float,
+    ) -> None:
+        self.position = 0
+        self._prefixes = tokenizers[0].source_prefix, tokenizers[1].target_prefix
+        self._suffix = tokenizers[0].source_suffix
+        self._widths = np.array(store.contents.widths) + [len(each) for each in self._prefixes] + [len(self._suffix), 0]
+        self._token_dropout = token_dropout
+        self._store, self._seed, self._static = store, seed, row_multiple is not None
+        self._mixture = Mixture(np.array(store.contents.sizes), store.contents.passes, seed or 0)
+        self._sizes = self._mixture.quotas.sum(axis=1)
+        rows, multiple = min(batch_tokens, 2**62) // self._widths.max(axis=1), row_multiple or 1
+        self._rows = np.maximum(1, np.minimum(rows // multiple, -(-self._sizes // multiple))) * multiple
+        self._counts = -(-self._sizes // self._rows)
+        self._firsts = np.concatenate([[0], np.cumsum(self._counts)])
+        self.pairs = int(self._sizes.sum())
+        self.pairs_by_corpus: list[int] = self._mixture.quotas.sum(axis=0).tolist()
+        self.target_tokens = store.contents.target_tokens
+        self.description: dict[str, object] = {
+            "corpus": store.contents.digest,
+            "batch_tokens": batch_tokens,
+            "seed": seed,
+            "static_shapes": row_multiple,
+            "token_dropout": token_dropout,
+            "tokenizer": hashlib.sha256(b"".join(each.identity for each in tokenizers)).hexdigest(),
+        }
+        if len(self.pairs_by_corpus) > 1:
+            self.description["pairs that an epoch takes of each corpus"] = self.pairs_by_corpus
+
+    def __len__(self) -> int:
+        return int(self._firsts[-1])
+
+    def at(self, position: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The source, target input and target output of the batch at `position`, counted across epochs."""
+        epoch, index = divmod(int(position), len(self))
+        index = int(self._shuffled(np.array([index]), len(self), epoch, 0)[0])
+        bucket = int(np.searchsorted(self._firsts, index, side="right")) - 1
+        number, size, batches = index - self._firsts[bucket], int(self._sizes[bucket]), self._counts[bucket]
+        rows = np.arange(number * size // batches, (number + 1) * size // batches)  # a bucket's batches are even
+        places = self._shuffled(rows, size, epoch, bucket + 1)
+        sides = self._store.read(bucket, self._mixture.rows(bucket, places, epoch))
+        if self._static:
+            source, target = (np.pad(side, ((0, self._rows[bucket] - len(rows)), (0, 0))) for side in sides)
+        else:
+            source, target = (side[:, side.any(axis=0)] for side in sides)
+        shifted = np.concatenate([np.where(target[:, :1] == PAD, PAD, START), target[:, :-1]], axis=1)
+        target_in = np.where(shifted == END, PAD, shifted).astype(np.int32)
+        if self._token_dropout:
+            generator = np.random.default_rng((self._seed or 0, int(position)))
+            for ids in (source, target_in):
+                ids[(generator.random(ids.shape) < self._token_dropout) & (ids > END)] = UNKNOWN  # no special id
+        before_source, before_target = self._prefixes
+        return (
+            _insert(_after_end(source, self._suffix), 0, before_source),
+            _insert(target_in, 1, before_target),
+            _insert(target, 0, [PAD] * len(before_target)),  # the decoder is given its prefix, so that is no label
+        )
+
+    def pipeline(self) -> tf.data.Dataset:
+        """One epoch. A pass reads `position` when it draws its first batch."""
+
+        def begin_pass() -> np.int64:
+            first, self.position = self.position, self.position + len(self)
+            return np.int64(first)
+
+        def positions(_: tf.Tensor) -> tf.data.Dataset:
+            first = tf.ensure_shape(tf.numpy_function(begin_pass, [], tf.int64), [])
+            return tf.data.Dataset.range(first, first + len(self))
+
+        def batch(position: tf.Tensor) -> tuple[tuple[tf.Tensor, tf.Tensor], tf.Tensor]:
+            source, target_in, target_out = tf.numpy_function(self.at, [position], [tf.int32] * 3)
+            rows, source_width, target_width = map(self._static_size, (self._rows, *self._widths.T))
+            target_in, target_out = (tf.ensure_shape(ids, [rows, target_width]) for ids in (target_in, target_out))
+            return (tf.ensure_shape(source, [rows, source_width]), target_in), target_out
+
+        options = tf.data.Options()
+        # Workers each take their rows of the same batch. There are no files to share out.
+        options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.DATA
+        # There is nothing to tune, and the tuner's thread can miss an epoch's end and hold it up for a minute.
+        options.autotune.enabled = False
+        dataset = tf.data.Dataset.range(1).flat_map(positions).map(batch)
+        return dataset.apply(tf.data.experimental.assert_cardinality(len(self))).prefetch(2).with_options(options)
+
+    def _static_size(self, in_each_bucket: np.ndarray) -> int | None:
+        return int(in_each_bucket[0]) if self._static and len(set(in_each_bucket)) == 1 else None
+
+    def _shuffled(self, indexes: np.ndarray, size: int, epoch: int, stream: int) -> np.ndarray:
+        return indexes if self._seed is None else permute(indexes, size, (self._seed, epoch, stream))
+
+
+def _after_end(ids: np.ndarray, suffix: list[int]) -> np.ndarray:
+    rows, ends = np.nonzero(ids == END)
+    ids = np.pad(ids, ((0, 0), (0, len(suffix))))
+    ids[rows[:, None], ends[:, None] + 1 + np.arange(len(suffix))] = suffix
+    return ids
+
+
+def _insert(ids: np.ndarray, column: int, inserted: list[int]) -> np.ndarray:
+    """Rows of padding stay so."""
+    if not inserted:
+        return ids
+    block = np.where(ids[:, :1] == PAD, PAD, inserted).astype(np.int32)
+    return np.concatenate([ids[:, :column], block, ids[:, column:]], axis=1)

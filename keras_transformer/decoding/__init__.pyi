@@ -1,0 +1,10 @@
+from .beam import beam_search as beam_search
+from .constraints import block_ngrams as block_ngrams
+from .constraints import ensemble as ensemble
+from .constraints import forbid as forbid
+from .constraints import force_prefix as force_prefix
+from .mbr import expected_chrf as expected_chrf
+from .sampling import greedy as greedy
+from .sampling import sample as sample
+from .step import Decoded as Decoded
+from .step import Shared as Shared

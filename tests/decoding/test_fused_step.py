@@ -1,0 +1,69 @@
+import copy
+import dataclasses
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from helpers import SMALL, randomize, small_model
+
+import keras_transformer as kt
+from keras_transformer.decoding import fused_step
+from keras_transformer.decoding.fused_step import cached_decoder, prepare
+from keras_transformer.decoding.step import take
+from keras_transformer.support.options import option
+
+SOURCE = tf.constant([[5, 6, 7, 3], [8, 3, 0, 0]])
+TARGET = tf.constant([[2, 9, 4, 11, 5], [2, 7, 7, 6, 10], [2, 5, 8, 4, 4], [2, 12, 6, 9, 1]])
+VARIANTS = [
+    {},
+    {"norm_first": True, "positions": "rotary", "gated": True, "activation": "silu", "output_bias": True},
+    {"norm": "rms", "norm_first": True, "use_bias": False, "positions": "bucketed", "scale_embeddings": False},
+    {"positions": "learned", "tie_output": False, "key_dim": 6, "max_positions": 9, "separate_positions": True},
+    {"positions": "learned", "embedding_norm": True, "output_bias": True, "train_output_bias": False},
+    {"positions": "relative", "activation": "gelu", "target_vocab_size": 15, "value_dim": 8, "num_key_value_heads": 2},
+    {"activation": "gelu_tanh", "sinusoids": "halves", "first_position": 2, "norm_epsilon": 0.1, "dropout": 0.5},
+    {"positions": "bucketed", "position_buckets": 4, "max_distance": 3, "attention_dropout": 0.5},
+]
+
+
+def model_with(**options):
+    return randomize(small_model(13, decoder_layers=2, **{"norm_first": False, **options}))
+
+
+@pytest.mark.parametrize("options", VARIANTS, ids=str)
+def test_fused_passes_of_one_or_several_positions_give_the_models_logits(options):
+    model = model_with(**options)
+    prepared = prepare(model)
+    assert prepared.joined_kernels
+    passes = cached_decoder(model, SOURCE, prepared)
+    state, found = take(passes.first_state, tf.constant([0, 0, 1, 1]), tf.range(2)), []  # two beams for each
+    for start, end in ((0, 1), (1, 4), (4, 5)):
+        hidden, state = passes.hidden(TARGET[:, start:end], tf.constant(start), state)
+        found.append(tf.reshape(passes.logits(hidden), [4, end - start, -1]))
+    np.testing.assert_allclose(tf.concat(found, 1), model((tf.repeat(SOURCE, 2, axis=0), TARGET)), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "options", [{"num_key_value_heads": 1}, {"value_dim": 3}, {"dtype": "mixed_bfloat16"}], ids=str
+)
+def test_other_models_are_decoded_by_their_layers(options):
+    assert not prepare(model_with(**options)).joined_kernels
+
+
+def test_every_field_and_value_that_is_listed_has_been_compared():
+    sizes = {"vocab_size", *SMALL}
+    assert set(fused_step.ANY_VALUE) - sizes <= {name for options in VARIANTS for name in options}
+    for name, values in fused_step.LISTED_VALUES.items():
+        assert set(values) == {options.get(name, getattr(kt.TransformerConfig, name)) for options in VARIANTS}
+
+
+def test_every_config_field_is_listed_or_takes_the_plain_path():
+    fields = [("novel", int, option(0, "A field to come."))]
+    later = dataclasses.make_dataclass("Later", fields, bases=(kt.TransformerConfig,), frozen=True, kw_only=True)
+    model = model_with()
+    model.config = usual = later(**vars(model.config))
+    assert prepare(model).joined_kernels
+    for field in dataclasses.fields(usual):
+        model.config = copy.copy(usual)
+        object.__setattr__(model.config, field.name, "a value to come")
+        assert fused_step._suits(model) == (field.name in fused_step.ANY_VALUE), field.name
