@@ -28,4 +28,4 @@ def test_loading_a_translator_imports_nothing_of_the_tuning_for_cpus():
     code = f"import sys, keras_transformer as kt, keras_transformer.cli; kt.Translator.load({str(folder)!r})"
     modules = subprocess.check_output([sys.executable, "-c", f"{code}; print(*sys.modules)"], text=True).split()
     assert "keras_transformer.translation.translator" in modules
-    assert [name for name in modules if name.startswith("keras_transformer.training.cpu")] == []
+    assert [name for name in modules if name.startswith("keras_transformer.training.tensorflow.cpu")] == []

@@ -4,7 +4,7 @@ if TASK.get("tuned"):
     import keras_transformer_launcher  # noqa: F401 (the package then puts off loading TensorFlow)
 
     # isort: split
-    from keras_transformer.training.cpu.process import tune_for_training
+    from keras_transformer.training.tensorflow.cpu.process import tune_for_training
 
     tune_for_training()
 

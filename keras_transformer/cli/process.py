@@ -16,7 +16,7 @@ def load_tensorflow(command: str, precision: str | None = None, xla: bool | None
         return
     os.environ["KERAS_BACKEND"] = "tensorflow"
     if trains := command in ("train", "distill", "demo"):
-        from keras_transformer.training.cpu.process import tune_for_training
+        from keras_transformer.training.tensorflow.cpu.process import tune_for_training
 
         tune_for_training(in_lanes=precision in (None, "float32") and not xla)
     # Importing and tracing make millions of objects that stay. Each collection would walk them all, as would the exit.

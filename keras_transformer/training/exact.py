@@ -80,7 +80,7 @@ class ExactTraining(keras_private.BuildsFromShapes, _Model):
                 *(run_eagerly, steps_per_execution, jit_compile, auto_scale_loss),
             )
         if ON_TENSORFLOW:
-            from keras_transformer.training.updates import Updates  # only now, as it brings in all of `cpu`
+            from keras_transformer.training.tensorflow.updates import Updates  # only now, as it brings in all of `cpu`
 
             flat = list(metrics) if isinstance(metrics, list | tuple) else [] if metrics is None else [metrics]
             weighted = loss_weights is not None or bool(weighted_metrics)
@@ -125,7 +125,7 @@ class ExactTraining(keras_private.BuildsFromShapes, _Model):
     def evaluate(self, *args: Any, **kwargs: Any) -> Any:
         if not (ON_TENSORFLOW and self.compiled):
             return super().evaluate(*args, **kwargs)
-        from keras_transformer.training.updates import tuned_memory
+        from keras_transformer.training.tensorflow.updates import tuned_memory
 
         self._updates.build_without_tracing(self)
         with tuned_memory():
@@ -147,7 +147,7 @@ class ExactTraining(keras_private.BuildsFromShapes, _Model):
         if self.test_function is None or force:
             super().make_test_function(force)
             if ON_TENSORFLOW:
-                from keras_transformer.training.updates import traced_once
+                from keras_transformer.training.tensorflow.updates import traced_once
 
                 self.test_function: Any = traced_once(self, self.test_step) or self.test_function
 

@@ -1,6 +1,6 @@
 """Cross-entropy with label smoothing (section 5.4), as a mean over real tokens.
 
-The fast step of `cpu/` gets the same `TokenScores` and their gradients without forming the logits.
+The fast step of `tensorflow/cpu/` gets the same `TokenScores` and their gradients without forming the logits.
 """
 
 from typing import Any, NamedTuple

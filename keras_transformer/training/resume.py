@@ -29,7 +29,7 @@ from keras_transformer.training.strategies import gatherer, is_chief
 from keras_transformer.training.weights import MismatchError, assign_by_name
 
 if TYPE_CHECKING:
-    from keras_transformer.training.updates import Updates
+    from keras_transformer.training.tensorflow.updates import Updates
 
 logger = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ import keras_transformer as kt
 from keras_transformer.experiment import fitting, train
 from keras_transformer.experiment.distillation import run
 from keras_transformer.support import tracing
-from keras_transformer.training.cpu import fast_step
+from keras_transformer.training.tensorflow.cpu import fast_step
 
 FEW_BATCHES = 8
 

@@ -11,7 +11,7 @@ import pytest
 from helpers import batch, small_model
 
 import keras_transformer as kt
-from keras_transformer.training.cpu import allocator
+from keras_transformer.training.tensorflow.cpu import allocator
 
 pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the allocator is not glibc's")
 

@@ -8,8 +8,9 @@ import tensorflow as tf
 from helpers import SMALL, batch, small_model, two_devices
 
 import keras_transformer as kt
-from keras_transformer.training import devices, strategies, updates
-from keras_transformer.training.cpu import choice
+from keras_transformer.training import devices, strategies
+from keras_transformer.training.tensorflow import updates
+from keras_transformer.training.tensorflow.cpu import choice
 
 
 class OwnLayer(kt.EncoderLayer):
@@ -55,7 +56,7 @@ def test_the_choice_and_its_reason(make, options, reason):
 
 def test_the_choice_is_logged_once_and_obeyed(caplog, monkeypatch):
     monkeypatch.setattr(choice, "on_cpu", lambda: False)
-    monkeypatch.setattr("keras_transformer.training.steps.fast_step", None)
+    monkeypatch.setattr("keras_transformer.training.tensorflow.steps.fast_step", None)
     model = small_model()
     model.compile("sgd", kt.MaskedCrossentropy(), run_eagerly=True)
     with caplog.at_level(logging.INFO, "keras_transformer"):

@@ -12,8 +12,8 @@ from toy_model import Toy
 
 import keras_transformer as kt
 from keras_transformer.layers.dropout import Dropout
-from keras_transformer.training.cpu import fast_step
-from keras_transformer.training.cpu.chunked_loss import Factors
+from keras_transformer.training.tensorflow.cpu import fast_step
+from keras_transformer.training.tensorflow.cpu.chunked_loss import Factors
 
 BATCH = batch([9, 8, 1, 2, 1, 3, 1])  # odd, and the first half has most of the tokens
 

@@ -12,7 +12,7 @@ import keras_transformer as kt
 from keras_transformer.layers.names import named_weights
 from keras_transformer.training.adapters import set_trainable
 from keras_transformer.training.checkpoints import Checkpoints
-from keras_transformer.training.cpu.choice import choose_step
+from keras_transformer.training.tensorflow.cpu.choice import choose_step
 
 (SOURCE, TARGET), LABELS = batch([6, 3, 5, 1, 2, 4, 6])
 IMAGES = np.random.default_rng(0).normal(size=(7, 4, 4, 1)).astype("float32")

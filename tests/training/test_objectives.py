@@ -5,7 +5,7 @@ import tensorflow as tf
 from helpers import padded
 
 import keras_transformer as kt
-from keras_transformer.training.cpu.chunked_loss import Factors, score_in_chunks
+from keras_transformer.training.tensorflow.cpu.chunked_loss import Factors, score_in_chunks
 
 LABELS = padded([5, 1, 3])
 LOGITS = np.random.default_rng(0).normal(size=(3, 5, 20)).astype("float32")

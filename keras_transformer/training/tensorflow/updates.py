@@ -10,15 +10,15 @@ import tensorflow as tf
 
 from keras_transformer.layers.long_attention import bound_on_length, expecting_at_most
 from keras_transformer.support.lanes import on_cpu
-from keras_transformer.training.cpu import allocator
-from keras_transformer.training.cpu.choice import Choice
-from keras_transformer.training.gradients import Accumulator, apply_weighted, own_dropout_masks
 from keras_transformer.training.keras_private import build_loss_and_metrics
 from keras_transformer.training.loss import MaskedCrossentropy
 from keras_transformer.training.metrics import MaskedAccuracy, Perplexity
-from keras_transformer.training.recompute import recomputing
-from keras_transformer.training.steps import run_batch, step_logs
 from keras_transformer.training.strategies import on_tpu, spans_workers
+from keras_transformer.training.tensorflow.cpu import allocator
+from keras_transformer.training.tensorflow.cpu.choice import Choice
+from keras_transformer.training.tensorflow.gradients import Accumulator, apply_weighted, own_dropout_masks
+from keras_transformer.training.tensorflow.recompute import recomputing
+from keras_transformer.training.tensorflow.steps import run_batch, step_logs
 
 
 class Updates:

@@ -11,10 +11,10 @@ import tensorflow as tf
 
 from keras_transformer.support.cores import LANES
 from keras_transformer.support.special_ids import PAD
-from keras_transformer.training.cpu.chunked_loss import Factors, score_in_chunks
-from keras_transformer.training.cpu.lane_sums import sum_in_lanes
-from keras_transformer.training.gradients import dropout_seeds
 from keras_transformer.training.loss import TokenScores
+from keras_transformer.training.tensorflow.cpu.chunked_loss import Factors, score_in_chunks
+from keras_transformer.training.tensorflow.cpu.lane_sums import sum_in_lanes
+from keras_transformer.training.tensorflow.gradients import dropout_seeds
 
 SLICE_TOKENS = 1024
 DRAWS_PER_SLICE = 16  # more than any dropout layer makes
