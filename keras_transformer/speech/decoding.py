@@ -10,9 +10,9 @@ from keras_transformer.decoding.fused_step import decoder_over, prepare
 from keras_transformer.decoding.model_steps import CachedDecoder, after_prompt
 from keras_transformer.decoding.options import DecodingOptions
 from keras_transformer.decoding.search import search
+from keras_transformer.layers.long_attention import LONG, expecting_at_most
 from keras_transformer.model import Transformer
 from keras_transformer.speech import RATE
-from keras_transformer.speech.encoding import encode
 from keras_transformer.speech.features import log_mel
 from keras_transformer.speech.timestamps import with_timestamps
 from keras_transformer.storage.speech_setup import SpeechSetup
@@ -47,7 +47,7 @@ def decode(model: Transformer, setup: SpeechSetup, options: DecodingOptions, win
         decoder = engine.decoder(_for_each(features, rows, tf.TensorSpec(model.input[0].shape[1:])))
     else:
         spec = tf.TensorSpec([None, model.config.d_model], model.compute_dtype)
-        decoder = _decoder(model, _for_each(lambda row: encode(model, features(row), setup.windows[-1]), rows, spec))
+        decoder = _decoder(model, _for_each(lambda row: _encode(model, features(row)), rows, spec))
     no_speech, languages, settled = tf.zeros([rows]), windows.languages, windows.languages > 0
     if setup.languages or setup.no_speech:
         after_start = tf.nn.softmax(decoder.step(tf.fill([rows], START), 0, decoder.first_state)[0])
@@ -66,6 +66,12 @@ def decode(model: Transformer, setup: SpeechSetup, options: DecodingOptions, win
     decoded = search(step, state, limits, options.with_changes(min_length=0), start=prompt[:, -1], forbidden=())
     decoder.release()
     return Heard(Decoded(*(part[:, 0] for part in decoded)), no_speech, languages, settled)
+
+
+@expecting_at_most(LONG)
+def _encode(model: Transformer, features: tf.Tensor) -> tf.Tensor:
+    """`[frames, bins]` to `[positions, d_model]`."""
+    return model.forward_pass.encode(features[None], training=False)[0]
 
 
 def _for_each(function: Callable[[tf.Tensor], tf.Tensor], rows: tf.Tensor, spec: tf.TensorSpec) -> tf.Tensor:

@@ -8,7 +8,6 @@ from sounds import RATE, encoded, noise, silence, vowel
 from tiny_whisper import FIXTURE, write_whisper
 
 import keras_transformer as kt
-from keras_transformer.speech.encoding import encode
 from keras_transformer.speech.features import log_mel
 
 WORD = np.concatenate([vowel(0.6), silence(0.6)])
@@ -40,11 +39,6 @@ def test_importing_gives_the_stored_model(transcriber, cli, tmp_path):
     assert imported.languages == ("en", "de")
     for found, wanted in zip(imported.model.get_weights(), transcriber.model.get_weights(), strict=True):
         np.testing.assert_array_equal(found, wanted)
-
-
-def test_the_encoder_in_blocks_equals_the_layers(transcriber):
-    features, model = tf.random.stateless_normal([200, 80], [0, 0]), transcriber.model
-    np.testing.assert_allclose(encode(model, features, 30), model.forward_pass.encode(features[None])[0], atol=1e-4)
 
 
 @pytest.mark.usefixtures("loaded_once")
