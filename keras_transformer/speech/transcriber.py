@@ -150,8 +150,13 @@ class Transcriber:
         Args:
             timed: False hears a recording that fits one window as the format "txt" does: as one segment.
         """
-        for progress, segments in self._stream([recording], timed, **options):
+        for segments in self._segments_by_pass(recording, timed=timed, **options):
             yield from segments
+
+    def _segments_by_pass(self, recording: Audio, *, timed: bool, **options: Any) -> Iterator[list[Segment]]:
+        """A list for every few minutes of sound, even if they are silent. The server can stop between two lists."""
+        for progress, segments in self._stream([recording], timed, **options):
+            yield segments
             if progress.error:
                 raise progress.error
 
