@@ -18,6 +18,10 @@ class TextError(InputError):
         return f"Line {self.line} of {self.name} {self.problem}"
 
 
+class EncodingError(InputError):
+    """A file is not text in the encoding that it was read with."""
+
+
 class MissingSplitError(InputError):
     """A named data set lacks the split that was asked for."""
 

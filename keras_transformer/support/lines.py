@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import webencodings
 
 from keras_transformer.support.compressed import decompressing
-from keras_transformer.support.errors import InputError
+from keras_transformer.support.errors import EncodingError, InputError
 from keras_transformer.support.files import PathLike, local_path
 
 MAX_LINE_CHARACTERS = 2**20
@@ -94,7 +94,7 @@ def decoded(stream: Any, name: str, decoder: Any) -> Iterator[str]:
     for text in filter(None, _texts(stream, decoder)):
         if _is_garbled(text):
             line += re.split(f"[{_UNDECODABLE}\0]", text)[0].count("\n")
-            raise InputError(f"{name}, line {line}, {_wrong_encoding(decoder)}")
+            raise EncodingError(f"{name}, line {line}, {_wrong_encoding(decoder)}")
         line += text.count("\n")
         yield text
 
