@@ -7,7 +7,7 @@ services:
     command: # all optional: the model needs no flags
       - --enable_batching # merges several clients' requests
       - --batching_parameters_file=/config/batching.config
-      - --rest_api_timeout_in_ms=300000 # the default of 30 s is too short for a queue of batches on a CPU
+      - --rest_api_timeout_in_ms=600000 # the default of 30 s is too short for a queue of batches on a CPU
     volumes:
       - ./${MODEL:-en-de}:/models/translator:ro
       - ./batching.config:/config/batching.config:ro

@@ -14,6 +14,6 @@ request = urllib.request.Request(
     data=json.dumps({"instances": arguments.texts}).encode(),
     headers={"Content-Type": "application/json"},
 )
-with urllib.request.urlopen(request, timeout=300) as response:
+with urllib.request.urlopen(request, timeout=600) as response:
     for row in json.load(response)["predictions"]:
         print(row["translation"] if row["status"] in ("ok", "truncated") else f"[{row['status']}]")

@@ -155,7 +155,7 @@ def test_a_full_queue_of_the_shipped_batcher_fits_the_shipped_deadlines():
         name: int(value)
         for name, value in re.findall(r"(\w+) \{ value: (\d+)", (EXAMPLES / "batching.config").read_text())
     }
-    rows = sizes["max_batch_size"] * (sizes["max_enqueued_batches"] + sizes["num_batch_threads"])
+    rows = sizes["max_execution_batch_size"] * (sizes["max_enqueued_batches"] + sizes["num_batch_threads"])
     seconds = int(re.search(r"rest_api_timeout_in_ms=(\d+)", (EXAMPLES / "compose.yaml").read_text())[1]) // 1000
     assert rows / 2 <= seconds  # at the two sentences a second that the files assume
     assert all(f"timeout={seconds}" in (EXAMPLES / f"{kind}_client.py").read_text() for kind in ("rest", "grpc"))
