@@ -25,7 +25,7 @@ def load_tensorflow(command: str, precision: str | None = None, xla: bool | None
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "0":
         _import_in_silence()
     if not trains:  # a run says so itself
-        from keras_transformer.training.devices import warn_of_unused_gpu
+        from keras_transformer.training.strategies import warn_of_unused_gpu
 
         warn_of_unused_gpu()
     from keras_transformer.support import tracing

@@ -6,8 +6,6 @@ import math
 from itertools import chain
 from typing import Any, NamedTuple
 
-import tensorflow as tf
-
 from keras_transformer.config import TransformerConfig
 from keras_transformer.data.batching.dataset import STATIC_ROW_MULTIPLE, Batches
 from keras_transformer.data.corpus.corpus import Corpus
@@ -40,7 +38,7 @@ from keras_transformer.support.files import local_path
 from keras_transformer.support.languages import Languages
 from keras_transformer.training.data_position import BatchDataset
 from keras_transformer.training.resume import updates_in
-from keras_transformer.training.strategies import on_remote_tpu, on_tpu
+from keras_transformer.training.strategies import Strategy, always_compiles, check_reads_python_batches, devices_of
 
 
 class Inputs(NamedTuple):
@@ -125,15 +123,14 @@ def read_inputs(recipe: Recipe, corpus: Corpus | None, validation: Corpus | None
     return inputs
 
 
-def make_plan(recipe: Recipe, inputs: Inputs, folder: RunFolder, strategy: tf.distribute.Strategy) -> Plan:
-    if on_remote_tpu(strategy):
-        raise InputError("A remote TPU cannot read this process's batches. Train on its own VM, with TPU_NAME=local.")
+def make_plan(recipe: Recipe, inputs: Inputs, folder: RunFolder, strategy: Strategy) -> Plan:
+    check_reads_python_batches(strategy)
     settings = presets.with_preset(recipe.settings, inputs.parent.model.config.d_model if inputs.parent else 0)
-    max_length, static = _max_length(settings, recipe.model, inputs.parent), settings.xla or on_tpu(strategy)
+    max_length, static = _max_length(settings, recipe.model, inputs.parent), settings.xla or always_compiles(strategy)
     training_pairs = TrainingPairs(inputs.texts, settings.seed)
     tokenized = tokenize(settings, training_pairs, inputs.parent, folder, max_length, static)
     settings, store = presets.fill(settings, batch_tokens=tokenized.batch_tokens), tokenized.store
-    row_multiple = math.lcm(STATIC_ROW_MULTIPLE, strategy.num_replicas_in_sync) if static else None
+    row_multiple = math.lcm(STATIC_ROW_MULTIPLE, devices_of(strategy).replicas) if static else None
     batches = Batches(
         store, tokenized.tokenizers, tokenized.batch_tokens, settings.seed, row_multiple, settings.token_dropout
     )

@@ -1,34 +1,39 @@
-"""Telling the user which devices do the work."""
+"""What the machine has, and how to tell the user of it."""
 
-import logging
+import json
 import os
-from collections import Counter
 from pathlib import Path
+from typing import Any, NamedTuple
 
-import tensorflow as tf
-
-logger = logging.getLogger(__name__)
+from keras_transformer.support.errors import InputError
 
 NVIDIA_DEVICES = Path("/dev")
 
 
-def describe_devices(strategy: tf.distribute.Strategy) -> str:
-    """Such as "the CPU" or "2 x GPU (Tesla T4)"."""
-    gpus = tf.config.get_visible_devices("GPU")
-    if strategy is tf.distribute.get_strategy() and not tf.distribute.has_strategy():
-        kinds = ["GPU" if gpus else "CPU"]
-    else:
-        kinds = [tf.DeviceSpec.from_string(device).device_type for device in strategy.extended.worker_devices]
-    kind, count = Counter(kinds).most_common(1)[0][0], strategy.num_replicas_in_sync
-    model = tf.config.experimental.get_device_details(gpus[0]).get("device_name") if kind == "GPU" else None
-    return (f"the {kind}" if count == 1 else f"{count} x {kind}") + (f" ({model})" if model else "")
+class Devices(NamedTuple):
+    """Those that a strategy trains on."""
+
+    backend: str
+    kind: str  # "CPU", "GPU" or "TPU"
+    replicas: int
+    product: str | None = None
+
+    def __str__(self) -> str:
+        """Such as "the CPU with JAX" or "2 x GPU (Tesla T4) with TensorFlow"."""
+        devices = f"the {self.kind}" if self.replicas == 1 else f"{self.replicas} x {self.kind}"
+        product = f" ({self.product})" if self.product else ""
+        return f"{devices}{product} with {self.backend}"
 
 
-def warn_of_unused_gpu() -> None:
-    """TensorFlow says that CUDA's libraries are missing only in its own log, which is easy to miss."""
+def has_nvidia_gpu() -> bool:
+    """Whether the driver shows one that the user has not hidden."""
     hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    if not hidden and any(NVIDIA_DEVICES.glob("nvidia[0-9]*")) and not tf.config.list_physical_devices("GPU"):
-        logger.warning(
-            "This machine has an NVIDIA GPU that TensorFlow cannot use, so the CPU does the work. To get CUDA's "
-            'libraries, run in the checkout: pip install ".[gpu]". TF_CPP_MIN_LOG_LEVEL=0 shows the cause.'
-        )
+    return not hidden and any(NVIDIA_DEVICES.glob("nvidia[0-9]*"))
+
+
+def configured_cluster() -> Any:
+    """The workers that TF_CONFIG names, if any."""
+    try:
+        return json.loads(os.environ.get("TF_CONFIG") or "{}").get("cluster")
+    except (ValueError, AttributeError):
+        raise InputError('TF_CONFIG is not a JSON object. It should hold "cluster" and "task".') from None

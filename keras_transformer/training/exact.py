@@ -1,35 +1,29 @@
-"""`compile` and `fit` that take the same update on any number of devices."""
+"""`compile` and `fit` that take the same update on any number of devices.
+
+This is only the front. `updates.py` has the interface behind it, which `tensorflow/` and `jax/` fulfil.
+"""
 
 import inspect
-import logging
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 import keras
 
 from keras_transformer.layers.checks import check_sizes
 from keras_transformer.training import keras_private
-from keras_transformer.training.keras_private import ON_TENSORFLOW
-
-if ON_TENSORFLOW:  # the model itself needs only Keras
-    import tensorflow as tf
-
-    from keras_transformer.training.resume import Checkpointing
-    from keras_transformer.training.strategies import on_tpu
+from keras_transformer.training.updates import Updates
 
 if TYPE_CHECKING:
     from keras import Model as _Model
 else:
     _Model = object  # Keras rewrites the bases of a functional model's class, so a mixin must not have one
 
-logger = logging.getLogger(__name__)
-
 
 class ExactTraining(keras_private.BuildsFromShapes, _Model):
-    """The training of `Transformer`, for any model whose labels are token ids padded with 0.
+    """The training of `Transformer`, for any model whose labels are padded token ids.
 
-    Put it first: `class MyModel(ExactTraining, keras.Model)`. Every real token then counts once,
-    across replicas and accumulated batches. On other back ends than TensorFlow, Keras's own steps run.
+    Put it first: `class MyModel(ExactTraining, keras.Model)`. On TensorFlow and JAX, every real token then counts
+    once, across devices and accumulated batches. On PyTorch, Keras's own steps run.
     """
 
     def compile(
@@ -53,43 +47,30 @@ class ExactTraining(keras_private.BuildsFromShapes, _Model):
             accumulation_steps: Batches that make up one update. An epoch's last update takes what is left.
             recompute: Keep only the input of each layer of an `Encoder` or a `Decoder`, and run the layer again
                 for its gradient. The update is the same, in less memory and more time.
-            jit_compile: "auto" means no XLA, which would compile again for each batch shape. Pass
-                True with `make_dataset(static_shapes=True)`. XLA works on one device only.
+            jit_compile: Whether XLA compiles the step, which it does once for each batch shape. "auto" means yes
+                on JAX, and no on TensorFlow.
         """
         check_sizes(accumulation_steps=accumulation_steps)
-        steps = getattr(keras_private.inner(optimizer), "gradient_accumulation_steps", None)
-        if steps and ON_TENSORFLOW:
-            raise ValueError(
-                "The optimizer's gradient_accumulation_steps does not weigh batches by their tokens. "
-                f"Remove it, and call compile(accumulation_steps={steps})."
-            )
-        if accumulation_steps > 1 and not ON_TENSORFLOW:
-            raise ValueError(
-                "accumulation_steps needs the TensorFlow back end. On this one, give the optimizer "
-                f"gradient_accumulation_steps={accumulation_steps}, which weighs each batch alike, whatever its tokens."
-            )
-        if recompute and not ON_TENSORFLOW:
-            raise ValueError("recompute needs the TensorFlow back end. Set KERAS_BACKEND=tensorflow.")
-        if accumulation_steps > 1 and accumulation_steps % steps_per_execution:
-            raise ValueError(f"steps_per_execution={steps_per_execution} must divide {accumulation_steps=}.")
-        if ON_TENSORFLOW:
-            jit_compile = jit_compile != "auto" and bool(jit_compile) and self._can_use_xla()
-        with self._scope():
+        weighted = loss_weights is not None or bool(weighted_metrics)
+        updates = _updates_class()(self, accumulation_steps, recompute, _as_list(metrics), weighted)
+        updates.check(optimizer, steps_per_execution)
+        with updates.scope():
             super().compile(
-                *(optimizer, loss, loss_weights, metrics, weighted_metrics),
-                *(run_eagerly, steps_per_execution, jit_compile, auto_scale_loss),
+                optimizer=optimizer,
+                loss=loss,
+                loss_weights=loss_weights,
+                metrics=metrics,
+                weighted_metrics=weighted_metrics,
+                run_eagerly=run_eagerly,
+                steps_per_execution=steps_per_execution,
+                jit_compile=updates.resolve_jit_compile(jit_compile),
+                auto_scale_loss=auto_scale_loss,
             )
-        if ON_TENSORFLOW:
-            from keras_transformer.training.tensorflow.updates import Updates  # only now, as it brings in all of `cpu`
-
-            flat = list(metrics) if isinstance(metrics, list | tuple) else [] if metrics is None else [metrics]
-            weighted = loss_weights is not None or bool(weighted_metrics)
-            earlier = getattr(self, "_updates", None)
-            self._updates: Updates = Updates(accumulation_steps, recompute, flat, weighted, earlier)
+        self._updates: Updates = updates
 
     def get_compile_config(self) -> dict[str, Any]:
         config = super().get_compile_config()
-        if not (config and ON_TENSORFLOW):
+        if not config:
             return config
         return {**config, "accumulation_steps": self._updates.accumulation_steps, "recompute": self._updates.recompute}
 
@@ -106,64 +87,83 @@ class ExactTraining(keras_private.BuildsFromShapes, _Model):
                 `make_dataset`, or be arrays, or be a `tf.data.Dataset` of known length.
             checkpoint_every: Updates between checkpoints. One is also saved after each epoch.
         """
-        if checkpoint_dir is not None and not ON_TENSORFLOW:
-            raise ValueError("checkpoint_dir needs the TensorFlow back end. Set KERAS_BACKEND=tensorflow.")
-        if not (ON_TENSORFLOW and self.compiled):
-            return super().fit(*args, **kwargs)
-        _self, *names = inspect.signature(keras.Model.fit).parameters
-        kwargs.update(zip(names, args, strict=False))
-        callbacks = [*self._updates.first_callbacks(), *keras.tree.flatten(kwargs.get("callbacks") or [])]
-        with self._updates.fitting(self), ExitStack() as stack:
+        if not self.compiled:
+            return super().fit(*args, **kwargs)  # which says so
+        arguments = _by_name(keras.Model.fit, args, kwargs)
+        if self._updates.accumulation_steps > 1:
+            arguments["callbacks"] = [self._finishing_each_epoch(), *_callbacks(arguments)]
+        with ExitStack() as stack:
+            stack.enter_context(self._updates.fitting(self, arguments.get("x")))
             if checkpoint_dir is not None:
+                from keras_transformer.training.resume import Checkpointing
+
+                callbacks = _callbacks(arguments)
                 checkpointing = Checkpointing(checkpoint_dir, checkpoint_every, self._updates, callbacks)
-                kwargs.update(stack.enter_context(checkpointing.resuming(self, kwargs)))
-                callbacks.append(checkpointing)
-            if checkpoint_dir is not None or self._updates.accumulation_steps > 1:  # else a CallbackList stays one
-                kwargs["callbacks"] = callbacks
-            return super().fit(**kwargs)
+                arguments.update(stack.enter_context(checkpointing.resuming(self, arguments)))
+                arguments["callbacks"] = [*callbacks, checkpointing]
+            return super().fit(**arguments)
 
-    def evaluate(self, *args: Any, **kwargs: Any) -> Any:
-        if not (ON_TENSORFLOW and self.compiled):
-            return super().evaluate(*args, **kwargs)
-        from keras_transformer.training.tensorflow.updates import tuned_memory
-
-        self._updates.build_without_tracing(self)
-        with tuned_memory():
-            return super().evaluate(*args, **kwargs)
+    def evaluate(self, x: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if not self.compiled:
+            return super().evaluate(x, *args, **kwargs)  # which says so
+        with self._updates.evaluating(self, x):
+            return super().evaluate(x, *args, **kwargs)
 
     def train_step(self, *args: Any) -> Any:
-        return self._updates.train_step(self, *args) if ON_TENSORFLOW else super().train_step(*args)
+        return self._updates.train_step(self, *args)
 
     def test_step(self, *args: Any) -> Any:
-        return self._updates.test_step(self, *args) if ON_TENSORFLOW else super().test_step(*args)
+        return self._updates.test_step(self, *args)
 
     def make_train_function(self, force: bool = False) -> None:
+        def make_stock() -> Any:
+            super(ExactTraining, self).make_train_function(force=True)
+            return self.train_function
+
         if self.train_function is None or force:
-            super().make_train_function(force)
-            if ON_TENSORFLOW:
-                self.train_function: Any = self._updates.train_function(self, self.train_function)
+            self.train_function: Any = self._updates.train_function(self, make_stock)
 
     def make_test_function(self, force: bool = False) -> None:
-        if self.test_function is None or force:
-            super().make_test_function(force)
-            if ON_TENSORFLOW:
-                from keras_transformer.training.tensorflow.updates import traced_once
+        def make_stock() -> Any:
+            super(ExactTraining, self).make_test_function(force=True)
+            return self.test_function
 
-                self.test_function: Any = traced_once(self, self.test_step) or self.test_function
+        if self.test_function is None or force:
+            self.test_function: Any = self._updates.test_function(self, make_stock)
 
     def _forward_pass_behind_call(self) -> Any:
         """If `call` is a Transformer's forward pass and no more, that pass, which the fast step takes apart."""
         return None
 
-    def _can_use_xla(self) -> bool:
-        """Keras compiles the replicas and their sum as one program, which works on one device only."""
-        strategy = self.distribute_strategy
-        if strategy.num_replicas_in_sync > 1 and not on_tpu(strategy):
-            logger.warning(
-                f"XLA works on one device only, so training on {strategy.num_replicas_in_sync} goes without."
-            )
-        return strategy.num_replicas_in_sync == 1 and not on_tpu(strategy)  # a TPU compiles the step itself
+    def _finishing_each_epoch(self) -> keras.callbacks.Callback:
+        """The batches left at an epoch's end are applied before validation, and before the user's callbacks."""
 
-    def _scope(self) -> Any:
-        """The model's strategy, so that `compile` works outside `strategy.scope()` too."""
-        return self.distribute_strategy.scope() if ON_TENSORFLOW and not tf.distribute.has_strategy() else nullcontext()
+        def finish_update(*_: Any, **__: Any) -> None:
+            self._updates.finish_update(self)
+
+        return keras.callbacks.LambdaCallback(on_test_begin=finish_update, on_epoch_end=finish_update)
+
+
+def _updates_class() -> type[Updates]:
+    """Imported only now, so that a model that never trains loads none of it."""
+    if keras.backend.backend() == "tensorflow":
+        from keras_transformer.training.tensorflow.updates import TensorFlowUpdates
+
+        return TensorFlowUpdates
+    return Updates
+
+
+def _by_name(method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """All the arguments of a call of `method`, as keywords."""
+    _self, *names = inspect.signature(method).parameters
+    return {**dict(zip(names, args, strict=False)), **kwargs}
+
+
+def _callbacks(arguments: dict[str, Any]) -> list[keras.callbacks.Callback]:
+    return keras.tree.flatten(arguments.get("callbacks") or [])
+
+
+def _as_list(metrics: Any) -> list[Any]:
+    if metrics is None:
+        return []
+    return list(metrics) if isinstance(metrics, list | tuple) else [metrics]

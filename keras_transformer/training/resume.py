@@ -12,7 +12,7 @@ import threading
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import keras
 import numpy as np
@@ -26,10 +26,8 @@ from keras_transformer.training.checkpoints import Checkpoints
 from keras_transformer.training.data_position import Replayed, seekable
 from keras_transformer.training.keras_private import inner
 from keras_transformer.training.strategies import gatherer, is_chief
+from keras_transformer.training.updates import Updates
 from keras_transformer.training.weights import MismatchError, assign_by_name
-
-if TYPE_CHECKING:
-    from keras_transformer.training.tensorflow.updates import Updates
 
 logger = logging.getLogger(__name__)
 
@@ -57,9 +55,11 @@ class Checkpointing(keras.callbacks.Callback):
     `folder` is locked while `fit` runs, unless it is a `Checkpoints`, whose owner holds the lock for longer.
     """
 
-    def __init__(self, folder: PathLike | Checkpoints, every: int, updates: "Updates", others: Sequence[Any]) -> None:
+    def __init__(self, folder: PathLike | Checkpoints, every: int, updates: Updates, others: Sequence[Any]) -> None:
         super().__init__()
         check_sizes(checkpoint_every=every)
+        if not updates.exact:
+            raise ValueError("checkpoint_dir needs the TensorFlow or the JAX back end. Set KERAS_BACKEND to one.")
         self.locks = not isinstance(folder, Checkpoints)
         self.checkpoints = folder if isinstance(folder, Checkpoints) else Checkpoints(folder)
         self.every, self.updates, self.signal = every, updates, 0
@@ -83,6 +83,7 @@ class Checkpointing(keras.callbacks.Callback):
         with ExitStack() as stack:
             if self.chief and self.locks:
                 stack.enter_context(self.checkpoints.locked())
+            stack.enter_context(self.updates.saving_to(self.checkpoints.folder.resolve()))
             self.saved = self.checkpoints.latest_state()
             self.position = arguments.get("initial_epoch", 0) * self.epoch_batches
             if self.saved is not None:
@@ -94,7 +95,7 @@ class Checkpointing(keras.callbacks.Callback):
                     stack.callback(signal.signal, number, signal.signal(number, self._on_signal) or signal.SIG_DFL)
             epochs, done = divmod(self.position, self.epoch_batches)
             if isinstance(self.batches, Replayed):
-                self.updates.batches_to_drop = done
+                self.updates.batches_to_skip = done
             yield {**given, "x": dataset, "initial_epoch": epochs, "steps_per_epoch": None}
 
     def on_train_begin(self, logs: Any = None) -> None:
@@ -108,8 +109,8 @@ class Checkpointing(keras.callbacks.Callback):
                 logger.warning(f"The run has already ended, at {where}. Its weights are loaded, and nothing trains.")
             else:
                 logger.warning(f"Going on from {where}.")
-        self.updates.batches = self.position
-        self.updates.saving_to = self.updates.covered_by = self.checkpoints.folder.resolve()
+        self.updates.batches_trained = self.position
+        self.updates.recoverable_from = self.checkpoints.folder.resolve()
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         done = self.position % self.epoch_batches
@@ -144,8 +145,8 @@ class Checkpointing(keras.callbacks.Callback):
 
     def _check_can_resume(self, model: keras.Model, saved: Mapping[str, Any]) -> None:
         folder, updates = self.checkpoints.folder, self.updates
-        ahead = updates.batches > self.position or _iterations(model) > saved["iterations"]
-        if ahead and updates.covered_by != folder.resolve():  # what a crashed fit of this run did is done again
+        ahead = updates.batches_trained > self.position or _iterations(model) > saved["iterations"]
+        if ahead and updates.recoverable_from != folder.resolve():  # what a crashed fit of this run did is done again
             raise InputError(
                 f"This model has trained for longer than step {self._updates():,} in {folder}, and resuming would "
                 "undo that. Use a new checkpoint_dir to keep its weights, or a new model to go back."

@@ -1,79 +1,76 @@
-"""Choosing a `tf.distribute` strategy, and what its workers must agree on."""
+"""Choosing the devices to train on. `tensorflow/strategies.py` and `jax/strategies.py` do it for their back ends."""
 
-import json
-import os
+import importlib
+import logging
 from collections.abc import Callable
+from types import ModuleType
+from typing import Any, TypeAlias
 
-import tensorflow as tf
+import keras
 
 from keras_transformer.support.errors import InputError
 from keras_transformer.support.options import check_names
 from keras_transformer.training import STRATEGIES
+from keras_transformer.training.devices import Devices, has_nvidia_gpu
+
+logger = logging.getLogger(__name__)
+
+Strategy: TypeAlias = Any  # of `tf.distribute` on TensorFlow, and of `keras.distribution` on JAX
+
+UNUSED_GPU_REMEDIES = {
+    "tensorflow": 'run in the checkout: pip install ".[gpu]". TF_CPP_MIN_LOG_LEVEL=0 shows the cause',
+    "jax": 'run: pip install "jax[cuda12]"',
+}
 
 
-def make_strategy(name: str) -> tf.distribute.Strategy:
+def make_strategy(name: str) -> Strategy:
     """The strategy that `--strategy` names: "auto", "single", "mirrored", "multi_worker" or "tpu".
 
-    Call it before any op runs, because workers and TPUs can only be set up then.
+    It is one of `tf.distribute` on TensorFlow, and a `keras.distribution.DataParallel` on JAX. Make the model inside
+    its `scope()`. Call it before any op runs, because TensorFlow can set up workers and TPUs only then.
     """
     check_names([name], STRATEGIES, "the strategies")
-    try:
-        cluster = json.loads(os.environ.get("TF_CONFIG") or "{}").get("cluster")
-    except (ValueError, AttributeError):
-        raise InputError('TF_CONFIG is not a JSON object. It should hold "cluster" and "task".') from None
-    if name == "auto":
-        several_gpus = len(tf.config.get_visible_devices("GPU")) > 1
-        signs = {"multi_worker": cluster, "tpu": "TPU_NAME" in os.environ, "mirrored": several_gpus, "single": True}
-        name = next(name for name, sign in signs.items() if sign)
-    if name == "multi_worker":
-        if not cluster:
-            raise InputError("The multi_worker strategy reads its cluster from TF_CONFIG. Set that on every worker.")
-        return tf.distribute.MultiWorkerMirroredStrategy()
-    if name == "tpu":
-        return _tpu_strategy()
-    return tf.distribute.MirroredStrategy() if name == "mirrored" else tf.distribute.get_strategy()
+    return _backend().make_strategy(name)
 
 
-def _tpu_strategy() -> tf.distribute.Strategy:
-    name = os.environ.get("TPU_NAME", "local")
-    try:
-        resolver = tf.distribute.cluster_resolver.TPUClusterResolver(name)
-        if name != "local":
-            tf.config.experimental_connect_to_cluster(resolver)
-        tf.tpu.experimental.initialize_tpu_system(resolver)
-    except (ValueError, RuntimeError, ImportError, tf.errors.OpError) as error:
-        cause = getattr(error, "message", str(error)).strip().partition("\n")[0]
-        raise InputError(
-            f"The TPU {name!r} cannot be used ({cause:.200}). A TPU needs its own VM, and the package tensorflow-tpu "
-            "in place of tensorflow: see docs/distribution.md#tpus. Or choose another --strategy."
-        ) from error
-    return tf.distribute.TPUStrategy(resolver)
+def devices_of(strategy: Strategy) -> Devices:
+    return _backend().devices_of(strategy)
 
 
-def on_tpu(strategy: tf.distribute.Strategy) -> bool:
-    return isinstance(strategy, tf.distribute.TPUStrategy)
+def always_compiles(strategy: Strategy | None = None) -> bool:
+    """Whether the step is compiled for each batch shape unasked: under this strategy, or else on this machine."""
+    if keras.backend.backend() not in ("tensorflow", "jax"):
+        return False
+    return _backend().always_compiles(strategy)
 
 
-def on_remote_tpu(strategy: tf.distribute.Strategy) -> bool:
-    """Its input pipeline runs on the TPU's own hosts, which have no Python to read our batches with."""
-    return on_tpu(strategy) and "/job:localhost/" not in strategy.extended.worker_devices[0]
+def check_reads_python_batches(strategy: Strategy) -> None:
+    """Refuse a strategy whose devices cannot be fed by `make_dataset`."""
+    _backend().check_reads_python_batches(strategy)
 
 
-def spans_workers(strategy: tf.distribute.Strategy) -> bool:
-    return len(strategy.extended.worker_devices) < strategy.num_replicas_in_sync if strategy.cluster_resolver else False
+def is_chief(strategy: Strategy) -> bool:
+    """Whether this process is the one that validates and writes files."""
+    return _backend().is_chief(strategy)
 
 
-def is_chief(strategy: tf.distribute.Strategy) -> bool:
-    return not spans_workers(strategy) or strategy.extended.should_checkpoint
-
-
-def gatherer(strategy: tf.distribute.Strategy) -> Callable[[int], list[int]]:
+def gatherer(strategy: Strategy) -> Callable[[int], list[int]]:
     """A function that every worker calls with its own number, and that gives each of them all the numbers."""
-    if not spans_workers(strategy):
-        return lambda number: [number]
+    return _backend().gatherer(strategy)
 
-    @tf.function(input_signature=[tf.TensorSpec([1], tf.int64)])
-    def gather(number: tf.Tensor) -> tf.Tensor:
-        return strategy.gather(strategy.run(tf.identity, args=(number,)), axis=0)
 
-    return lambda number: gather([number]).numpy().tolist()
+def warn_of_unused_gpu() -> None:
+    """A back end says that CUDA's libraries are missing only in its own log, which is easy to miss."""
+    remedy = UNUSED_GPU_REMEDIES.get(keras.backend.backend())
+    if remedy is not None and has_nvidia_gpu() and not _backend().finds_gpu():
+        logger.warning(
+            "This machine has an NVIDIA GPU that the back end cannot use, so the CPU does the work. "
+            f"To get CUDA's libraries, {remedy}."
+        )
+
+
+def _backend() -> ModuleType:
+    name = keras.backend.backend()
+    if name not in ("tensorflow", "jax"):
+        raise InputError(f"This trains on TensorFlow or JAX, and not on {name}. Set KERAS_BACKEND=tensorflow or jax.")
+    return importlib.import_module(f"keras_transformer.training.{name}.strategies")

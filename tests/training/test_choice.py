@@ -69,16 +69,16 @@ def test_xla_on_several_devices_is_dropped_aloud(caplog):
         model = small_model()
     model.compile(loss=kt.MaskedCrossentropy(), jit_compile=True)
     assert (model.jit_compile, "XLA works on one device only" in caplog.text) == (False, True)
-    assert devices.describe_devices(two_devices()) == "2 x CPU"
+    assert str(strategies.devices_of(two_devices())) == "2 x CPU with TensorFlow"
 
 
 def test_a_gpu_that_tensorflow_cannot_use_is_reported(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(devices, "NVIDIA_DEVICES", tmp_path)
     (tmp_path / "nvidia0").touch()
-    devices.warn_of_unused_gpu()  # the tests hide every GPU on purpose
+    strategies.warn_of_unused_gpu()  # the tests hide every GPU on purpose
     assert not caplog.text
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
-    devices.warn_of_unused_gpu()
+    strategies.warn_of_unused_gpu()
     assert '".[gpu]"' in caplog.text
 
 

@@ -44,7 +44,6 @@ class Accumulator:
         self.variables = list(variables)
         self.sums = [local(variable.shape, variable.dtype) for variable in variables]
         self.weight = local((), "float32")
-        self.pending = 0  # batches since the last update
 
     def add(self, sums: Sequence[tf.Tensor | None], weight: tf.Tensor) -> None:
         for total, addend in zip([self.weight, *self.sums], [weight, *sums], strict=True):

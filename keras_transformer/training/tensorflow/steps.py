@@ -9,9 +9,9 @@ import tensorflow as tf
 from keras_transformer.layers.tensors import Tensor
 from keras_transformer.training import keras_private
 from keras_transformer.training.loss import MaskedCrossentropy, token_weights
-from keras_transformer.training.strategies import spans_workers
 from keras_transformer.training.tensorflow.cpu.choice import choose_step
 from keras_transformer.training.tensorflow.cpu.fast_step import fast_step
+from keras_transformer.training.tensorflow.strategies import spans_workers
 
 logger = logging.getLogger(__name__)
 

@@ -1,8 +1,8 @@
 """From batches to updates on TensorFlow: the functions that `fit` calls, and what they remember between calls."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
-from pathlib import Path
+import logging
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import keras
@@ -10,32 +10,51 @@ import tensorflow as tf
 
 from keras_transformer.layers.long_attention import bound_on_length, expecting_at_most
 from keras_transformer.support.lanes import on_cpu
-from keras_transformer.training.keras_private import build_loss_and_metrics
+from keras_transformer.training.keras_private import build_loss_and_metrics, inner
 from keras_transformer.training.loss import MaskedCrossentropy
 from keras_transformer.training.metrics import MaskedAccuracy, Perplexity
-from keras_transformer.training.strategies import on_tpu, spans_workers
 from keras_transformer.training.tensorflow.cpu import allocator
 from keras_transformer.training.tensorflow.cpu.choice import Choice
 from keras_transformer.training.tensorflow.gradients import Accumulator, apply_weighted, own_dropout_masks
 from keras_transformer.training.tensorflow.recompute import recomputing
 from keras_transformer.training.tensorflow.steps import run_batch, step_logs
+from keras_transformer.training.tensorflow.strategies import on_tpu, spans_workers
+from keras_transformer.training.updates import Updates
+
+logger = logging.getLogger(__name__)
 
 
-class Updates:
-    """One for each `compile`. It is a plain object, so that Keras neither tracks nor saves it."""
+class TensorFlowUpdates(Updates):
+    exact = True
 
-    def __init__(
-        self, accumulation_steps: int, recompute: bool, metrics: list[Any], weighted: bool, earlier: "Updates | None"
-    ) -> None:
-        self.accumulation_steps, self.recompute = accumulation_steps, recompute
-        self.metrics, self.weighted = metrics, weighted
+    def __init__(self, model: keras.Model, *options: Any) -> None:
+        super().__init__(model, *options)
+        self.strategy: tf.distribute.Strategy = model.distribute_strategy
         self.accumulator: Accumulator | None = None
         self.choice: Choice | None = None
-        self.batches_left: int | None = None  # in an epoch that was resumed part-way
-        self.batches_to_drop = 0  # those that it has had, if its data cannot seek
-        self.batches: int = earlier.batches if earlier else 0  # how far these weights have been trained
-        self.saving_to: Path | None = None  # the checkpoints of the `fit` that is running
-        self.covered_by: Path | None = None  # the checkpoints from which the weights can be reached again
+
+    def check(self, optimizer: Any, steps_per_execution: int) -> None:
+        if steps := getattr(inner(optimizer), "gradient_accumulation_steps", None):
+            raise ValueError(
+                "The optimizer's gradient_accumulation_steps does not weigh batches by their tokens. "
+                f"Remove it, and call compile(accumulation_steps={steps})."
+            )
+        if self.accumulation_steps > 1 and self.accumulation_steps % steps_per_execution:
+            raise ValueError(
+                f"steps_per_execution={steps_per_execution} must divide accumulation_steps={self.accumulation_steps}."
+            )
+
+    def scope(self) -> AbstractContextManager[Any]:
+        return nullcontext() if tf.distribute.has_strategy() else self.strategy.scope()
+
+    def resolve_jit_compile(self, jit_compile: bool | str) -> bool:
+        """Keras compiles the replicas and their sum as one program, which works on one device only."""
+        if jit_compile == "auto" or not jit_compile or on_tpu(self.strategy):  # a TPU compiles the step itself
+            return False
+        replicas = self.strategy.num_replicas_in_sync
+        if replicas > 1:
+            logger.warning(f"XLA works on one device only, so training on {replicas} goes without.")
+        return replicas == 1
 
     def train_step(self, model: keras.Model, data: Any) -> Any:
         variables = model.trainable_variables
@@ -51,40 +70,30 @@ class Updates:
         run_batch(model, data, [], training=False)
         return step_logs(model)
 
-    def train_function(self, model: keras.Model, stock: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        strategy, run_batches = model.distribute_strategy, traced_once(model, model.train_step) or stock
+    def train_function(self, model: keras.Model, make_stock: Callable[[], Any]) -> Callable[[Any], Any]:
+        strategy, run_batches = model.distribute_strategy, traced_once(model, model.train_step) or make_stock()
         if self.accumulation_steps > 1:
             with strategy.scope():
                 accumulator = self.accumulator = Accumulator(model.trainable_variables)
             self._apply = tf.function(lambda: strategy.run(accumulator.apply, args=(model.optimizer,)), autograph=False)
 
         def train_function(iterator: Any) -> Any:
-            if self.batches_left == 0:
-                raise StopIteration
-            while self.batches_to_drop:
-                next(iterator)
-                self.batches_to_drop -= 1
+            self.before_batches(iterator)
             logs = run_batches(iterator)
-            self.batches, self.covered_by = self.batches + model.steps_per_execution, self.saving_to
-            if self.batches_left is not None:
-                self.batches_left -= 1
-            if self.accumulator is not None:
-                self.accumulator.pending += model.steps_per_execution
-                if self.accumulator.pending >= self.accumulation_steps:
-                    self.finish_update()
+            self.after_batches(model.steps_per_execution)
+            if self.update_is_due:
+                self.finish_update(model)
             return logs
 
         return train_function
 
-    def finish_update(self) -> None:
-        if self.accumulator is not None and self.accumulator.pending:
-            self._apply()
-            self.accumulator.pending = 0
+    def test_function(self, model: keras.Model, make_stock: Callable[[], Any]) -> Callable[[Any], Any]:
+        return traced_once(model, model.test_step) or make_stock()
 
-    def first_callbacks(self) -> list[keras.callbacks.Callback]:
-        """The batches left at an epoch's end are applied before validation, and before the user's callbacks."""
-        hooks = dict.fromkeys(("on_test_begin", "on_epoch_end"), lambda *_, **__: self.finish_update())
-        return [keras.callbacks.LambdaCallback(**hooks)] if self.accumulation_steps > 1 else []
+    def finish_update(self, model: keras.Model) -> None:
+        if self.batches_accumulated:
+            self._apply()
+            self.batches_accumulated = 0
 
     def build_without_tracing(self, model: keras.Model) -> None:
         """Another loss or metric may make its variables when it is first called, so Keras must build those."""
@@ -92,19 +101,15 @@ class Updates:
         if ours and not self.weighted and model._forward_pass_behind_call() is not None:
             build_loss_and_metrics(model)
 
-    @contextmanager
-    def fitting(self, model: keras.Model) -> Iterator[None]:
-        """Around one `fit`."""
-        if self.accumulator is not None and self.accumulator.pending:  # left by a fit that crashed
-            model.distribute_strategy.run(self.accumulator.clear)
-            self.accumulator.pending = 0
+    def fitting(self, model: keras.Model, data: Any) -> AbstractContextManager[Any]:
+        if self.accumulator is not None and self.batches_accumulated:  # left by a fit that crashed
+            self.strategy.run(self.accumulator.clear)
+            self.batches_accumulated = 0
+        return self.evaluating(model, data)
+
+    def evaluating(self, model: keras.Model, data: Any) -> AbstractContextManager[Any]:
         self.build_without_tracing(model)
-        try:
-            with tuned_memory():
-                yield
-        finally:
-            self.batches_left = self.saving_to = None
-            self.batches_to_drop = 0
+        return tuned_memory()
 
 
 def tuned_memory() -> Any:
