@@ -40,7 +40,7 @@ class Corpus:
     def with_line_breaks(self) -> Self:
         """The same pairs, but a line break inside a cell or a string stays. Training reads a corpus so."""
         corpus = copy.copy(self)
-        corpus._clean = _clean_lines
+        corpus._clean = clean_lines
         return corpus
 
     @classmethod
@@ -129,7 +129,7 @@ class Corpus:
         return cls(read, GIVEN, direction)
 
 
-def _clean_lines(text: str) -> str:
+def clean_lines(text: str) -> str:
     return "\n".join(map(clean, text.strip().split("\n"))) if "\n" in text else clean(text)
 
 

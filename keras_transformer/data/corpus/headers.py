@@ -1,5 +1,6 @@
 """Where the data starts in rows of cells, and the pairs from there on. A row that may be a pair is never dropped."""
 
+import logging
 import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice, zip_longest
@@ -19,7 +20,9 @@ from keras_transformer.data.corpus.columns import (
     translators_sides,
 )
 from keras_transformer.data.corpus.direction import AS_GIVEN, Direction, Opened
-from keras_transformer.support.errors import InputError
+from keras_transformer.support.errors import InputError, listed
+
+logger = logging.getLogger(__name__)
 
 Row: TypeAlias = tuple[int, list[str]]  # the line that it starts on, and its cells
 
@@ -63,10 +66,13 @@ def find_layout(opening: list[Row], name: str, choice: Choice) -> tuple[Directio
     candidates = {index: list(map(read_label, rows[index])) for index in wide}
     header: int | None
     if names := {column for column in choice.columns if column and not column.isdecimal()}:
-        # A row with the very names comes before one that has only their languages.
-        header = max(wide, key=lambda at: (names <= set(rows[at]), all(matching(n, candidates[at]) for n in names)))
+        header = _row_with_names(names, rows, candidates)
     else:
         header = None if choice.header is False else _header_row(opening, rows, candidates, name, choice)
+    if header is not None:
+        # A second row of labels, such as "English, German" over "en, de", is no pair.
+        above = [opening[at] for at in wide if at < header and not _are_labels(candidates[at], rows[at + 1 :])]
+        _check_rows_above(above, opening[header][0], name, choice)
 
     table = rows[header or wide[0] :]
     labels = [Label()] * len(table[0]) if header is None else candidates[header]
@@ -78,6 +84,28 @@ def find_layout(opening: list[Row], name: str, choice: Choice) -> tuple[Directio
     if len(used) > 2 and not any(choice.columns) and all(map(is_identifier, sources[1:] or sources)):
         raise InputError(f"Column {indexes[0] + 1} of {name} holds numbers or ids. {choice.remedy(CHOOSE)}.")
     return direction, indexes, 0 if header is None else header + 1
+
+
+def _row_with_names(names: set[str], rows: list[list[str]], candidates: dict[int, list[Label]]) -> int:
+    """A row with the very names comes before one that has only their languages."""
+
+    def fit(index: int) -> tuple[bool, bool]:
+        return names <= set(rows[index]), all(matching(name, candidates[index]) for name in names)
+
+    return max(candidates, key=fit)
+
+
+def _check_rows_above(above: list[Row], header_line: int, name: str, choice: Choice) -> None:
+    """Rows of several cells above the header may be data. Only the user can say that they are a title."""
+    if not above:
+        return
+    if not choice.header:
+        line, cells = above[0]
+        raise InputError(
+            f"{name}, line {line}, stands above the header in line {header_line}: {cells!r:.100}. Move the header to "
+            "the top, or pass --header (header=True in Python) to skip the rows above it."
+        )
+    logger.warning(f"Skipping line {listed(line for line, _ in above)} of {name}, above its header.")
 
 
 def _header_row(

@@ -112,6 +112,17 @@ def test_a_header_that_is_in_no_doubt_is_no_warning(read, name, opening, kept, o
     assert read(name, opening + pairs(SENTENCES), **options) == (opening[len(opening) - kept :] + pairs(SENTENCES), [])
 
 
+@both_kinds
+@pytest.mark.parametrize("header", [("English", "German"), ("en", "de")])
+def test_pairs_above_a_named_header_are_skipped_only_on_request(read, name, header):
+    table, columns = [*pairs(SENTENCES[:2]), header, *pairs(SENTENCES)], {"source_column": "en", "target_column": "de"}
+    with pytest.raises(kt.InputError, match=r"line 1, stands above the header in line 3: .'a dog'"):
+        read(name, table, **columns)
+    found, (warning,) = read(name, table, **columns, header=True)
+    assert found == pairs(SENTENCES)
+    assert "Skipping line 1, 2 of" in warning
+
+
 @pytest.mark.parametrize(
     "record",
     [
