@@ -96,6 +96,20 @@ def test_references_train_beside_the_translations_and_held_out_sources_never_do(
     assert [path.split(".")[-2] for path in (*named.target, *named.valid_target)] == ["teacher", *["reference"] * 2]
 
 
+def test_line_breaks_reach_the_teacher_and_the_student(translator, tmp_path, monkeypatch):
+    def candidates(sources, **_):
+        return [[kt.Hypothesis(f"{source.upper()}\n- end", 0.0, True, (), ())] for source in sources]
+
+    monkeypatch.setattr(translator, "candidates", candidates)
+    monkeypatch.setattr(translator.target_tokenizer, "line_breaks", True)
+    (table := tmp_path / "pairs.csv").write_text('source,target\n"one\ntwo","eins\nzwei"\n')
+    training, validation = splits(translator, table=table, valid_table=table)
+    text.write_translations(translator, training, validation, tmp_path / "translated")
+    (written,) = text.open_written(text.naming_files(Settings(), training, validation, tmp_path / "translated"))
+    assert list(written.spool) == [("one\ntwo", "ONE\nTWO\n- end"), ("one\ntwo", "eins\nzwei")]
+    assert list(written.validation.with_line_breaks()) == [("one\ntwo", "eins\nzwei")]
+
+
 def test_sources_alone_are_read_as_any_corpus_is(translator, tmp_path):
     (source := tmp_path / "a.txt.gz").write_bytes(gzip.compress("one  two\r\nfünf".encode("utf-16")))
     training, validation = splits(translator, source=source, valid_source=source)

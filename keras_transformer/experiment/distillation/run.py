@@ -11,13 +11,12 @@ from keras_transformer.experiment.compiling import compiled_model
 from keras_transformer.experiment.distillation.evaluation import StudentEvaluation
 from keras_transformer.experiment.distillation.settings import FIELDS, SIZES, Decoding
 from keras_transformer.experiment.distillation.student import make_student, student_config, with_rate
-from keras_transformer.experiment.distillation.text import naming_files, read_splits, write_translations
+from keras_transformer.experiment.distillation.text import naming_files, open_written, read_splits, write_translations
 from keras_transformer.experiment.final_model import save_final_model
 from keras_transformer.experiment.fitting import fit
 from keras_transformer.experiment.folder import RunFolder
 from keras_transformer.experiment.preparation import Inputs, make_plan
 from keras_transformer.experiment.settings import Recipe
-from keras_transformer.experiment.texts import open_texts
 from keras_transformer.storage.translator_folder import Stored
 from keras_transformer.support.errors import InputError
 from keras_transformer.support.files import PathLike, write_bytes
@@ -70,9 +69,7 @@ def student_and_table(given: Translator | PathLike, flags: dict[str, Any]) -> tu
         recipe = dataclasses.replace(recipe, settings=with_rate(settings, teacher.model, start.model))
         write_translations(teacher, training, validation, folder.text.translated)
 
-        plan = make_plan(
-            recipe, Inputs(open_texts(recipe.settings, None, None), start, same_task=True), folder, strategy
-        )
+        plan = make_plan(recipe, Inputs(open_written(recipe.settings), start, same_task=True), folder, strategy)
         model = compiled_model(plan, {}, strategy)
         outcome = fit(model, plan, folder)
 

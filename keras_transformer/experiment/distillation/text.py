@@ -1,25 +1,28 @@
-"""The student's text as plain files: the sources, any references, and the teacher's translations so far."""
+"""The student's text as plain files: the sources, any references, and the teacher's translations so far.
+
+Each text is one line of its file. A line break inside a text is written as Unicode's line separator.
+"""
 
 import dataclasses
 import json
 import logging
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from keras_transformer.data.corpus.corpus import Corpus, Pair
+from keras_transformer.data.corpus.corpus import Corpus, Pair, clean_lines
 from keras_transformer.data.corpus.direction import warn_if_reversed
 from keras_transformer.data.corpus.spool import Spool
 from keras_transformer.decoding.options import DecodingOptions
 from keras_transformer.experiment.corpus_settings import MAX_VALIDATION_PAIRS, TABLE_LAYOUT
 from keras_transformer.experiment.settings import Settings
-from keras_transformer.experiment.texts import digest_of, digest_of_bytes
+from keras_transformer.experiment.texts import Text, digest_of, digest_of_bytes, open_texts
 from keras_transformer.experiment.training_pairs import without
 from keras_transformer.support.errors import InputError, TextError, listed
-from keras_transformer.support.files import atomic_write, draft_folder, write_bytes
-from keras_transformer.support.lines import clean, read_lines
+from keras_transformer.support.files import PathLike, atomic_write, draft_folder, write_bytes
+from keras_transformer.support.lines import paired_lines, read_lines
 from keras_transformer.support.progress import counting_lines
 from keras_transformer.translation.translator import Translator
 
@@ -29,6 +32,7 @@ DIGESTS = "digests.json"
 UNDIGESTED = ("check", "retry", "unsure_below")  # they only choose among the teacher's own candidates
 HELD_OUT = 500  # or a tenth of a small text
 SAVED_LINES = 512  # a kill loses at most these
+LINE_SEPARATOR = "\u2028"  # no cleaned text holds it
 
 
 class Split(NamedTuple):
@@ -49,15 +53,18 @@ def read_splits(settings: Settings, teacher: Translator) -> tuple[Split, Split]:
     alone = bool(settings.source) and not (settings.target or settings.table or settings.dataset)
     corpus = _sources(settings.source, settings) if alone else settings.open("train", check=False)
     warn_if_reversed(corpus.languages, teacher.languages)
-    spool = Spool(corpus, corpus.name)
+    spool = Spool(_as_read_by(teacher, corpus), corpus.name)
     valid_alone = bool(settings.valid_source) and not (settings.valid_target or settings.valid_table)
-    if given := _sources(settings.valid_source, settings) if valid_alone else settings.open_validation():
+    given = _sources(settings.valid_source, settings) if valid_alone else settings.open_validation()
+    if given:
         if settings.hold_out:
             logger.warning("Nothing is held out, as there is validation text.")
-        pairs, origin = list(islice(filter(all, given), MAX_VALIDATION_PAIRS)), given.name
+        pairs = list(islice(filter(all, _as_read_by(teacher, given)), MAX_VALIDATION_PAIRS))
+        origin = given.name
     else:
         pairs = spool.held_out(settings.hold_out or min(HELD_OUT, spool.size // 10 + 1), settings.seed)
-        spool, origin, valid_alone = without({source for source, _ in pairs}, spool), "the held-out text", alone
+        spool = without({source for source, _ in pairs}, spool)
+        origin, valid_alone = "the held-out text", alone
     for name, found in ((corpus.name, any(source for source, _ in spool)), ((given or corpus).name, pairs)):
         if not found:
             raise InputError(f"There are no sentences in {name}. Check the files.")
@@ -104,6 +111,34 @@ def write_translations(teacher: Translator, training: Split, validation: Split, 
             raise InputError(f"The teacher finished no translation of {split.origin}. Check it with `translate`.")
 
 
+def open_written(settings: Settings) -> list[Text]:
+    """The files that `naming_files` has put in the settings, with their line breaks."""
+
+    def corpus_of(sources: Sequence[str], targets: Sequence[str]) -> Corpus:
+        def read() -> Iterator[Pair]:
+            for paths in zip(sources, targets, strict=True):
+                yield from paired_lines(_read_texts(paths[0]), _read_texts(paths[1]), paths)
+
+        return Corpus(read, f"{listed(sources)} and {listed(targets)}")
+
+    (text,) = open_texts(settings, None, None)
+    text.corpus = corpus_of(settings.source, settings.target)
+    text.validation = corpus_of(settings.valid_source, settings.valid_target)
+    return [text]
+
+
+def _as_read_by(teacher: Translator, corpus: Corpus) -> Corpus:
+    return corpus.with_line_breaks() if teacher.target_tokenizer.line_breaks else corpus
+
+
+def _as_line(text: str) -> bytes:
+    return text.replace("\n", LINE_SEPARATOR).encode() + b"\n"
+
+
+def _read_texts(path: PathLike) -> Iterator[str]:
+    return (line.replace(LINE_SEPARATOR, "\n") for line in read_lines(path))
+
+
 def _sources(paths: Sequence[str], settings: Settings) -> Corpus:
     return Corpus(Corpus.from_files(paths, paths, encoding=settings.encoding, check=False).__iter__, listed(paths))
 
@@ -129,7 +164,7 @@ def _saved_digests(folder: Path, count: int) -> list[str]:
 def _write_sides(split: Split, folder: Path) -> None:
     for index, side in enumerate(["source", *(["reference"] if split.has_references else [])]):
         with atomic_write(split.path(folder, side)) as file:
-            file.writelines(f"{pair[index]}\n".encode() for pair in split.pairs)
+            file.writelines(_as_line(pair[index]) for pair in split.pairs)
 
 
 def _translate(teacher: Translator, split: Split, folder: Path) -> None:
@@ -144,10 +179,10 @@ def _translate(teacher: Translator, split: Split, folder: Path) -> None:
         if done >= split.size:
             return
         logger.info(f"The teacher translates {source} from line {done + 1:,} of {split.size:,}.")
-        rest = islice(read_lines(source), done, None)
+        rest = islice(_read_texts(source), done, None)
         with counting_lines(split.size - done) as count:
             while sources := list(islice(rest, SAVED_LINES)):
-                file.write("".join(f"{text}\n" for text in _translations(teacher, sources, done, source)).encode())
+                file.writelines(map(_as_line, _translations(teacher, sources, done, source)))
                 file.flush()
                 os.fsync(file.fileno())
                 done += len(sources)
@@ -164,7 +199,7 @@ def _translations(teacher: Translator, sources: list[str], done: int, path: Path
         except TextError as error:
             readable[error.line - 1] = ""
     texts = [
-        clean(each.text) if source and each.finished and "\0" not in each.text else ""
+        clean_lines(each.text) if source and each.finished and "\0" not in each.text else ""
         for source, each in zip(readable, best, strict=True)
     ]
     if lines := [done + row + 1 for row, text in enumerate(texts) if sources[row] and not text]:
