@@ -43,11 +43,12 @@ def tokenizer_files(source: Tokenizer, target: Tokenizer, kind: str, languages: 
     """The tokenizer decides its class, and not the network, which may have been trained anew."""
     tokens, ids, vocabulary = _tokens(source), published_ids(source), source.vocabulary
     controls = {*FIRST_PIECES, *LANGUAGE_TOKENS, *(vocabulary.controls if vocabulary else ())}
+    words = {LINE_BREAK, *(vocabulary.added if vocabulary else ())} - controls
     added = {
-        index: {"content": token, "special": token != LINE_BREAK}
+        index: {"content": token, "special": token in controls}
         | dict.fromkeys(("normalized", "single_word", "lstrip", "rstrip"), False)
         for token, index in tokens.items()
-        if (token in controls or token == LINE_BREAK) and not separate  # they would hide the target's own ids
+        if (token in controls or token in words) and not separate  # they would hide the target's own ids
     }
     special = [token["content"] for token in added.values() if token["special"]]
     settings: dict[str, Any] = {"added_tokens_decoder": added, "clean_up_tokenization_spaces": False}

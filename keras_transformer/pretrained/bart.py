@@ -5,9 +5,21 @@ from typing import Any
 
 from keras_transformer.config import TransformerConfig
 from keras_transformer.pretrained import fairseq
-from keras_transformer.pretrained.family import Architecture, Request, Side, Text, Weight, added_tokens, two_languages
+from keras_transformer.pretrained.family import (
+    Architecture,
+    Request,
+    Side,
+    Text,
+    Weight,
+    added_tokens,
+    matched_whole,
+    two_languages,
+)
 from keras_transformer.pretrained.hub import Repository
 from keras_transformer.pretrained.segmenters import read_byte_pairs
+from keras_transformer.pretrained.tokenizer_checks import check_framing
+
+TOKENIZER_CLASSES = "(Bart|Roberta)Tokenizer"
 
 
 def architecture(config: Mapping[str, Any], tensors: Collection[str]) -> Architecture:
@@ -31,11 +43,15 @@ def published_config(config: TransformerConfig) -> dict[str, Any]:
 
 
 def text(repository: Repository, config: Mapping[str, Any], request: Request) -> Text:
-    (segmenter, ids), (words, controls) = read_byte_pairs(repository), added_tokens(repository)
+    segmenter, ids = read_byte_pairs(repository)
+    check_framing(repository, before=["<s>"], after=["</s>"])
+    words, controls = added_tokens(repository)
+    # Only pretraining has masks.
+    added = matched_whole(repository, (token for token in words | controls if token != "<mask>"), byte_level=True)
     controls |= {token: ids[token] for token in ("<s>", "<mask>") if token in ids}
     generation = {"decoder_start_token_id": ids["</s>"], **config, **repository.generation()}
     special = ids["<pad>"], ids["<unk>"], generation["decoder_start_token_id"], ids["</s>"]
-    side = Side(segmenter, ids | words, controls, special, config["vocab_size"])
+    side = Side(segmenter, ids | words, controls, special, config["vocab_size"], added)
     forced = [piece for piece, index in side.pieces.items() if index == generation.get("forced_bos_token_id")]
     languages = request.source_language, request.target_language
     return Text(side, side, ["<s>"], forced, languages, two_languages(languages))

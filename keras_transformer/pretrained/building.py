@@ -76,7 +76,9 @@ def build_tokenizer(text: Text, side: Side) -> Tokenizer:
 
     prefixes = framing(text.source_prefix, text.source), framing(text.target_prefix, text.target)
     suffix = framing(text.source_suffix, text.source)
-    vocabulary = Vocabulary(tuple(pieces), tuple(original_ids), tuple(controls), *prefixes, suffix)
+    with_an_id = set(pieces[END + 1 :])
+    added = tuple(token for token in side.added if token in with_an_id)
+    vocabulary = Vocabulary(tuple(pieces), tuple(original_ids), tuple(controls), *prefixes, suffix, added)
     return Tokenizer(side.segmenter, vocabulary=vocabulary)
 
 

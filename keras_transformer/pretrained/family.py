@@ -1,11 +1,12 @@
 """What a family's file says of a published model, and the parts that families have in common."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from keras_transformer.data.tokenizer.vocabulary import SPECIAL_PIECES
 from keras_transformer.pretrained.hub import Repository
-from keras_transformer.support.errors import InputError
+from keras_transformer.support.errors import InputError, listed
 from keras_transformer.support.languages import Languages, standard
 
 logger = logging.getLogger(__name__)
@@ -28,6 +29,7 @@ class Side(NamedTuple):
     controls: Mapping[str, int]  # tokens that spell no text
     special_ids: tuple[int, int, int, int]  # padding, unknown, the decoder's start, and the end
     rows: int  # of the embedding table
+    added: tuple[str, ...] = ()  # each of these is one piece wherever it stands in a text
 
     @property
     def original_ids(self) -> list[int]:
@@ -74,16 +76,27 @@ def two_languages(languages: Languages) -> bool:
 
 
 def added_tokens(repository: Repository) -> tuple[dict[str, int], dict[str, int]]:
-    """The tokens that were added to the SentencePiece model's: those of text, and the controls."""
-    listed = repository.json("tokenizer_config.json", optional=True).get("added_tokens_decoder") or {}
-    tokens = [{**token, "id": int(index)} for index, token in listed.items()]
-    tokens += repository.json("tokenizer.json", optional=True).get("added_tokens", [])
-    words, controls = (
-        {t["content"]: t["id"] for t in tokens if bool(t.get("special")) == kind} for kind in (False, True)
-    )
-    if words:
-        logger.warning(
-            f"{len(words):,} tokens such as {next(iter(words))!r} were added to this model's tokenizer. It can write "
-            "them, but in a source text they are cut into ordinary pieces."
-        )
+    """The ids of the tokens that were added to the segmenter's pieces: those of text, and the special ones."""
+    tokens = _listed_tokens(repository)
+    words = {token["content"]: token["id"] for token in tokens if not token.get("special")}
+    controls = {token["content"]: token["id"] for token in tokens if token.get("special")}
     return words, controls
+
+
+def matched_whole(repository: Repository, tokens: Iterable[str], *, byte_level: bool = False) -> tuple[str, ...]:
+    """Those of the added `tokens` that we find in a text as transformers does. SentencePiece ignores outer spaces."""
+    conditions = ("single_word", "lstrip", "rstrip") if byte_level else ("single_word",)
+    conditional = {token["content"] for token in _listed_tokens(repository) if any(map(token.get, conditions))}
+    wanted = [token for token in tokens if token not in SPECIAL_PIECES]
+    if left_out := [token for token in wanted if token in conditional]:
+        logger.warning(
+            f"The added tokens {listed(map(repr, left_out), 3)} have {' or '.join(conditions)} set, which is not "
+            "supported. In a source text they are cut into ordinary pieces."
+        )
+    return tuple(token for token in wanted if token not in conditional)
+
+
+def _listed_tokens(repository: Repository) -> list[dict[str, Any]]:
+    by_id = repository.json("tokenizer_config.json", optional=True).get("added_tokens_decoder") or {}
+    tokens = [{**token, "id": int(index)} for index, token in by_id.items()]
+    return tokens + repository.json("tokenizer.json", optional=True).get("added_tokens", [])

@@ -1,5 +1,6 @@
 """A published model's files, from Hugging Face or a folder. They are only ever read as data."""
 
+import glob
 import json
 import zipfile
 from collections.abc import Callable, Iterator
@@ -19,7 +20,7 @@ from keras_transformer.support.files import NO_ROOM, PathLike, local_path
 
 FIRST_FILES = (MANIFEST, "config.json")  # of one of our translators, and of a model for transformers
 SMALL_FILES = ["*.json", "*.model", "*.spm", "merges.txt", "README.md", "tokenization_*.py"]  # the last is never run
-WEIGHT_FILES = {"model.safetensors": "model*.safetensors", "pytorch_model.bin": "pytorch_model*.bin"}
+WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")  # or the shards that an index of that name lists
 
 
 class Repository:
@@ -67,18 +68,17 @@ class Repository:
 
     def tensors(self) -> dict[str, Callable[[], np.ndarray]]:
         """For each weight, a function that reads it in float32."""
-        for single, pattern in WEIGHT_FILES.items():
-            if single.endswith(".bin") and not self.is_local:
+        for name in WEIGHT_FILES:
+            is_pickled, shards = name.endswith(".bin"), self._shards(name)
+            if not any(map(self._offers, shards)):
+                continue
+            if missing := [shard for shard in shards if not self._offers(shard)]:
+                raise InputError(f"{self.name} lacks {missing[0]}, which its index lists. Fetch it again.")
+            if is_pickled:
                 _torch()  # before a long download
-            self.download([pattern])
-            index = self.json(f"{single}.index.json", optional=True).get("weight_map", {})
-            shards = [single] if self.has(single) else sorted({Path(shard).name for shard in index.values()})
-            if missing := [shard for shard in shards if not self.has(shard)]:
-                if single.endswith(".bin") or any(self.folder.glob(pattern)):
-                    raise InputError(f"{self.name} lacks {missing[0]}, which its index lists. Fetch it again.")
-            elif shards:
-                open_shard = _open_pickled if single.endswith(".bin") else _open_safetensors
-                return {name: read for shard in shards for name, read in open_shard(self.folder / shard).items()}
+            self.download([glob.escape(shard) for shard in shards])
+            open_shard = _open_pickled if is_pickled else _open_safetensors
+            return {key: read for shard in shards for key, read in open_shard(self.folder / shard).items()}
         raise InputError(f"{self.name} has neither {' nor '.join(WEIGHT_FILES)}. Save it with transformers.")
 
     def download(self, patterns: list[str]) -> None:
@@ -88,6 +88,16 @@ class Repository:
             for name in self._remote_files:
                 if any(fnmatch(name, pattern) for pattern in patterns):
                     hf_hub_download(self.name, name, revision=self.revision)
+
+    def _offers(self, name: str) -> bool:
+        return self.has(name) or name in self._remote_files
+
+    def _shards(self, name: str) -> list[str]:
+        """Only these are downloaded. A repository may hold the same weights again, in another precision."""
+        if self._offers(name):
+            return [name]
+        index = self.json(f"{name}.index.json", optional=True).get("weight_map", {})
+        return sorted({Path(shard).name for shard in index.values()})
 
     def _find_snapshot(self) -> None:
         """The first file that is fetched fixes the commit, as in transformers. Some mirrors list another one."""

@@ -8,6 +8,7 @@ from keras_transformer.pretrained.building import build_model, build_tokenizer, 
 from keras_transformer.pretrained.family import Request
 from keras_transformer.pretrained.generation import default_options
 from keras_transformer.pretrained.hub import Repository
+from keras_transformer.pretrained.tokenizer_checks import check_class, check_ids
 from keras_transformer.storage import translator_folder
 from keras_transformer.storage.translator_folder import MANIFEST, Stored
 from keras_transformer.support.errors import InputError
@@ -51,7 +52,9 @@ def _one_of_ours(repository: Repository, request: Request) -> Stored:
 
 
 def _import_family(family: ModuleType, repository: Repository, published: dict[str, Any], request: Request) -> Stored:
+    check_class(repository, family.TOKENIZER_CLASSES)
     text = family.text(repository, published, request)
+    check_ids(repository, {**text.source.pieces, **text.source.controls})
     tokenizer = build_tokenizer(text, text.source)
     target_tokenizer = tokenizer if text.target is text.source else build_tokenizer(text, text.target)
     tensors = repository.tensors()

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from keras_transformer.pretrained import fairseq
-from keras_transformer.pretrained.family import Architecture, Request, Side, Text, Weight, added_tokens
+from keras_transformer.pretrained.family import Architecture, Request, Side, Text, Weight, added_tokens, matched_whole
 from keras_transformer.pretrained.hub import Repository
 from keras_transformer.pretrained.languages import choose_language
 from keras_transformer.pretrained.segmenters import read_segmenter
 from keras_transformer.support.errors import InputError
 
 LANGUAGE_TOKEN = re.compile(r"__(\w+)__|([a-z]{3}_[A-Z][a-z]{3})")
+TOKENIZER_CLASSES = "(M2M100|Nllb|SMALL100)Tokenizer"
 SMALL100 = re.compile(r"small-?100(tokenizer|\b|_)", re.IGNORECASE)
 
 published_config = fairseq.published_config
@@ -45,7 +46,8 @@ def text(repository: Repository, config: Mapping[str, Any], request: Request) ->
         raise InputError(f"{repository.name} lists no language tokens. Copy all of its tokenizer's files.")
 
     special = ids["<pad>"], ids["<unk>"], config["decoder_start_token_id"], ids["</s>"]
-    side = Side(segmenter, ids | words, controls, special, config["vocab_size"])
+    added = matched_whole(repository, (word for word in words if word not in controls))
+    side = Side(segmenter, ids | words, controls, special, config["vocab_size"], added)
     if _is_small100(repository, config, settings):
         source = request.source_language and choose_language(request.source_language, offered, "source")
         target = choose_language(request.target_language, offered, "target")

@@ -17,6 +17,7 @@ from keras_transformer.support.languages import closest, language_of
 logger = logging.getLogger(__name__)
 
 SHARED, ENCODER, DECODER, OUTPUT = fairseq.TABLES
+TOKENIZER_CLASSES = "MarianTokenizer"
 
 
 def architecture(config: Mapping[str, Any], tensors: Mapping[str, Callable[[], np.ndarray]]) -> Architecture:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from keras_transformer.pretrained import bart, fairseq
-from keras_transformer.pretrained.family import Request, Side, Text, added_tokens, two_languages
+from keras_transformer.pretrained.family import Request, Side, Text, added_tokens, matched_whole, two_languages
 from keras_transformer.pretrained.hub import Repository
 from keras_transformer.pretrained.languages import choose_language
 from keras_transformer.pretrained.segmenters import read_segmenter
@@ -15,6 +15,7 @@ LANGUAGE_TOKENS = """
     ro_RO ru_RU si_LK tr_TR vi_VN zh_CN af_ZA az_AZ bn_IN fa_IR he_IL hr_HR id_ID ka_GE km_KH mk_MK ml_IN mn_MN mr_IN
     pl_PL ps_AF pt_XX sv_SE sw_KE ta_IN te_IN th_TH tl_XX uk_UA ur_PK xh_ZA gl_ES sl_SI
 """.split()
+TOKENIZER_CLASSES = "MBart(50)?Tokenizer"
 
 architecture, published_config = bart.architecture, bart.published_config
 
@@ -35,7 +36,8 @@ def text(repository: Repository, config: Mapping[str, Any], request: Request) ->
     )
     source, target = (offered[language] for language in languages)
     special = ids["<pad>"], ids["<unk>"], ids["</s>"] if is_50 else controls[target], ids["</s>"]
-    side = Side(segmenter, ids | words, controls, special, config["vocab_size"])
+    added = matched_whole(repository, (word for word in words if word not in controls))
+    side = Side(segmenter, ids | words, controls, special, config["vocab_size"], added)
     if is_50:
         return Text(side, side, [source], [target], languages, two_languages(languages))
     return Text(side, side, [], [], languages, two_languages(languages), source_suffix=(source,))

@@ -7,14 +7,20 @@ import sentencepiece
 
 from keras_transformer.data.tokenizer.byte_pairs import byte_pair_model
 from keras_transformer.data.tokenizer.model_file import BPE, CONTROL, NORMAL, UNIGRAM, UNKNOWN, field, piece_fields
+from keras_transformer.pretrained import tokenizer_checks
 from keras_transformer.pretrained.hub import Repository
 from keras_transformer.support.errors import InputError
 
 
 def read_segmenter(repository: Repository, name: str) -> tuple[bytes, list[str]]:
     """The model and its pieces. transformers 5 saves only a tokenizer.json, from which it is rebuilt."""
-    rebuild = not repository.has(name) and repository.has("tokenizer.json")
-    model = _from_tokenizer_json(repository.json("tokenizer.json")) if rebuild else repository.read(name)
+    if described := repository.json("tokenizer.json", optional=True):
+        tokenizer_checks.check_sentencepiece(repository, described)
+    if described and not repository.has(name):
+        tokenizer_checks.refuse_byte_fallback(repository, described)
+        model = _from_tokenizer_json(described)
+    else:
+        model = repository.read(name)
     try:
         processor = sentencepiece.SentencePieceProcessor()
         processor.load_from_serialized_proto(model)
@@ -25,20 +31,22 @@ def read_segmenter(repository: Repository, name: str) -> tuple[bytes, list[str]]
 
 def read_byte_pairs(repository: Repository, *, add_prefix_space: bool = False) -> tuple[bytes, dict[str, int]]:
     """The model, and the id of each piece."""
-    if repository.has("tokenizer.json"):
-        model = repository.json("tokenizer.json")["model"]
-        merges, ids = model["merges"], model["vocab"]
+    if described := repository.json("tokenizer.json", optional=True):
+        adds_space = tokenizer_checks.check_byte_level(repository, described)
+        merges, ids = described["model"]["merges"], described["model"]["vocab"]
     else:
+        adds_space = False
         lines = repository.read("merges.txt").decode(errors="replace").splitlines()
         merges = [line for line in lines if line and not line.startswith("#version")]
         ids = repository.json("vocab.json")
-    add_prefix_space |= bool(repository.json("tokenizer_config.json", optional=True).get("add_prefix_space"))
+    settings = repository.json("tokenizer_config.json", optional=True)
+    add_prefix_space |= bool(settings.get("add_prefix_space", adds_space))
     return byte_pair_model(merges, add_prefix_space=add_prefix_space), ids
 
 
 def _from_tokenizer_json(tokenizer: dict[str, Any]) -> bytes:
     source = tokenizer["model"]
-    if source["type"] == "Unigram":
+    if tokenizer_checks.kind_of(source) == "Unigram":
         kind, scored = UNIGRAM, source["vocab"]
     else:  # SentencePiece lists byte-pair pieces in the order of their merges
         kind, scored = BPE, [(piece, -at) for at, piece in enumerate(sorted(source["vocab"], key=source["vocab"].get))]

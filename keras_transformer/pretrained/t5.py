@@ -18,17 +18,21 @@ from keras_transformer.pretrained.family import (
     Weight,
     activation,
     added_tokens,
+    matched_whole,
     two_languages,
 )
 from keras_transformer.pretrained.hub import Repository
 from keras_transformer.pretrained.languages import choose_language
 from keras_transformer.pretrained.segmenters import read_segmenter
+from keras_transformer.pretrained.tokenizer_checks import check_framing
+from keras_transformer.support.errors import InputError
 from keras_transformer.support.languages import Languages, language_of
 
 logger = logging.getLogger(__name__)
 
 TABLES = ("shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight")
 OUTPUT = "lm_head.weight"
+TOKENIZER_CLASSES = "M?T5Tokenizer"
 
 
 def architecture(config: Mapping[str, Any], tensors: Mapping[str, Callable[[], np.ndarray]]) -> Architecture:
@@ -104,11 +108,15 @@ def _stack(stack: str, config: Mapping[str, Any]) -> Iterator[tuple[str, Weight]
 
 
 def text(repository: Repository, config: Mapping[str, Any], request: Request) -> Text:
-    (segmenter, pieces), (words, controls) = read_segmenter(repository, "spiece.model"), added_tokens(repository)
-    ids, pad = {piece: index for index, piece in enumerate(pieces)} | words, config.get("pad_token_id", 0)
+    segmenter, pieces = read_segmenter(repository, "spiece.model")
+    check_framing(repository, before=[], after=["</s>"])
+    words, controls = added_tokens(repository)
+    controls = _unlisted_tokens(repository, pieces, words) | controls
+    ids = {piece: index for index, piece in enumerate(pieces)} | words
+    pad = config.get("pad_token_id", 0)
     start = config.get("decoder_start_token_id")
     special = pad, ids["<unk>"], pad if start is None else start, config.get("eos_token_id", 1)
-    side = Side(segmenter, ids, controls, special, config["vocab_size"])
+    side = Side(segmenter, ids, controls, special, config["vocab_size"], matched_whole(repository, words | controls))
 
     tasks = config.get("task_specific_params") or {}
     prefix, languages = _prefix_and_languages(request, tasks, config.get("prefix"))
@@ -118,6 +126,18 @@ def text(repository: Repository, config: Mapping[str, Any], request: Request) ->
     prefix_pieces = sentencepiece.SentencePieceProcessor(model_proto=segmenter).encode(prefix, out_type=str)
     # transformers' `generate` reads none of a task's settings. Its limit is the one that changes no finished output.
     return Text(side, side, prefix_pieces, [], languages, two_languages(languages), task.get("max_length"))
+
+
+def _unlisted_tokens(repository: Repository, pieces: list[str], words: Mapping[str, int]) -> dict[str, int]:
+    """Older folders only count the sentinels, which follow the pieces in reverse. mT5's are among its pieces."""
+    if repository.has("tokenizer.json"):
+        return {}
+    count = repository.json("tokenizer_config.json", optional=True).get("extra_ids", 100)
+    if any("<extra_id_0>" in piece for piece in pieces):
+        count = 0
+    sentinels = {f"<extra_id_{number}>": len(pieces) + count - 1 - number for number in range(count)}
+    tokens = sentinels | repository.json("added_tokens.json", optional=True)
+    return {token: index for token, index in tokens.items() if token not in words}
 
 
 def _prefix_and_languages(request: Request, tasks: Mapping[str, Any], own_prefix: str | None) -> tuple[str, Languages]:
@@ -131,10 +151,17 @@ def _prefix_and_languages(request: Request, tasks: Mapping[str, Any], own_prefix
         source = choose_language(source, {each for each, _ in directions}, "source")
         target = choose_language(target, {to for each, to in directions if each == source}, "target")
         return directions[source, target], (source, target)
-    if (prefix := own_prefix if request.prefix is None else request.prefix) is None:
+    prefix = own_prefix if request.prefix is None else request.prefix
+    if prefix is None and two_languages((source, target)):
+        raise InputError(
+            "This model's config lists no translation tasks, so the languages alone do not tell it what to do. Give "
+            "its instruction, such as --prefix 'translate English to German: ' (prefix= in Python). If it needs none, "
+            "or you will fine-tune it, give --prefix ''."
+        )
+    if prefix is None:
         logger.warning(
-            "No words are put before a text, so each must state its own task. To translate, give two languages, or for "
-            "any task a --prefix (prefix= in Python). A model that was only pretrained, as mT5 was, needs fine-tuning."
+            "No words are put before a text, so each must state its own task. To fix one task, give a --prefix "
+            "(prefix= in Python). A model that was only pretrained, as mT5 was, needs fine-tuning."
         )
     elif named := re.fullmatch(r"\s*translate (?:from )?(\w+) (?:in)?to (\w+)\W*", prefix, re.IGNORECASE):
         source, target = source or language_of(named[1]), target or language_of(named[2])

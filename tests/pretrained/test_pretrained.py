@@ -1,5 +1,6 @@
 """Imported models against transformers. `make test-oracle` runs these."""
 
+import copy
 import json
 import os
 import shutil
@@ -11,12 +12,14 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import sentencepiece
+import tensorflow as tf
 from cpp_loader import Server
 from helpers import COMMAND, without, write_pairs
 
 import keras_transformer as kt
 from keras_transformer import plots
 from keras_transformer.decoding.options import NO_HANDLING
+from keras_transformer.pretrained.hub import Repository
 
 pytestmark = pytest.mark.oracle
 
@@ -112,8 +115,7 @@ def test_ids_scores_and_greedy_output_equal_those_of_transformers(original, name
 @pytest.mark.parametrize("name", ["t5", "marian_tags", "m2m100", "nllb", "bart", "mbart25", "mbart50"])
 def test_a_tokenizer_as_transformers_saves_it_today_gives_the_same_ids(original, name, tmp_path):
     each = original(name)
-    each.model.save_pretrained(tmp_path)
-    each.tokenizer.save_pretrained(tmp_path)
+    saved_as_today(each, tmp_path)
     batches = [
         kt.make_batch(*zip(*TEXTS, strict=True), ours.tokenizer, target_tokenizer=ours.target_tokenizer)[0]
         for ours in (each.ours, kt.Translator.from_pretrained(tmp_path, **ENGLISH_TO_GERMAN))
@@ -280,6 +282,105 @@ def test_the_need_for_torch_is_told_before_the_weights_are_downloaded(copy_of, m
     assert asked and "pytorch_model.bin" not in asked
 
 
+@pytest.mark.parametrize("sharded", [False, True])
+def test_weights_in_another_precision_are_not_downloaded(original, tmp_path, monkeypatch, sharded):
+    folder, asked = original("t5" if sharded else "marian").folder, []
+
+    def download(_, name, revision):
+        asked.append(name)
+        return shutil.copy(folder / name, tmp_path)
+
+    names = [*os.listdir(folder), "model.fp32-00001-of-00002.safetensors", "pytorch_model.bin"]
+    files = [SimpleNamespace(rfilename=name) for name in names]
+    monkeypatch.setattr("huggingface_hub.model_info", lambda *_, revision: SimpleNamespace(siblings=files))
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    assert Repository("someone/model", None).tensors()
+    weights = {name for name in asked if name.endswith((".safetensors", ".bin"))}
+    assert weights == {path.name for path in folder.glob("*.safetensors")}
+
+
+def saved_as_today(each, folder):
+    each.model.save_pretrained(folder)
+    each.tokenizer.save_pretrained(folder)
+    return folder
+
+
+BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False}
+METASPACE = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always"}
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "message"),
+    [
+        ("t5", {"pre_tokenizer": BYTE_LEVEL}, "pre-tokenizer ByteLevel"),
+        ("t5", {"pre_tokenizer": {**METASPACE, "prepend_scheme": "never"}}, "does not start every word"),
+        ("t5", {"normalizer": {"type": "Sequence", "normalizers": [{"type": "Lowercase"}]}}, "normalizer Lowercase"),
+        ("t5", {"model": {"type": "WordPiece", "vocab": {}}}, "kind WordPiece"),
+        ("t5", {"post_processor": None}, "gives 'text' in place of 'text </s>'"),
+        ("nllb", {"pre_tokenizer": None}, "pre-tokenizer none"),
+        ("bart", {"pre_tokenizer": METASPACE}, "pre-tokenizer Metaspace"),
+        ("bart", {"pre_tokenizer": {**BYTE_LEVEL, "use_regex": False}}, "does not cut text into words"),
+        ("bart", {"normalizer": {"type": "NFKC"}}, "normalizer NFKC"),
+    ],
+)
+def test_a_tokenizer_that_takes_other_steps_is_refused(original, tmp_path, name, changes, message):
+    change_config(changes, saved_as_today(original(name), tmp_path), "tokenizer.json")
+    with pytest.raises(kt.InputError, match=message):
+        kt.Translator.from_pretrained(tmp_path, **ENGLISH_TO_GERMAN)
+
+
+def test_a_stale_sentencepiece_file_and_a_foreign_class_are_refused(original, tmp_path):
+    shutil.copy(original("marian").folder / "source.spm", saved_as_today(original("t5"), tmp_path) / "spiece.model")
+    with pytest.raises(kt.InputError, match=r"gives .* the id"):
+        kt.Translator.from_pretrained(tmp_path)
+    change_config({"tokenizer_class": "ByT5Tokenizer"}, tmp_path, "tokenizer_config.json")
+    with pytest.raises(kt.InputError, match="is a ByT5Tokenizer"):
+        kt.Translator.from_pretrained(tmp_path)
+
+
+def assert_reads_as(theirs, ours, texts):
+    expected = theirs(texts, add_special_tokens=False)["input_ids"]
+    for ids in (ours.tokenize(texts), ours.tokenize_with_offsets(tf.constant(texts))[0]):
+        assert list(map(ours.original_ids, ids.to_list())) == expected
+    assert list(map(ours.count_pieces, texts)) == list(map(len, expected))
+
+
+def test_sentinels_are_read_and_written_with_or_without_a_tokenizer_json(original, tmp_path):
+    each, texts = original("t5"), ["six <extra_id_0> two <extra_id_3>.", "<extra_id_1><extra_id_2>one", "", "ten"]
+    for folder in (each.folder, saved_as_today(each, tmp_path)):
+        ours = kt.Translator.from_pretrained(folder).tokenizer
+        assert_reads_as(each.tokenizer, ours, texts)
+        assert ours.detokenize(ours.tokenize(texts[:1])) == b"six<extra_id_0> two<extra_id_3> ."
+    _, starts, ends = ours.tokenize_with_offsets(tf.constant(texts))
+    assert (starts[1, :3].numpy().tolist(), ends[1, :2].numpy().tolist()) == ([0, 12, 24], [12, 24])
+
+
+@pytest.mark.parametrize("name", ["t5", "bart"])
+def test_added_tokens_are_read_whole_and_go_back_to_transformers(original, tmp_path, name):
+    import transformers
+
+    theirs = transformers.AutoTokenizer.from_pretrained(original(name).folder)
+    theirs.add_tokens(["{", "sixt"])
+    theirs.add_tokens(["<sep>"], special_tokens=True)
+    model = copy.deepcopy(original(name).model)
+    model.resize_token_embeddings(len(theirs), mean_resizing=False)
+    folder = saved_as_today(SimpleNamespace(model=model, tokenizer=theirs), tmp_path / "published")
+    kt.Translator.from_pretrained(folder).save(tmp_path / "ours")
+    ours, texts = kt.Translator.load(tmp_path / "ours"), ["six {sixty <sep> two", "{{"]
+    assert_reads_as(theirs, ours.tokenizer, texts)
+    exported = ours.export(tmp_path / "back", format="transformers")
+    assert_reads_as(transformers.AutoTokenizer.from_pretrained(exported), ours.tokenizer, texts)
+
+
+def test_a_t5_that_lists_no_tasks_must_be_given_its_instruction(cli, copy_of, tmp_path):
+    change_config({"task_specific_params": None}, folder := copy_of("flan_t5"))
+    command = "import", folder, tmp_path / "out", "--source-language", "en", "--target-language", "de"
+    status, _, errors = cli(*command)
+    assert (status, "Give its instruction, such as --prefix" in errors) == (1, True)
+    assert cli(*command, "--prefix", "")[0] == 0
+    assert kt.Translator.load(tmp_path / "out").languages == ("en", "de")
+
+
 FC1 = "model.decoder.layers.1.fc1.weight"
 FAULTS = {
     "architecture 'bert'": partial(change_config, {"model_type": "bert"}),
@@ -375,6 +476,9 @@ def test_the_published_t5_small_equals_transformers():
         each, ours, [("The house is wonderful.", "Das Haus ist wunderbar."), ("Use {x} <b>", "Änderung"), long]
     )
     assert ours.translate(["The house is wonderful."]) == ["Das Haus ist wunderbar."]
+    unprompted = kt.Translator.from_pretrained(name, prefix="")
+    (filled,) = unprompted.translate(["Every morning she drinks a cup of <extra_id_0> before going to <extra_id_1>."])
+    assert filled.startswith("<extra_id_0> coffee<extra_id_1> the gym")
     assert (ours.origin.licence, len(ours.origin.revision)) == ("apache-2.0", 40)
 
 

@@ -10,6 +10,7 @@ from itertools import pairwise
 import sentencepiece
 import tensorflow as tf
 
+from keras_transformer.data.tokenizer.added_tokens import WithOffsets
 from keras_transformer.data.tokenizer.model_file import BPE, UNKNOWN, field, piece_fields
 from keras_transformer.data.tokenizer.segmenter import Segmenter
 from keras_transformer.support.errors import InputError
@@ -44,21 +45,30 @@ def _last_merge(piece: str, ranks: dict[tuple[str, ...], int]) -> tuple[str, ...
     return tuple(parts)
 
 
+def _as_utf8(texts: tf.Tensor) -> tf.Tensor:
+    return tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8", errors="replace")
+
+
 class BytePairSegmenter(Segmenter):
-    def __init__(self, model: bytes) -> None:
+    def __init__(self, model: bytes, added: Sequence[str] = ()) -> None:
         header, *merges = model.decode().splitlines()
         pieces = [*map(chr, ALPHABET), *(merge.replace(" ", "") for merge in merges)]
         fields = [piece_fields("<no piece>", 0, UNKNOWN), *(piece_fields(each, -at) for at, each in enumerate(pieces))]
         sentencepiece.set_min_log_level(2)  # errors only
         # It gets no dummy prefix, and one rule that never applies, as SentencePiece logs a lack of rules.
         as_it_is = sentencepiece.SentencePieceNormalizer(norm_map=[("\t", " ")]).serialized_normalizer_spec()
-        super().__init__(b"".join([*fields, field(2, field(3, BPE)), field(3, as_it_is + field(3, 0))]), tf.string)
-        self.add_prefix_space, self.line_breaks = (
-            name in header.split() for name in ("add_prefix_space", "line_breaks")
-        )
+        fields += [field(2, field(3, BPE)), field(3, as_it_is + field(3, 0))]
+        super().__init__(b"".join(fields), tf.string, added)
+        self.add_prefix_space = "add_prefix_space" in header.split()
+        self.line_breaks = "line_breaks" in header.split()
 
     def split(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8", errors="replace")
+        return self.added.split(_as_utf8(texts), self._split)
+
+    def split_with_offsets(self, texts: tf.Tensor) -> WithOffsets:
+        return self.added.split_with_offsets(_as_utf8(texts), self._split_with_offsets)
+
+    def _split(self, texts: tf.Tensor) -> tf.RaggedTensor:
         if self.add_prefix_space:
             texts = tf.strings.regex_replace(texts, "^[^ ]", r" \0")
         # In place of GPT-2's look-ahead, which RE2 lacks: the last space of a run is cut off first.
@@ -73,8 +83,8 @@ class BytePairSegmenter(Segmenter):
         )
         return words.with_values(self.in_graph.tokenize(printable)).merge_dims(1, 2)
 
-    def split_with_offsets(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor, tf.RaggedTensor]:
-        pieces = self.split(texts)
+    def _split_with_offsets(self, texts: tf.Tensor) -> WithOffsets:
+        pieces = self._split(texts)
         lengths = tf.cast(tf.strings.length(pieces.values, unit="UTF8_CHAR"), tf.int64)  # a character is a byte
         # Counted back from each text's end, so that an added space takes no room.
         after = tf.concat([tf.cumsum(lengths, reverse=True), [0]], 0)

@@ -6,12 +6,13 @@ For releases of it before 2.22, this file uses their private `_model_resource`.
 import hashlib
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import sentencepiece
 import tensorflow as tf
 import tensorflow_text
 
+from keras_transformer.data.tokenizer.added_tokens import AddedTokens
 from keras_transformer.data.tokenizer.normalization import normalization_rules
 from keras_transformer.support.errors import InputError
 from keras_transformer.support.special_ids import END, PAD, START, UNKNOWN
@@ -25,8 +26,9 @@ class Segmenter(tf.Module):
     If the model has a piece for a line break, each line is cut by itself, so that its first word is like any other.
     """
 
-    def __init__(self, model: bytes, piece_type: tf.DType) -> None:
+    def __init__(self, model: bytes, piece_type: tf.DType, added: Sequence[str] = ()) -> None:
         super().__init__()
+        self.added = AddedTokens(added)
         self.processor = sentencepiece.SentencePieceProcessor(model_proto=model)
         self.line_breaks = self.has(LINE_BREAK)
         self._line_break = LINE_BREAK if piece_type == tf.string else self.processor.piece_to_id(LINE_BREAK)
@@ -39,15 +41,16 @@ class Segmenter(tf.Module):
 
     def split(self, texts: tf.Tensor) -> tf.RaggedTensor:
         if not self.line_breaks:
-            return self.in_graph.tokenize(texts)
+            return self.added.split(texts, self.in_graph.tokenize)
         lines = _lines(texts)
-        return _joined(lines, self.in_graph.tokenize(lines.values), tf.fill(tf.shape(lines.values), self._line_break))
+        pieces = self.added.split(lines.values, self.in_graph.tokenize)
+        return _joined(lines, pieces, tf.fill(tf.shape(lines.values), self._line_break))
 
     def split_with_offsets(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor, tf.RaggedTensor]:
         if not self.line_breaks:
-            return self.in_graph.tokenize_with_offsets(texts)
+            return self.added.split_with_offsets(texts, self.in_graph.tokenize_with_offsets)
         lines = _lines(texts)
-        _, starts, ends = self.in_graph.tokenize_with_offsets(lines.values)
+        _, starts, ends = self.added.split_with_offsets(lines.values, self.in_graph.tokenize_with_offsets)
         lengths = tf.cast(tf.strings.length(lines.values), starts.dtype)
         before = tf.cumsum(lengths + 1, exclusive=True)
         before -= tf.gather(before, tf.gather(lines.row_starts(), lines.value_rowids()))  # within each text
@@ -56,7 +59,8 @@ class Segmenter(tf.Module):
 
     def count(self, text: str) -> int:
         lines = text.rstrip(" \t\r\n").split(LINE_BREAK) if self.line_breaks else [text]
-        return sum(len(self.processor.encode(line)) + 1 for line in lines) - 1
+        counts = [self.added.count(line, lambda part: len(self.processor.encode(part))) for line in lines]
+        return sum(counts) + len(lines) - 1
 
     def has(self, piece: str) -> bool:
         return bool(self.processor.id_to_piece(self.processor.piece_to_id(piece)) == piece)

@@ -38,7 +38,8 @@ class Tokenizer(tf.Module):
         super().__init__()
         self.model, self.vocabulary, self.is_byte_level = model, vocabulary, model.startswith(HEADER)
         piece_type = tf.string if vocabulary else tf.int32
-        self._segmenter = BytePairSegmenter(model) if self.is_byte_level else Segmenter(model, piece_type)
+        added = vocabulary.added if vocabulary else ()
+        self._segmenter = BytePairSegmenter(model, added) if self.is_byte_level else Segmenter(model, piece_type, added)
         self._lookup = Lookup(vocabulary, self._segmenter.spelling) if vocabulary else None
         if not (vocabulary or self._segmenter.has_our_special_ids()):
             raise InputError("A SentencePiece model must be trained with pad_id=0, unk_id=1, bos_id=2 and eos_id=3.")

@@ -17,14 +17,15 @@ UNKNOWN_SIGN = "⁇"
 class Vocabulary:
     pieces: tuple[str, ...]  # by id, from `SPECIAL_PIECES` on
     original_ids: tuple[int, ...]  # by id, the one that it has in the published model
-    controls: tuple[str, ...] = ()  # those that spell no text, such as language tokens
+    controls: tuple[str, ...] = ()  # tokens that are no text, such as languages. Only `added` ones are spelt
     source_prefix: tuple[str, ...] = ()  # the encoder reads these before each text
     target_prefix: tuple[str, ...] = ()  # the decoder is given these after the start token
     source_suffix: tuple[str, ...] = ()  # the encoder reads these after the end token
+    added: tuple[str, ...] = ()  # each of these is one piece wherever it stands in a text
 
     def to_json(self) -> bytes:
-        # Checkpoints hold a digest of this, from before there were suffixes.
-        fields = {name: value for name, value in vars(self).items() if value or name != "source_suffix"}
+        # Checkpoints hold a digest of this, so fields that came later are left out while they are empty.
+        fields = {name: value for name, value in vars(self).items() if value or name not in ("source_suffix", "added")}
         return json.dumps(fields, ensure_ascii=False).encode()
 
     @classmethod
@@ -37,9 +38,11 @@ class Lookup(tf.Module):
 
     def __init__(self, vocabulary: Vocabulary, spelling: Callable[[str], bytes]) -> None:
         super().__init__()
-        controls = set(vocabulary.controls)
+        controls = set(vocabulary.controls).difference(vocabulary.added)
         ids = {piece: at for at, piece in enumerate(vocabulary.pieces) if at > END and piece not in controls}
         spellings = [spelling(piece) if piece in ids else b"" for piece in vocabulary.pieces]
+        for token in vocabulary.added:
+            spellings[ids[token]] = token.encode()
         spellings[UNKNOWN] = UNKNOWN_SIGN.encode()
         with tf.init_scope():
             entries = tf.lookup.KeyValueTensorInitializer(list(ids), list(ids.values()), tf.string, tf.int32)
