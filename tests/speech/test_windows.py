@@ -89,6 +89,10 @@ def test_silence_and_steady_noise_never_reach_the_model(listener):
     assert listener.windows == 0
 
 
+def test_a_long_silence_gives_control_back_every_few_minutes(listener):
+    assert list(listener.transcriber._segments_by_pass(silence(320), timed=True)) == [[], [], []]
+
+
 def test_bursts_of_noise_give_no_text_where_the_model_doubts_them(listener):
     assert listener.hear(np.concatenate([noise(1), silence(1)] * 3)) == [""]
     assert listener.windows == 1
