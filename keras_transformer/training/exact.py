@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import keras
 
 from keras_transformer.layers.checks import check_sizes
-from keras_transformer.training import keras_private
+from keras_transformer.training import keras_private, padding
 from keras_transformer.training.updates import Updates
 
 if TYPE_CHECKING:
@@ -51,16 +51,19 @@ class ExactTraining(keras_private.BuildsFromShapes, _Model):
                 on JAX, and no on TensorFlow.
         """
         check_sizes(accumulation_steps=accumulation_steps)
+        pad_id = padding.pad_id_of_labels(self, loss)
+        loss = padding.loss_for(pad_id, loss)
         weighted = loss_weights is not None or bool(weighted_metrics)
         updates = _updates_class()(self, accumulation_steps, recompute, _as_list(metrics), weighted)
+        updates.pad_id = pad_id
         updates.check(optimizer, steps_per_execution)
         with updates.scope():
             super().compile(
                 optimizer=optimizer,
                 loss=loss,
                 loss_weights=loss_weights,
-                metrics=metrics,
-                weighted_metrics=weighted_metrics,
+                metrics=padding.metrics_for(pad_id, metrics),
+                weighted_metrics=padding.metrics_for(pad_id, weighted_metrics),
                 run_eagerly=run_eagerly,
                 steps_per_execution=steps_per_execution,
                 jit_compile=updates.resolve_jit_compile(jit_compile),

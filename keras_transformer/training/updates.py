@@ -15,6 +15,7 @@ class Updates:
     """
 
     exact = False  # whether each real token counts once, and a run can be resumed
+    pad_id: int | None = 0  # the label that is no real token
     strategy: Any = None  # the `tf.distribute` strategy or the `keras.distribution` that the model trains under
 
     def __init__(

@@ -21,9 +21,9 @@ def run_batch(
 ) -> tuple[list[Tensor], Tensor]:
     """Update the metrics. Return the gradients of this replica's mean loss times its weight, and the weight."""
     if getattr(model, "front_end", None) is not None and model.distribute_strategy.num_replicas_in_sync > 1:
-        data = tf.nest.map_structure(_with_a_row, data)
+        data = _with_a_row(data, model._updates.pad_id)
     x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(data)
-    tokens = tf.reduce_sum(token_weights(y))
+    tokens = tf.reduce_sum(token_weights(y, model._updates.pad_id))
     weight = tf.constant(1.0) if getattr(model.loss, "reduction", None) == "sum" else tokens
     choice = choose_step(model, weighted=sample_weight is not None)
     if training and choice != model._updates.choice:
@@ -62,12 +62,19 @@ def plain_step(
     ]
 
 
-def _with_a_row(rows: Tensor | None) -> Tensor | None:
+def _with_a_row(data: Any, pad_id: int | None) -> Any:
     """A replica may get no rows, and a convolution then fails on a CPU. A row of padding weighs nothing."""
-    if rows is None:
-        return None
-    shape = [tf.cast(tf.shape(rows)[0] == 0, tf.int32), *tf.unstack(tf.shape(rows))[1:]]
-    return tf.concat([rows, tf.zeros(shape, rows.dtype)], axis=0)
+
+    def filled(rows: Tensor | None, value: int = 0) -> Tensor | None:
+        if rows is None:
+            return None
+        missing = tf.cast(tf.shape(rows)[0] == 0, tf.int32)
+        return tf.pad(rows, [[0, missing]] + [[0, 0]] * (len(rows.shape) - 1), constant_values=value)
+
+    if pad_id is None:  # then every row counts
+        return data
+    x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(data)
+    return tf.nest.map_structure(filled, x), filled(y, pad_id), filled(sample_weight)
 
 
 def step_logs(model: keras.Model) -> dict[str, Tensor]:

@@ -1,6 +1,6 @@
 """The one place that chooses between the fast training step and the plain one."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import keras
 
@@ -8,7 +8,7 @@ from keras_transformer.layers.names import named_layers
 from keras_transformer.layers.subclasses import overrides
 from keras_transformer.support.lanes import on_cpu
 from keras_transformer.training.keras_private import has_regularizers
-from keras_transformer.training.loss import MaskedCrossentropy
+from keras_transformer.training.loss import MaskedCrossentropy, SkipsPadding
 from keras_transformer.training.metrics import MaskedAccuracy, Perplexity
 
 # Keras's layers that give the same on slices of a batch, and change no state. BatchNormalization does neither.
@@ -47,11 +47,18 @@ def choose_step(model: keras.Model, *, weighted: bool = False) -> Choice:
         "XLA compiles it": model.jit_compile,
         "the loss is not MaskedCrossentropy": type(model.loss) is not MaskedCrossentropy or own_loss,
         "a metric needs the whole logits": any(type(m) not in (MaskedAccuracy, Perplexity) for m in compiled.metrics),
+        "a metric has another pad_id than the loss": any(
+            _has_other_pad_id(m, compiled.pad_id) for m in compiled.metrics
+        ),
         "the loss or a metric is weighted": weighted or compiled.weighted,
         "the model has a regularizer": has_regularizers(model),
     }
     reason = next((reason for reason, applies in obstacles.items() if applies), None)
     return Choice(reason is None, reason or "it computes in float32 on a CPU")
+
+
+def _has_other_pad_id(metric: Any, pad_id: int | None) -> bool:
+    return isinstance(metric, SkipsPadding) and not metric.follows_model and metric.pad_id != pad_id
 
 
 def _treats_rows_alone(model: keras.Model) -> bool:

@@ -10,8 +10,7 @@ import keras
 import tensorflow as tf
 
 from keras_transformer.support.cores import LANES
-from keras_transformer.support.special_ids import PAD
-from keras_transformer.training.loss import TokenScores
+from keras_transformer.training.loss import TokenScores, is_real
 from keras_transformer.training.tensorflow.cpu.chunked_loss import Factors, score_in_chunks
 from keras_transformer.training.tensorflow.cpu.lane_sums import sum_in_lanes
 from keras_transformer.training.tensorflow.gradients import dropout_seeds
@@ -34,7 +33,7 @@ def fast_step(
     seeds = dropout_seeds(model) if training else []
     # What a front end reads counts as the vectors that its numbers would fill.
     read = sum(map(tf.size, keras.tree.flatten(x))) // model.config.d_model if model.front_end is not None else 0
-    sums, totals = sum_over_slices(factors, x, y, variables, seeds, smoothing, read)
+    sums, totals = sum_over_slices(factors, x, y, variables, seeds, smoothing, model.loss.pad_id, read)
     for metric in model._updates.metrics:
         metric.add_totals(totals, tokens)
     return tf.math.divide_no_nan(totals.crossentropy(smoothing), tokens), sums
@@ -47,6 +46,7 @@ def sum_over_slices(
     variables: Sequence[keras.Variable],
     seeds: Sequence[keras.Variable],
     label_smoothing: float,
+    pad_id: int | None = 0,
     more_tokens: tf.Tensor | int = 0,
 ) -> tuple[list[tf.Tensor], TokenScores]:
     """The gradients of the summed loss, and the sums of the tokens' scores.
@@ -63,7 +63,7 @@ def sum_over_slices(
     def run_slice(index: tf.Tensor) -> tuple[list[tf.Tensor], TokenScores]:
         first, last = index * rows // slices, (index + 1) * rows // slices
         part, labels = tf.nest.map_structure(lambda ids: ids[first:last], (x, tf.cast(y, tf.int32)))
-        real = tf.where(tf.reshape(labels, [-1]) != PAD)
+        real = tf.where(is_real(tf.reshape(labels, [-1]), pad_id))
         with keras.StatelessScope(seeds_after(index)), tf.GradientTape() as tape:  # or slices would race for seeds
             hidden, *output = factors(part)
             hidden = tf.gather_nd(tf.reshape(hidden, [-1, hidden.shape[-1]]), real)
