@@ -46,7 +46,8 @@ class Record:
 def check_loss(loss: float, plan: Plan, record: Record, step: int) -> None:
     usual = max(math.log(plan.tokenizers[1].vocab_size), record.first_loss)
     if not loss <= DIVERGED * usual:
-        raise divergence(f"The loss has diverged to {loss:,.1f} at step {step:,}, from about {usual:.1f}")
+        finding = f"The loss has diverged to {loss:,.1f} at step {step:,}, from about {usual:.1f}"
+        raise divergence(finding, plan.settings.precision)
 
 
 class Monitor(keras.callbacks.Callback):

@@ -206,14 +206,17 @@ class Checkpointing(keras.callbacks.Callback):
         return updates_in(self.position, self.epoch_batches, self.updates.accumulation_steps)
 
     def _diverged(self, what: str) -> FloatingPointError:
-        return divergence(f"The {what} not finite at step {self._updates():,}")
+        return divergence(f"The {what} not finite at step {self._updates():,}", self.model.dtype_policy.name)
 
 
-def divergence(finding: str) -> FloatingPointError:
-    return FloatingPointError(
-        f"{finding}, so training stopped and saved nothing more. Start again in a new folder, with a lower "
-        "learning rate, a longer warm-up or gradient clipping."
-    )
+def divergence(finding: str, precision: str) -> FloatingPointError:
+    remedy = "Start again in a new folder, with a lower learning rate, a longer warm-up or gradient clipping."
+    if precision in ("float16", "mixed_float16"):
+        remedy = (
+            f"The precision {precision} overflows above 65,504, which models such as Flan-T5 exceed. Start again in a "
+            "new folder, with mixed_bfloat16 or float32 (--precision)."
+        )
+    return FloatingPointError(f"{finding}, so training stopped and saved nothing more. {remedy}")
 
 
 def _iterations(model: keras.Model) -> int:

@@ -14,6 +14,7 @@ from toy_model import Toy
 
 import keras_transformer as kt
 from keras_transformer.training.checkpoints import Checkpoints
+from keras_transformer.training.resume import divergence
 
 
 class Crash(Exception):
@@ -140,6 +141,12 @@ def test_a_non_finite_loss_stops_the_run_before_it_is_saved(fit, tmp_path):
     with pytest.raises(FloatingPointError, match="not finite at step 4"):
         fit(spoil, run_eagerly=True)
     assert Checkpoints(tmp_path / "run").latest_state()["position"] == 2
+
+
+def test_a_loss_that_is_not_finite_in_float16_is_blamed_on_the_precision():
+    half, full = (str(divergence("The loss is not finite", precision)) for precision in ("mixed_float16", "float32"))
+    assert "mixed_float16 overflows" in half and "learning rate" not in half
+    assert "learning rate" in full and "overflows" not in full
 
 
 def test_data_that_cannot_seek_is_refused(tmp_path):
