@@ -1,11 +1,14 @@
 """The sizes and variants of a Transformer, and the presets."""
 
+import json
 from dataclasses import MISSING, dataclass
 from typing import Any, Self
 
 from keras_transformer.support.errors import InputError
 from keras_transformer.support.options import check_fields, check_names, field_names, option
+from keras_transformer.support.special_ids import END, PAD, START
 
+SPECIAL_IDS = {"start_id": START, "end_id": END, "pad_id": PAD}  # those of our tokenizer
 POSITIONS = ("sinusoidal", "learned", "rotary", "relative", "bucketed")
 PRESETS: dict[str, dict[str, Any]] = {
     "tiny": {
@@ -39,12 +42,23 @@ class TransformerConfig:
     dropout: float = option(0.1, "Rate on the embeddings and on each sublayer's output.", minimum=0, below=1)
     norm_first: bool = option(False, "Pre-norm, with a final norm on each stack. The paper is post-norm.")
     norm: str = option("layer", "The kind of normalization.", choices=("layer", "rms"))
-    positions: str = option("sinusoidal", "How the model learns of order.", choices=POSITIONS)
+    positions: str | None = option(
+        "sinusoidal", "How the model learns of order. None leaves that to your own attention.", choices=POSITIONS
+    )
     max_positions: int = option(1024, "How many positions are learned, if they are.", minimum=2)
     activation: str = option("relu", "The feed-forward activation.", choices=("relu", "gelu", "silu", "gelu_tanh"))
     gated: bool = option(False, "Use gated feed-forward networks.")
     attention_dropout: float = option(0.0, "Rate on the attention weights.", minimum=0, below=1)
     window: int | None = option(None, "Self-attention sees only this far to either side.", minimum=1, below=2**24)
+    rotary_base: float = option(10000.0, "Rotary positions: the longest wavelength is 2π times this.", above=1)
+    kernel_initializer: str | None = option(
+        None, "For the layers' projections: a Keras initializer, or its name. By default Glorot's."
+    )
+
+    # For a vocabulary that is not our tokenizer's.
+    start_id: int = option(START, "The id that the decoder reads first.", minimum=0)
+    end_id: int = option(END, "The id that ends an output.", minimum=0)
+    pad_id: int | None = option(PAD, "The id that fills up short rows. None if no id does.", minimum=0)
 
     # Ways in which published models differ from the paper.
     use_bias: bool = option(True, "Give the layers' projections biases.")
@@ -63,7 +77,15 @@ class TransformerConfig:
     max_distance: int = option(128, "Bucketed positions: keys further away share a bucket.", minimum=1, below=2**24)
 
     def __post_init__(self) -> None:
+        if hasattr(self.kernel_initializer, "get_config"):  # as text, so that the config stays plain values
+            object.__setattr__(self, "kernel_initializer", _as_json(self.kernel_initializer))
         check_fields(self)
+        last_id = (self.target_vocab_size or self.vocab_size) - 1
+        for name in SPECIAL_IDS:
+            if (getattr(self, name) or 0) > last_id:
+                raise InputError(
+                    f"{name}={getattr(self, name)} is past the vocabulary's last id, {last_id}. Change one."
+                )
         if self.key_dim is None and self.d_model % self.num_heads:
             raise InputError(f"num_heads={self.num_heads} must divide d_model={self.d_model}. Or give key_dim.")
         if self.num_heads % (self.num_key_value_heads or 1):
@@ -94,3 +116,9 @@ class TransformerConfig:
         check_names([name], PRESETS, "the presets")
         check_names(overrides, field_names(cls), "TransformerConfig")
         return cls(**{**PRESETS[name], **overrides})
+
+
+def _as_json(initializer: Any) -> str:
+    import keras  # only now, as the command line reads this file before Keras loads
+
+    return json.dumps(keras.initializers.serialize(initializer))

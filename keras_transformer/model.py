@@ -41,12 +41,16 @@ class ForwardPass:
     encoder: Encoder
     decoder: Decoder
 
-    def encode(self, source: Tensor, weights: bool = False, **mode: bool) -> Tensor:
+    def encode(self, source: Tensor, weights: bool = False, length_bound: int | None = None, **mode: bool) -> Tensor:
         """`mode` is `training=`, or nothing, which leaves that to Keras. `weights` adds the attention weights."""
-        return self.encoder(self.source_embedding(source, **mode), return_attention_scores=weights, **mode)
+        x = self.source_embedding(source, **mode)
+        return self.encoder(x, return_attention_scores=weights, length_bound=length_bound, **mode)
 
-    def decode(self, target: Tensor, memory: Tensor, weights: bool = False, **mode: bool) -> Tensor:
-        return self.decoder(self.target_embedding(target, **mode), memory, return_attention_scores=weights, **mode)
+    def decode(
+        self, target: Tensor, memory: Tensor, weights: bool = False, length_bound: int | None = None, **mode: bool
+    ) -> Tensor:
+        x = self.target_embedding(target, **mode)
+        return self.decoder(x, memory, return_attention_scores=weights, length_bound=length_bound, **mode)
 
     def project(self, hidden: Tensor) -> Tensor:
         return self.target_embedding(hidden, reverse=True)
@@ -102,6 +106,11 @@ class Transformer(ExactTraining, keras.Model):
     def front_end(self) -> keras.Model | None:
         """The model that reads the source, if that is not an embedding."""
         return self.source_embedding.model if isinstance(self.source_embedding, FrontEnd) else None
+
+    @property
+    def pad_id(self) -> int | None:
+        """The id that the masks, the loss and the metrics take for padding."""
+        return self.config.pad_id
 
     @property
     def max_positions(self) -> int | None:
@@ -195,6 +204,7 @@ def _embeddings(config: TransformerConfig, front_end: keras.Model | None, dtype:
         "norm": config.norm if config.embedding_norm else None,
         "norm_epsilon": config.norm_epsilon,
         "dropout": config.dropout,
+        "pad_id": config.pad_id,
         "dtype": dtype,
     }
     output = options | {name: getattr(config, name) for name in ("tie_output", "output_bias", "train_output_bias")}

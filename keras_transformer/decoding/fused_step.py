@@ -30,7 +30,8 @@ ANY_VALUE = (
     *("value_dim", "num_key_value_heads"),  # but only where they equal the keys' size and the number of heads
     *("dropout", "attention_dropout", "norm_first", "norm_epsilon", "gated", "use_bias"),
     *("scale_embeddings", "tie_output", "output_bias", "train_output_bias", "embedding_norm", "separate_positions"),
-    *("max_positions", "sinusoids", "first_position", "position_buckets", "max_distance"),
+    *("max_positions", "sinusoids", "first_position", "position_buckets", "max_distance", "rotary_base"),
+    *("kernel_initializer", "start_id", "end_id", "pad_id"),
 )
 LISTED_VALUES = {
     "norm": ["layer", "rms"],

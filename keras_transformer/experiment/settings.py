@@ -23,7 +23,8 @@ PARTS = ("encoder", "decoder", "embeddings")
 SPEECH_SCORES = ("wer", "cer")
 SCORES = ("bleu", "chrf", "exact_match", "rouge", *SPEECH_SCORES, "loss", "custom")
 LOWER_IS_BETTER = ("loss", *SPEECH_SCORES)
-MODEL_FIELDS = [field for field in dataclasses.fields(TransformerConfig) if "vocab_size" not in field.name]
+SET_BY_TOKENIZER = ("vocab_size", "target_vocab_size", "start_id", "end_id", "pad_id")
+MODEL_FIELDS = [field for field in dataclasses.fields(TransformerConfig) if field.name not in SET_BY_TOKENIZER]
 MODEL_NAMES = [field.name for field in MODEL_FIELDS]
 # Each row lists ways to say the same thing.
 ALTERNATIVES = (

@@ -130,7 +130,7 @@ def _essentials(config: dict[str, Any]) -> dict[str, Any]:
     config["separate_positions"] |= config["embedding_norm"]
     if config["sinusoids"] == "interleaved":  # see `_in_halves`
         config["sinusoids"] = "halves"
-    unread = {"dropout", "attention_dropout", "output_bias", "train_output_bias"}
+    unread = {"dropout", "attention_dropout", "output_bias", "train_output_bias", "kernel_initializer", "rotary_base"}
     unread |= set() if config["positions"] == "learned" else {"max_positions"}
     unread |= set() if config["positions"] == "bucketed" else {"position_buckets", "max_distance"}
     if config["positions"] == "sinusoidal":  # they give each vector a variance near 1, beside which this is rounding

@@ -1,6 +1,8 @@
 """What encoder and decoder have in common: a layer's options and parts, and a stack of layers."""
 
-from typing import Any, ClassVar
+import inspect
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeAlias
 
 import keras
 
@@ -9,9 +11,10 @@ from keras_transformer.layers.checks import check_choice, check_sizes, sequence_
 from keras_transformer.layers.feed_forward import FeedForward
 from keras_transformer.layers.norm import EPSILON, NORMS
 from keras_transformer.layers.positions import ATTENTION_POSITIONS, AttentionPositions
+from keras_transformer.layers.projection import fresh_objects, kernel_options
 from keras_transformer.layers.residual import Residual
 from keras_transformer.layers.saving import Composite
-from keras_transformer.layers.subclasses import find_subclass
+from keras_transformer.layers.subclasses import find_subclass, length_bound_for
 from keras_transformer.layers.tensors import Shape, Tensor
 
 KERAS_ARGUMENTS = ("name", "dtype", "trainable", "activity_regularizer")
@@ -20,11 +23,14 @@ OPTIONS = (
     *("num_key_value_heads", "norm", "norm_epsilon", "activation", "gated", "use_bias", "window"),
 )
 
+Sublayer: TypeAlias = Callable[[Tensor], tuple[Tensor, Any]]  # gives its output, and its weights or its cache
+
 
 class Block(Composite):
     """Self-attention and a feed-forward network, each inside a residual connection."""
 
     self_attention_class: ClassVar[type[MultiHeadAttention]] = MultiHeadAttention
+    feed_forward_class: ClassVar[type[keras.Layer]] = FeedForward
 
     def __init__(
         self,
@@ -45,6 +51,10 @@ class Block(Composite):
         gated: bool = False,
         use_bias: bool = True,
         window: int | None = None,
+        kernel_initializer: Any = None,
+        kernel_regularizer: Any = None,
+        attention_options: dict[str, Any] | None = None,
+        feed_forward_options: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -63,15 +73,38 @@ class Block(Composite):
             check_choice("positions", positions, (None, *ATTENTION_POSITIONS))
             positions = ATTENTION_POSITIONS[positions](dtype=self.dtype_policy, name="positions")
 
-        self.self_attention = self._new_attention(self.self_attention_class, "self_attention", positions, window)
+        self.kernel_options = kernel_options(kernel_initializer, kernel_regularizer)
+        self.attention_options = keras.saving.serialize_keras_object(attention_options or {})
+        self.feed_forward_options = keras.saving.serialize_keras_object(feed_forward_options or {})
+
+        self.self_attention = self._new_attention(
+            self.self_attention_class,
+            "self_attention",
+            positions=positions,
+            window=window,
+            **fresh_objects(self.attention_options),
+        )
         self.self_residual = self._new_residual("self_residual")
-        options = {"activation": activation, "gated": gated, "use_bias": use_bias, "dtype": self.dtype_policy}
-        self.feed_forward = FeedForward(d_model, d_ff, **options, name="feed_forward")
+        self.feed_forward = self.feed_forward_class(
+            d_model,
+            d_ff,
+            activation=activation,
+            gated=gated,
+            use_bias=use_bias,
+            **fresh_objects({**self.kernel_options, **self.feed_forward_options}),
+            dtype=self.dtype_policy,
+            name="feed_forward",
+        )
         self.feed_forward_residual = self._new_residual("feed_forward_residual")
 
     def get_config(self) -> dict[str, Any]:
-        positions = self.positions or keras.saving.serialize_keras_object(self.self_attention.positions)
-        return {**super().get_config(), **{name: getattr(self, name) for name in OPTIONS}, "positions": positions}
+        config = {**super().get_config(), **self.kernel_options}
+        config.update({name: getattr(self, name) for name in OPTIONS})
+        config["positions"] = self.positions or keras.saving.serialize_keras_object(self.self_attention.positions)
+        for name in ("attention_options", "feed_forward_options"):
+            if getattr(self, name):
+                config[name] = dict(getattr(self, name))
+        return config
 
     def _build_parts(self, shape: Shape) -> None:
         sequence_width(self, shape, self.d_model)
@@ -80,9 +113,17 @@ class Block(Composite):
             part.build(shape)
         self._pass_on_freezing()
 
-    def _new_attention(
-        self, kind: type[MultiHeadAttention], name: str, positions: Any = None, window: int | None = None
-    ) -> MultiHeadAttention:
+    def _sublayer(self, attention: MultiHeadAttention, memory: Tensor | None, **options: Any) -> Sublayer:
+        """Attention to `memory`, or with none to the input itself."""
+        options.update(length_bound_for(attention, options.pop("length_bound")))
+
+        def attend(x: Tensor) -> tuple[Tensor, Tensor | None]:
+            result = attention(x, x if memory is None else memory, **options)
+            return result if isinstance(result, tuple) else (result, None)
+
+        return attend
+
+    def _new_attention(self, kind: type[MultiHeadAttention], name: str, **options: Any) -> MultiHeadAttention:
         return kind(
             self.num_heads,
             self.key_dim or self.d_model // self.num_heads,
@@ -90,8 +131,8 @@ class Block(Composite):
             dropout=self.attention_dropout,
             use_bias=self.use_bias,
             num_key_value_heads=self.num_key_value_heads,
-            positions=positions,
-            window=window,
+            **fresh_objects(self.kernel_options),
+            **options,
             dtype=self.dtype_policy,
             name=name,
         )
@@ -116,6 +157,11 @@ class Stack(Composite):
         check_sizes(num_layers=num_layers)
         self.supports_masking = True
         kind = find_subclass(self.layer_class, layer)
+        # What only a subclass takes is saved here, so that the subclass needs no `get_config`.
+        known = inspect.signature(Block.__init__).parameters
+        own_options = {name: value for name, value in options.items() if name not in known}
+        self.own_options = keras.saving.serialize_keras_object(own_options)
+        options.update(fresh_objects(self.own_options))
         self.layers = [
             kind(d_model, num_heads, d_ff, **options, dtype=self.dtype_policy, name=f"layer_{index}")
             for index in range(num_layers)
@@ -127,7 +173,7 @@ class Stack(Composite):
         options = {name: value for name, value in first.get_config().items() if name not in KERAS_ARGUMENTS}
         if type(first) is not self.layer_class:
             options["layer"] = keras.saving.get_registered_name(type(first))
-        return {**super().get_config(), "num_layers": len(self.layers), **options}
+        return {**super().get_config(), "num_layers": len(self.layers), **self.own_options, **options}
 
     def compute_output_spec(self, *inputs: Tensor, return_attention_scores: bool = False, **options: Any) -> Tensor:
         specs = (layer.compute_output_spec(*inputs, **options, return_attention_scores=True) for layer in self.layers)
@@ -141,10 +187,12 @@ class Stack(Composite):
             self.final_norm.build(shape)
         self._pass_on_freezing()
 
-    def _through_layers(self, x: Tensor, *memory: Tensor, **options: Any) -> Tensor:
+    def _through_layers(self, x: Tensor, *memory: Tensor, length_bound: int | None, **options: Any) -> Tensor:
         """A layer gets only the options that are in use, so that a subclass's `call` need not name them all."""
         options = {name: value for name, value in options.items() if value is not None and value is not False}
-        with_weights, all_weights = "return_attention_scores" in options, []
+        options.update(length_bound_for(self.layers[0], length_bound))
+        with_weights = "return_attention_scores" in options
+        all_weights = []
         for layer in self.layers:
             x = self._call_layer(layer, x, *memory, **options)
             if with_weights:

@@ -19,6 +19,14 @@ def check_choice(name: str, value: object, choices: Collection[object]) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, but is {value!r}.")
 
 
+def check_not_ragged(layer: keras.Layer, *inputs: object) -> None:
+    if any(getattr(x, "ragged_rank", 0) for x in inputs):
+        raise ValueError(
+            f"{type(layer).__name__} takes rows of one length, but got a ragged tensor. Pad ids with "
+            "ids.to_tensor(pad_id). Pad vectors with x.to_tensor(), and pass mask=tf.sequence_mask(x.row_lengths())."
+        )
+
+
 def sequence_width(layer: keras.Layer, shape: Shape, d_model: int | None = None) -> int:
     """The last axis of a `[batch, length, width]` input, which must be `d_model` if that is given."""
     name = type(layer).__name__

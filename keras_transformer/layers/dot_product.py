@@ -40,5 +40,32 @@ def attention(
     return ops.matmul(weights if dropout is None else dropout(weights), value), weights
 
 
+def has_fused_kernel(query_count: Tensor, key: Tensor, value: Tensor) -> bool:
+    """Whether `fused_attention` would run as one kernel, on a GPU. TensorFlow has none.
+
+    On a TPU, Keras's kernel would give every row the first row's mask.
+    """
+    backend = keras.backend.backend()
+    if backend == "torch":
+        return key.is_cuda and key.shape == value.shape
+    if backend == "jax" and keras.distribution.list_devices()[0].startswith("gpu"):
+        # cuDNN takes half precision, and trains with a mask only at even lengths.
+        is_half = keras.backend.standardize_dtype(key.dtype) in ("float16", "bfloat16")
+        return is_half and key.shape == value.shape and query_count % 2 == 0 and key.shape[2] % 2 == 0
+    return False
+
+
+def fused_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
+    """The output of `attention` for `[batch, heads, length, dim]`, from the back end's own kernel."""
+    if mask is not None and keras.backend.backend() == "jax":  # cuDNN does not broadcast over the queries
+        mask = ops.broadcast_to(mask, (*mask.shape[:2], query.shape[2], key.shape[2]))
+    heads_last = [ops.swapaxes(x, 1, 2) for x in (query, key, value)]
+    output = ops.swapaxes(ops.dot_product_attention(*heads_last, mask=mask), 1, 2)
+    if mask is None:
+        return output
+    sees_a_key = ops.any(mask, axis=-1, keepdims=True)
+    return output * ops.cast(sees_a_key, output.dtype)
+
+
 def _softmax(scores: Tensor) -> Tensor:
     return scores * 0 + 1 if scores.shape[-1] == 1 else ops.softmax(scores)  # Keras warns about a single key

@@ -30,7 +30,7 @@ class OutputProjection(NamedTuple):
 
 @register
 class PositionalEmbedding(Composite):
-    """dropout(table[ids] * sqrt(d_model) + positions). Id 0 is padding, and starts the Keras mask.
+    """dropout(table[ids] * sqrt(d_model) + positions). Padding starts the Keras mask.
 
     `layer(ids)` maps `[batch, length]` to `[batch, length, d_model]`; pass `start=n` when n positions
     came before. `layer(x, reverse=True)` maps vectors to logits with the same table.
@@ -49,6 +49,7 @@ class PositionalEmbedding(Composite):
         first_position: As in `PositionalEncoding`.
         norm: "layer" or "rms" normalizes the sum, before the dropout.
         norm_epsilon: Added to the variance.
+        pad_id: The id that is padding, or None if none is.
     """
 
     def __init__(
@@ -67,6 +68,7 @@ class PositionalEmbedding(Composite):
         first_position: int = 0,
         norm: str | None = None,
         norm_epsilon: float = EPSILON,
+        pad_id: int | None = 0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**{**kwargs, "autocast": False})  # float16 would round ids that come as floats
@@ -77,7 +79,7 @@ class PositionalEmbedding(Composite):
         self.scale, self.tie_output, self.output_bias = scale, tie_output, output_bias
         self.train_output_bias, self.sinusoids, self.first_position = train_output_bias, sinusoids, first_position
         self.dropout = Dropout(dropout, dtype=self.dtype_policy, name="dropout")
-        self.norm, self.norm_epsilon = norm, norm_epsilon
+        self.norm, self.norm_epsilon, self.pad_id = norm, norm_epsilon, pad_id
         self.normalize = NORMS[norm](epsilon=norm_epsilon, dtype=self.dtype_policy, name="norm") if norm else None
         self.encoding = None
         if positions is not None:
@@ -129,11 +131,15 @@ class PositionalEmbedding(Composite):
         return self.table if self.tie_output else self.output_table, self.bias if self.output_bias else None
 
     def output_projection(self) -> OutputProjection:
-        table, bias = (None if each is None else ops.cast(each, self.compute_dtype) for each in self.output_weights())
+        table, bias = self.output_weights()
+        table = ops.cast(table, self.compute_dtype)
+        bias = None if bias is None else ops.cast(bias, self.compute_dtype)
         return OutputProjection(table, ops.transpose(table), bias)
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None = None) -> Tensor | None:
-        return ops.not_equal(inputs, 0) if len(inputs.shape) == 2 else previous_mask
+        if len(inputs.shape) != 2:  # vectors to logits
+            return previous_mask
+        return None if self.pad_id is None else ops.not_equal(inputs, self.pad_id)
 
     def compute_output_spec(self, inputs: Tensor, start: Tensor = 0, reverse: bool = False, **_: Any) -> Tensor:
         self._check_rank(inputs, reverse)
@@ -141,7 +147,7 @@ class PositionalEmbedding(Composite):
 
     def get_config(self) -> dict[str, Any]:
         names = "vocab_size d_model positions max_length scale tie_output output_bias sinusoids first_position".split()
-        names += ["train_output_bias", "norm", "norm_epsilon"]
+        names += ["train_output_bias", "norm", "norm_epsilon", "pad_id"]
         return {**super().get_config(), **{name: getattr(self, name) for name in names}, "dropout": self.dropout.rate}
 
     def _check_rank(self, inputs: Tensor, reverse: bool) -> None:

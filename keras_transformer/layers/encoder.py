@@ -4,7 +4,6 @@ from typing import Any
 
 import keras
 
-from keras_transformer.layers.attention import with_weights
 from keras_transformer.layers.block import Block, Stack
 from keras_transformer.layers.masks import first_given
 from keras_transformer.layers.saving import register
@@ -19,7 +18,8 @@ class EncoderLayer(Block):
     `attention_mask=`, `[batch, length, length]`, hides more, and so does `use_causal_mask=True`. With
     `return_attention_scores=True` it also returns the weights, `[batch, heads, length, length]`.
 
-    A subclass may set `self_attention_class` to its own subclass of `MultiHeadAttention`.
+    A subclass may set `self_attention_class` to its own subclass of `MultiHeadAttention`, and `feed_forward_class`
+    to a layer that takes the arguments of `FeedForward`.
 
     Args:
         d_model: Width of the input and the output.
@@ -39,6 +39,10 @@ class EncoderLayer(Block):
         gated: Use a gated feed-forward network.
         use_bias: False leaves the biases out of every projection.
         window: Each position sees only this far to either side, in time and memory that are linear in the length.
+        kernel_initializer: For every projection. By default Glorot's.
+        kernel_regularizer: For every projection.
+        attention_options: More arguments for `self_attention_class`.
+        feed_forward_options: More arguments for `feed_forward_class`.
     """
 
     def build(self, shape: Shape) -> None:
@@ -53,12 +57,20 @@ class EncoderLayer(Block):
         return_attention_scores: bool = False,
         training: bool | None = None,
         use_causal_mask: bool = False,
+        length_bound: int | None = None,
     ) -> Tensor:
-        options = {"attention_mask": attention_mask, "use_causal_mask": use_causal_mask, "training": training}
-        options.update(value_mask=first_given(mask, x_mask), return_attention_scores=return_attention_scores)
+        attend_to_self = self._sublayer(
+            self.self_attention,
+            memory=None,
+            value_mask=first_given(mask, x_mask),
+            attention_mask=attention_mask,
+            use_causal_mask=use_causal_mask,
+            return_attention_scores=return_attention_scores,
+            training=training,
+            length_bound=length_bound,
+        )
 
-        x = self.self_residual.around(x, lambda x: self.self_attention(x, x, **options), training)
-        x, weights = with_weights(x)
+        x, weights = self.self_residual.around(x, attend_to_self, training)
         x = self.feed_forward_residual.around(x, self.feed_forward, training)
 
         return (x, weights) if return_attention_scores else x
@@ -75,7 +87,7 @@ class Encoder(Stack):
     `return_attention_scores=True` also returns a list with each layer's weights.
 
     Args:
-        layer: A subclass of `EncoderLayer` to stack in its place.
+        layer: A subclass of `EncoderLayer` to stack in its place. Any other keyword goes to it, and is saved.
     """
 
     layer_class = EncoderLayer
@@ -92,6 +104,7 @@ class Encoder(Stack):
         return_attention_scores: bool = False,
         training: bool | None = None,
         use_causal_mask: bool = False,
+        length_bound: int | None = None,
     ) -> Tensor:
         return self._through_layers(
             x,
@@ -100,4 +113,5 @@ class Encoder(Stack):
             use_causal_mask=use_causal_mask,
             return_attention_scores=return_attention_scores,
             training=training,
+            length_bound=length_bound,
         )

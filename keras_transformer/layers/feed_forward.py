@@ -5,7 +5,7 @@ from typing import Any
 import keras
 
 from keras_transformer.layers.checks import check_sizes, sequence_width
-from keras_transformer.layers.projection import Projection
+from keras_transformer.layers.projection import Projection, fresh_objects, kernel_options
 from keras_transformer.layers.saving import Composite, register
 from keras_transformer.layers.tensors import Shape, Tensor
 
@@ -25,6 +25,8 @@ class FeedForward(Composite):
         gated: Multiply the hidden layer by a second projection of x (Shazeer 2020).
             With "gelu" that is GEGLU, and with "silu" it is SwiGLU.
         use_bias: False leaves out b1 and b2.
+        kernel_initializer: For each W. By default Glorot's.
+        kernel_regularizer: For each W.
     """
 
     def __init__(
@@ -35,16 +37,23 @@ class FeedForward(Composite):
         activation: str = "relu",
         gated: bool = False,
         use_bias: bool = True,
+        kernel_initializer: Any = None,
+        kernel_regularizer: Any = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         check_sizes(d_model=d_model, d_ff=d_ff)
         self.supports_masking = True
         self.d_model, self.d_ff = d_model, d_ff
-        shared = {"use_bias": use_bias, "dtype": self.dtype_policy}
-        self.expand = Projection(d_ff, gelu_tanh if activation == "gelu_tanh" else activation, **shared, name="expand")
-        self.gate = Projection(d_ff, **shared, name="gate") if gated else None
-        self.contract = Projection(d_model, **shared, name="contract")
+        self.kernel_options = kernel_options(kernel_initializer, kernel_regularizer)
+
+        def projection(name: str, units: int, activation: Any = None) -> Projection:
+            options = fresh_objects(self.kernel_options)
+            return Projection(units, activation, use_bias=use_bias, **options, dtype=self.dtype_policy, name=name)
+
+        self.expand = projection("expand", d_ff, gelu_tanh if activation == "gelu_tanh" else activation)
+        self.gate = projection("gate", d_ff) if gated else None
+        self.contract = projection("contract", d_model)
 
     def build(self, shape: Shape) -> None:
         sequence_width(self, shape, self.d_model)
@@ -72,4 +81,5 @@ class FeedForward(Composite):
             "activation": "gelu_tanh" if activation is gelu_tanh else keras.activations.serialize(activation),
             "gated": self.gate is not None,
             "use_bias": self.expand.use_bias,
+            **self.kernel_options,
         }

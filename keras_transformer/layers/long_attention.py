@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import keras
 from keras import ops
 
-from keras_transformer.layers.dot_product import attention
-from keras_transformer.layers.masks import Sight, first_given
+from keras_transformer.layers.dot_product import attention, fused_attention
+from keras_transformer.layers.masks import MaskSpec, first_given
 from keras_transformer.layers.tensors import Tensor
 
 BLOCK = 128  # queries
@@ -38,90 +38,100 @@ def expecting_at_most(length: int | None) -> Iterator[None]:
 
 
 def bound_on_length(batch: Any) -> int | None:
-    """For `expecting_at_most`: `LONG`, unless an input of this batch has more ids, frames or pixels in a row."""
+    """For `length_bound`: `LONG`, unless an input of this batch has more ids, frames or pixels in a row."""
     shapes = [tuple(x.shape) for x in keras.tree.flatten(batch) if x is not None]
     sizes = [math.prod(size or LONG + 1 for size in shape[1 : max(2, len(shape) - 1)]) for shape in shapes]
     return LONG if max(sizes) <= LONG else None
 
 
-def is_long(queries: Tensor, keys: Tensor, window: int | None) -> Tensor | bool:
-    """Whether blocks pay. The answer is a tensor if it depends on the run."""
-    # Other back ends leave a length open only to export, and cannot choose on it.
-    longest = (_longest.get() or 2**30) if keras.backend.backend() == "tensorflow" else 0
-    most_queries, most_keys = (size if isinstance(size, int) else longest for size in (queries, keys))
-    return _pays(most_queries, most_keys, window) and _pays(queries, keys, window)
+def is_long(queries: Tensor, keys: Tensor, window: int | None, length_bound: int | None = None) -> Tensor | bool:
+    """Whether blocks are faster. The answer is a tensor if only the run knows the lengths.
+
+    Such a graph holds both ways to attend, unless `length_bound` shows that no blocks will be needed.
+    """
+    length_bound = length_bound or _longest.get()
+    if keras.backend.backend() != "tensorflow":  # these leave a length open only to export, and cannot choose on it
+        length_bound = 1
+    most_queries, most_keys = (size if isinstance(size, int) else length_bound or 2**30 for size in (queries, keys))
+    if not _blocks_are_faster(most_queries, most_keys, window):
+        return False
+    return _blocks_are_faster(queries, keys, window)
 
 
-def _pays(queries: Tensor, keys: Tensor, window: int | None) -> Tensor | bool:
+def _blocks_are_faster(queries: Tensor, keys: Tensor, window: int | None) -> Tensor | bool:
     large = queries > LONG**2 // (keys + 1) + 1  # a product would overflow
-    return (queries > BLOCK) & (large if window is None else large | (keys // 2 > BLOCK + 2 * window))
+    if window is not None:
+        large = large | (keys // 2 > BLOCK + 2 * window)
+    return (queries > BLOCK) & large
 
 
-class Extras(NamedTuple):
+class Options(NamedTuple):
     """What changes the weights, in a form that does not grow with the square."""
 
-    sight: Sight
-    rate: float  # of the dropout
+    masks: MaskSpec
+    dropout_rate: float
     seed: Tensor | None
 
 
-def long_attention(queries: Tensor, keys: Tensor, values: Tensor, by_distance: Tensor | None, extras: Extras) -> Tensor:
+def long_attention(
+    queries: Tensor, keys: Tensor, values: Tensor, by_distance: Tensor | None, options: Options
+) -> Tensor:
     """The output of `attention`, for `[batch, heads, length, dim]`.
 
     Args:
         by_distance: `[heads, 2 * furthest + 1]`, added to the scores. Keys that are further share the outer columns.
     """
-    sight = extras.sight
+    masks = options.masks
     # Only PyTorch has a fused kernel on every device. It takes no bias, and no mask that would need the square.
-    plain = by_distance is None and not extras.rate and all(part is None for part in sight._replace(real=None))
+    only_padding = masks.attention_mask is None and masks.causal_start is None and masks.window is None
+    plain = only_padding and by_distance is None and not options.dropout_rate
     if keras.backend.backend() == "torch" and plain and keys.shape == values.shape:
-        return _fused(queries, keys, values, sight.real)
+        return fused_attention(queries, keys, values, masks.whole(1, keys.shape[2]))
 
     @ops.custom_gradient
     def attend(*inputs: Tensor) -> tuple[Tensor, Callable[..., Any]]:
-        long = is_long(ops.shape(queries)[2], ops.shape(keys)[2], sight.window)
-        output, gradients = _in_blocks(inputs, extras) if long is True else _either_way(inputs, extras, long)
+        long = is_long(ops.shape(queries)[2], ops.shape(keys)[2], masks.window)
+        if long is True:
+            output, gradients = _in_blocks(inputs, options)
+        else:
+            output, gradients = _chosen_at_run_time(inputs, options, long)
         return output, lambda *args, upstream=None: gradients(first_given(upstream, *args))  # PyTorch names it
 
     return attend(queries, keys, values, *([] if by_distance is None else [by_distance]))
 
 
-def _in_blocks(inputs: Sequence[Tensor], extras: Extras) -> tuple[Tensor, Callable[[Tensor], Any]]:
+def _in_blocks(inputs: Sequence[Tensor], options: Options) -> tuple[Tensor, Callable[[Tensor], Any]]:
     fixed = [ops.stop_gradient(x) for x in inputs]  # or a tape would keep every block
-    return _output_in_blocks(fixed, extras), partial(_gradients_in_blocks, inputs, extras)
+    return _output_in_blocks(fixed, options), partial(_gradients_in_blocks, inputs, options)
 
 
-def _either_way(inputs: Sequence[Tensor], extras: Extras, long: Tensor) -> tuple[Tensor, Callable[[Tensor], Any]]:
+def _chosen_at_run_time(
+    inputs: Sequence[Tensor], options: Options, long: Tensor
+) -> tuple[Tensor, Callable[[Tensor], Any]]:
     """For a length that only the run knows. XLA cannot compile the automatic gradient of such a choice.
 
     It also needs equal shapes from both ways, so each gives weights: all of them for a short input, or else one.
     """
-    (batch, heads, count, _), key_count = ops.shape(inputs[0]), ops.shape(inputs[1])[2]
+    batch, heads, count, _ = ops.shape(inputs[0])
+    key_count = ops.shape(inputs[1])[2]
     rows, columns = ops.where(long, 1, count), ops.where(long, 1, key_count)
 
     def in_blocks() -> tuple[Tensor, Tensor]:
-        return _output_in_blocks(inputs, extras), ops.zeros((batch, heads, rows, columns), inputs[2].dtype)
+        return _output_in_blocks(inputs, options), ops.zeros((batch, heads, rows, columns), inputs[2].dtype)
 
     def at_once() -> tuple[Tensor, Tensor]:
-        whole = _block(inputs, extras)
+        whole = _block(inputs, options)
         return whole.output, whole.weights[:, :, :rows, :columns]
 
     output, weights = ops.cond(long, in_blocks, at_once)
 
     def gradients_at_once(d_output: Tensor) -> tuple[Tensor, ...]:
         kept = {"output": output, "weights": ops.broadcast_to(weights, (batch, heads, count, key_count))}
-        return _gradients(_block(inputs, extras)._replace(**kept), d_output)
+        return _gradients(_block(inputs, options)._replace(**kept), d_output)
 
     return output, lambda d: ops.cond(
-        long, partial(_gradients_in_blocks, inputs, extras, d), partial(gradients_at_once, d)
+        long, partial(_gradients_in_blocks, inputs, options, d), partial(gradients_at_once, d)
     )
-
-
-def _fused(queries: Tensor, keys: Tensor, values: Tensor, real: Tensor | None) -> Tensor:
-    mask = None if real is None else real[:, None, None, :]
-    output = ops.dot_product_attention(*(ops.swapaxes(x, 1, 2) for x in (queries, keys, values)), mask=mask)
-    output = ops.swapaxes(output, 1, 2)
-    return output if mask is None else output * ops.cast(ops.any(mask, axis=-1, keepdims=True), output.dtype)
 
 
 class _Block(NamedTuple):
@@ -134,36 +144,37 @@ class _Block(NamedTuple):
     weights: Tensor
 
 
-def _block(inputs: Sequence[Tensor], extras: Extras, index: Tensor | None = None) -> _Block:
+def _block(inputs: Sequence[Tensor], options: Options, index: Tensor | None = None) -> _Block:
     """Attention for one block of the queries, or with no `index` for all of them."""
-    (queries, keys, values, *table), sight = inputs, extras.sight
+    queries, keys, values, *table = inputs
+    masks = options.masks
     count, key_count = ops.shape(queries)[2], ops.shape(keys)[2]
-    earlier = key_count - count
     if index is None:
-        rows, columns, mask = _indexes(count), _indexes(key_count), sight.whole(count, key_count)
+        rows, columns, mask = _indexes(count), _indexes(key_count), masks.whole(count, key_count)
     else:
         rows = _indexes(BLOCK) + index * BLOCK
         queries = ops.take(queries, ops.minimum(rows, count - 1), axis=2)
-        if sight.window is None:
+        if masks.window is None:
             columns = _indexes(key_count)
         else:
-            span = (min if isinstance(key_count, int) else ops.minimum)(BLOCK + 2 * sight.window, key_count)
-            columns = _indexes(span) + ops.clip(rows[0] + earlier - sight.window, 0, key_count - span)
+            span = (min if isinstance(key_count, int) else ops.minimum)(BLOCK + 2 * masks.window, key_count)
+            columns = _indexes(span) + ops.clip(rows[0] + masks.query_start - masks.window, 0, key_count - span)
             keys, values = ops.take(keys, columns, axis=2), ops.take(values, columns, axis=2)
-        mask = sight.part(rows, columns, earlier)
+        mask = masks.block(rows, columns)
     distances = bias = None
     if table:
         furthest = table[0].shape[1] // 2
-        distances = ops.clip(columns - (rows + earlier)[:, None], -furthest, furthest) + furthest
+        distances = ops.clip(columns - (rows + masks.query_start)[:, None], -furthest, furthest) + furthest
         bias = ops.take(table[0], distances, axis=1)
-    dropout = _dropout(extras, 0 if index is None else index)
+    dropout = _dropout(options, 0 if index is None else index)
     output, weights = attention(queries, keys, values, mask=mask, bias=bias, dropout=dropout)
     return _Block(rows, columns, (queries, keys, values, *table), distances, dropout, output, weights)
 
 
 def _gradients(block: _Block, d_output: Tensor) -> tuple[Tensor, ...]:
     """Those of the block's inputs."""
-    (queries, keys, values, *table), weights = block.inputs, block.weights
+    queries, keys, values, *table = block.inputs
+    weights = block.weights
     d_weights = block.dropout(ops.matmul(d_output, ops.swapaxes(values, -1, -2)))
     d_scores = weights * (d_weights - ops.sum(d_output * block.output, axis=-1, keepdims=True))
     scale = queries.shape[-1] ** -0.5
@@ -179,15 +190,15 @@ def _sums_by_distance(d_scores: Tensor, distances: Tensor, table: Tensor) -> Ten
     return ops.reshape(ops.transpose(ops.segment_sum(each, ops.reshape(distances, (-1,)), width)), table.shape)
 
 
-def _output_in_blocks(inputs: Sequence[Tensor], extras: Extras) -> Tensor:
+def _output_in_blocks(inputs: Sequence[Tensor], options: Options) -> Tensor:
     def add(block: _Block, sums: list[Tensor]) -> list[Tensor]:
         return [_add_rows(sums[0], block.rows, block.output)]
 
-    (total,) = _over_blocks(add, [_zero_rows(inputs[2], _blocks_of(inputs[0]) * BLOCK)], inputs, extras)
+    (total,) = _over_blocks(add, [_zero_rows(inputs[2], _blocks_of(inputs[0]) * BLOCK)], inputs, options)
     return _as_heads(total, inputs[0])
 
 
-def _gradients_in_blocks(inputs: Sequence[Tensor], extras: Extras, d_output: Tensor) -> tuple[Tensor, ...]:
+def _gradients_in_blocks(inputs: Sequence[Tensor], options: Options, d_output: Tensor) -> tuple[Tensor, ...]:
     queries, keys, values, *table = inputs
     count = ops.shape(queries)[2]
 
@@ -198,15 +209,17 @@ def _gradients_in_blocks(inputs: Sequence[Tensor], extras: Extras, d_output: Ten
         return [*heads, *map(ops.add, sums[3:], parts[3:])]
 
     lengths = _blocks_of(queries) * BLOCK, ops.shape(keys)[2], ops.shape(values)[2]
-    sums = _over_blocks(add, [*map(_zero_rows, inputs, lengths), *map(ops.zeros_like, table)], inputs, extras)
+    sums = _over_blocks(add, [*map(_zero_rows, inputs, lengths), *map(ops.zeros_like, table)], inputs, options)
     return *map(_as_heads, sums[:3], inputs), *sums[3:]
 
 
-def _over_blocks(add: Callable[..., Any], sums: list[Tensor], inputs: Sequence[Tensor], extras: Extras) -> list[Tensor]:
+def _over_blocks(
+    add: Callable[..., Any], sums: list[Tensor], inputs: Sequence[Tensor], options: Options
+) -> list[Tensor]:
     def add_block(index: Tensor, sums: list[Tensor]) -> list[Tensor]:
         # This is 0, but only once the block before is done. TensorFlow would start ten, and hold all their scores.
         waited = ops.cast(sum(ops.tanh(ops.sum(total[:1])) for total in sums) > len(sums) + 1, "int32")
-        return add(_block(inputs, extras, index + waited), sums)
+        return add(_block(inputs, options, index + waited), sums)
 
     return ops.fori_loop(0, _blocks_of(inputs[0]), add_block, sums)
 
@@ -244,14 +257,14 @@ class _FixedSeed(keras.random.SeedGenerator):
         return self.seed
 
 
-def _dropout(extras: Extras, index: Tensor) -> Callable[[Tensor], Tensor]:
-    if not extras.rate:
+def _dropout(options: Options, index: Tensor) -> Callable[[Tensor], Tensor]:
+    if not options.dropout_rate:
         return lambda x: x
-    seed: Any = extras.seed
+    seed: Any = options.seed
     seed = seed + ops.cast(ops.convert_to_tensor([104_729, 0], "int32") * index, seed.dtype)  # another for each block
 
     def drop(x: Tensor) -> Tensor:
-        kept = keras.random.uniform(ops.shape(x), dtype="float32", seed=_FixedSeed(seed)) >= extras.rate
-        return x * ops.cast(kept, x.dtype) * (1 / (1 - extras.rate))
+        kept = keras.random.uniform(ops.shape(x), dtype="float32", seed=_FixedSeed(seed)) >= options.dropout_rate
+        return x * ops.cast(kept, x.dtype) * (1 / (1 - options.dropout_rate))
 
     return drop

@@ -20,42 +20,51 @@ def causal_mask(queries: Tensor, keys: Tensor, start: Tensor = 0) -> Tensor:
     return (ops.arange(keys, dtype="int32")[None, :] <= query_positions[:, None])[None]
 
 
-class Sight(NamedTuple):
+class MaskSpec(NamedTuple):
     """Which keys each query may see, in parts that are not yet spread over every pair of them."""
 
-    real: Tensor | None = None  # [batch, keys]
-    allowed: Tensor | None = None  # a caller's mask, with or without an axis for the heads
-    first: Tensor | None = None  # if causal, the position of the first query
-    window: int | None = None  # how far a query sees to either side. The queries are the last of the keys
+    real_keys: Tensor | None = None  # [batch, keys]: false for padding
+    attention_mask: Tensor | None = None  # a caller's, with or without an axis for the heads
+    causal_start: Tensor | None = None  # if causal, the last key that the first query sees
+    window: int | None = None  # how far a query sees to either side
+    query_start: Tensor = 0  # the key at which the first query stands, for the window
 
     def whole(self, queries: Tensor, keys: Tensor) -> Tensor | None:
         """The mask for that many queries and keys, `[batch, 1 or heads, queries, keys]`."""
-        causal = None if self.first is None else causal_mask(queries, keys, self.first)
-        near = None
-        if self.window is not None:
-            near = self._near(ops.arange(queries, dtype="int32") + keys - queries, ops.arange(keys, dtype="int32"))
-        return all_of(*map(_with_heads, (padding_mask(self.real), self.allowed, causal, near)))
+        by_position = None
+        if self.causal_start is not None or self.window is not None:
+            by_position = self._by_position(ops.arange(queries, dtype="int32"), ops.arange(keys, dtype="int32"))
+        return all_of(*self._given_masks(), _with_heads(by_position))
 
-    def part(self, rows: Tensor, columns: Tensor, earlier: Tensor) -> Tensor | None:
-        """Those rows and columns of `whole`, where there are `earlier` more keys than queries."""
-        masks = [_with_heads(padding_mask(self.real)), _with_heads(self.allowed)]
-        for axis, indexes in ((2, rows), (3, columns)):
-            masks = [None if mask is None else _broadcast_take(mask, indexes, axis) for mask in masks]
-        causal = None if self.first is None else columns <= rows[:, None] + self.first
-        return all_of(*masks, causal, None if self.window is None else self._near(rows + earlier, columns))
+    def block(self, rows: Tensor, columns: Tensor) -> Tensor | None:
+        """Those rows and columns of `whole`."""
+        masks = [_broadcast_take(_broadcast_take(mask, rows, 2), columns, 3) for mask in self._given_masks()]
+        return all_of(*masks, self._by_position(rows, columns))
 
-    def _near(self, query_positions: Tensor, key_positions: Tensor) -> Tensor:
-        return ops.abs(key_positions - query_positions[:, None]) <= self.window
+    def _given_masks(self) -> list[Tensor]:
+        masks = padding_mask(self.real_keys), self.attention_mask
+        return [_with_heads(mask) for mask in masks if mask is not None]
+
+    def _by_position(self, rows: Tensor, columns: Tensor) -> Tensor | None:
+        rows = ops.expand_dims(rows, 1)
+        earlier = None if self.causal_start is None else columns <= rows + self.causal_start
+        near = None if self.window is None else ops.abs(columns - rows - self.query_start) <= self.window
+        return all_of(earlier, near)
 
 
 def _with_heads(mask: Tensor | None) -> Tensor | None:
     if mask is None or len(mask.shape) == 4:
         return mask
-    return ops.expand_dims(mask, 1) if len(mask.shape) == 3 else _with_heads(ops.expand_dims(mask, 0))
+    if len(mask.shape) == 3:
+        return ops.expand_dims(mask, 1)
+    return _with_heads(ops.expand_dims(mask, 0))
 
 
 def _broadcast_take(mask: Tensor, indexes: Tensor, axis: int) -> Tensor:
-    return mask if mask.shape[axis] == 1 else ops.take(mask, ops.minimum(indexes, ops.shape(mask)[axis] - 1), axis=axis)
+    if mask.shape[axis] == 1:
+        return mask
+    last = ops.shape(mask)[axis] - 1
+    return ops.take(mask, ops.minimum(indexes, last), axis=axis)
 
 
 def all_of(*masks: Tensor | None) -> Tensor | None:
@@ -88,7 +97,9 @@ class WithMask(keras.Layer):
         return ops.cast(inputs[0], self.compute_dtype)
 
     def compute_mask(self, inputs: list[Tensor], previous_mask: list[Tensor | None] | None = None) -> Tensor | None:
-        return ops.cast(inputs[1], "bool") if inputs[1:] else first_given(*previous_mask or ())
+        if len(inputs) == 2:
+            return ops.cast(inputs[1], "bool")
+        return None if previous_mask is None else previous_mask[0]
 
 
 class _MaskReader(keras.Layer):

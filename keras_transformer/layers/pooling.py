@@ -2,15 +2,15 @@
 
 from typing import Any
 
-import keras
 from keras import ops
 
+from keras_transformer.layers.base import PaddedLayer
 from keras_transformer.layers.saving import register
 from keras_transformer.layers.tensors import Shape, Tensor
 
 
 @register
-class MeanPooling(keras.Layer):
+class MeanPooling(PaddedLayer):
     """The mean over the real positions of `[batch, length, width]`.
 
     A row with none, as an empty text has, gives zeros. Keras's `GlobalAveragePooling1D` gives it NaN.
@@ -21,8 +21,11 @@ class MeanPooling(keras.Layer):
         self.supports_masking = True
 
     def call(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
-        real = ops.ones_like(x[:, :, :1]) if mask is None else ops.cast(mask, x.dtype)[:, :, None]
-        return ops.sum(x * (real / ops.maximum(ops.sum(real, axis=1, keepdims=True), 1)), axis=1)
+        if mask is None:
+            return ops.sum(x / ops.cast(ops.maximum(ops.shape(x)[1], 1), x.dtype), axis=1)
+        real = ops.expand_dims(ops.cast(mask, x.dtype), 2)  # LiteRT cannot add an axis by indexing
+        count = ops.maximum(ops.sum(real, axis=1, keepdims=True), 1)
+        return ops.sum(x * (real / count), axis=1)
 
     def compute_mask(self, x: Tensor, previous_mask: Tensor | None = None) -> None:
         return None

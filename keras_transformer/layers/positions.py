@@ -7,39 +7,44 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_transformer.layers.base import PaddedLayer
 from keras_transformer.layers.checks import check_choice, check_sizes, sequence_width
 from keras_transformer.layers.saving import register
 from keras_transformer.layers.tensors import Shape, Tensor, reshape
 
+BASE = 10000.0
 SINUSOIDS = ("interleaved", "halves", "halves_inclusive")
 
 
 def _positions(start: Tensor, length: Tensor) -> Tensor:
+    """`[length]`, or `[batch, length]` if `start` is `[batch, 1]`."""
     return ops.arange(length, dtype="int32") + start
 
 
-def sinusoids(length: Tensor, width: int, start: Tensor = 0, layout: str = "interleaved") -> Tensor:
+def sinusoids(length: Tensor, width: int, start: Tensor = 0, layout: str = "interleaved", base: float = BASE) -> Tensor:
     """`[length, width]`: sin(pos / 10000^(2i / width)) in column 2i, and its cosine in column 2i + 1.
 
     Always float32, because bfloat16 cannot tell position 256 from 257.
     """
-    columns, half = np.arange(width), (width + 1) // 2
+    columns = np.arange(width)
+    half = (width + 1) // 2
     exponents: np.ndarray
     if layout == "interleaved":  # the paper's
         is_sine, exponents = columns % 2 == 0, 2 * (columns // 2) / width
     else:
         step = 1 / max(half - 1, 1) if layout == "halves_inclusive" else 2 / width
         is_sine, exponents = columns < half, step * (columns % half)
-    rates = ops.convert_to_tensor(10000.0**-exponents, "float32")
-    angles = ops.cast(_positions(start, length), "float32")[:, None] * rates
+    rates = ops.convert_to_tensor(base**-exponents, "float32")
+    angles = ops.cast(_positions(start, length), "float32")[..., None] * rates
     return ops.where(is_sine, ops.sin(angles), ops.cos(angles))
 
 
 @register
-class PositionalEncoding(keras.Layer):
+class PositionalEncoding(PaddedLayer):
     """Adds a vector for each position to `[batch, length, width]`: tokens, patches or frames.
 
-    Call it as `layer(x)`, or as `layer(x, start=n)` when n positions came before.
+    Call it as `layer(x)`, or as `layer(x, start=n)` when n positions came before. `start` may also be
+    `[batch, 1]`, and negative for a row that is padded on the left.
 
     Args:
         learned: Learn the vectors. By default they are the paper's sinusoids, which fit any length.
@@ -75,6 +80,8 @@ class PositionalEncoding(keras.Layer):
         length = ops.shape(x)[1]
         if not self.learned:
             return x + ops.cast(self.fixed_vectors(length, start), x.dtype)
+        if len(getattr(start, "shape", ())) == 2:
+            return x + ops.take(self.table, ops.maximum(_positions(start, length), 0), axis=0)
         end = start + length
         if isinstance(end, int) and end > self.max_length:
             raise ValueError(
@@ -102,8 +109,11 @@ class AttentionPositions(keras.Layer):
         """Mark queries or keys, `[batch, heads, length, key_dim]`, whose first position is `start`."""
         return heads
 
-    def bias(self, queries: Tensor, keys: Tensor) -> Tensor | None:
-        """What to add to the scores, given how many there are. The queries are the last of the keys."""
+    def bias(self, queries: Tensor, keys: Tensor, start: Tensor | None = None) -> Tensor | None:
+        """What to add to the scores of that many queries and keys.
+
+        The first query stands at key `start`. By default the queries are the last of the keys.
+        """
         return None
 
 
@@ -112,7 +122,19 @@ class RotaryPositions(AttentionPositions):
     """Turns pairs of query and key features by an angle that grows with position (Su et al. 2021).
 
     Pass it as `MultiHeadAttention(..., positions=RotaryPositions())`.
+
+    Args:
+        base: The slowest pair turns once in about 2π times this many positions.
     """
+
+    def __init__(self, base: float = BASE, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if not base > 1:
+            raise ValueError(f"base must be above 1, but is {base}.")
+        self.base = base
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "base": self.base}
 
     def build(self, shape: Shape) -> None:
         if (shape[-1] or 0) % 2:
@@ -120,7 +142,7 @@ class RotaryPositions(AttentionPositions):
 
     def encode(self, heads: Tensor, start: Tensor) -> Tensor:
         width = heads.shape[-1]
-        table = ops.cast(sinusoids(ops.shape(heads)[2], width, start), heads.dtype)
+        table = ops.cast(sinusoids(ops.shape(heads)[2], width, start, base=self.base), heads.dtype)
         sin, cos = (ops.tile(table[:, column::2], (1, 2)) for column in (0, 1))
         # Feature i pairs with feature i + width / 2. One product turns every (x, y) into (-y, x).
         quarter_turn = ops.convert_to_tensor(np.eye(width, k=width // 2) - np.eye(width, k=-width // 2), heads.dtype)
@@ -148,8 +170,9 @@ class RelativePositions(AttentionPositions):
         initializer = keras.initializers.RandomNormal(stddev=1.0)
         self.table = self.add_weight((shape[1], self._table_width()), initializer, autocast=False, name="table")
 
-    def bias(self, queries: Tensor, keys: Tensor) -> Tensor:
-        distance = _positions(0, keys)[None, :] - _positions(keys - queries, queries)[:, None]
+    def bias(self, queries: Tensor, keys: Tensor, start: Tensor | None = None) -> Tensor:
+        start = keys - queries if start is None else start
+        distance = _positions(0, keys)[None, :] - _positions(start, queries)[:, None]
         columns = self._columns(ops.clip(distance, -self.max_distance, self.max_distance) + self.max_distance)
         return ops.take(self.table, columns, axis=1)  # [heads, queries, keys]
 
@@ -193,11 +216,14 @@ class BucketedPositions(RelativePositions):
     def _columns(self, distances: Tensor) -> Tensor:
         signed = np.arange(-self.max_distance, self.max_distance + 1)
         each_way = self.buckets if self.causal else self.buckets // 2
-        distance, single = np.maximum(-signed, 0) if self.causal else np.abs(signed), each_way // 2
+        distance = np.maximum(-signed, 0) if self.causal else np.abs(signed)
+        single = each_way // 2  # distances below this have a bucket each
         # In float32, as published models were trained: rounding decides on which side of an edge a distance falls.
         growth = np.log(np.maximum(distance, single).astype("float32") / single) / math.log(self.max_distance / single)
         ranged = np.minimum(single + (growth * (each_way - single)).astype(int), each_way - 1)
-        bucket = np.where(distance < single, distance, ranged) + (0 if self.causal else each_way * (signed > 0))
+        bucket = np.where(distance < single, distance, ranged)
+        if not self.causal:
+            bucket += each_way * (signed > 0)
         return ops.take(ops.convert_to_tensor(bucket, "int32"), distances)
 
 

@@ -10,6 +10,17 @@ from keras_transformer.layers.saving import register
 from keras_transformer.layers.tensors import Tensor, reshape
 
 
+def kernel_options(initializer: Any, regularizer: Any) -> dict[str, Any]:
+    """Those that are given, as configs under the names that `Dense` takes."""
+    options = {"kernel_initializer": initializer, "kernel_regularizer": regularizer}
+    return keras.saving.serialize_keras_object({name: value for name, value in options.items() if value is not None})
+
+
+def fresh_objects(options: dict[str, Any]) -> dict[str, Any]:
+    """New objects from their configs. Each projection needs its own, as one initializer repeats its numbers."""
+    return keras.saving.deserialize_keras_object(dict(options))
+
+
 @register
 class Projection(keras.layers.Dense):
     """`Dense` as one matrix product over all positions.

@@ -27,7 +27,8 @@ class Residual(keras.Layer):
     def around(self, x: Tensor, sublayer: Callable[[Tensor], Any], training: bool | None = False) -> Any:
         """If the sublayer returns a pair, its second half, such as attention weights, is handed on as it is."""
         result = sublayer(self.norm(x, training=training) if self.norm_first else x)
-        update, *extra = result if isinstance(result, tuple) else (result,)
+        update = result[0] if isinstance(result, tuple) else result
         x = x + self.dropout(update, training=training)
-        x = x if self.norm_first else self.norm(x, training=training)
-        return (x, *extra) if extra else x
+        if not self.norm_first:
+            x = self.norm(x, training=training)
+        return (x, *result[1:]) if isinstance(result, tuple) else x

@@ -5,12 +5,13 @@ from typing import Any, Self
 
 import keras
 
+from keras_transformer.layers.base import PaddedLayer
 from keras_transformer.layers.names import named_layers, named_weights
 
 register = keras.saving.register_keras_serializable(package="keras_transformer")
 
 
-class Composite(keras.Layer):
+class Composite(PaddedLayer):
     """A layer that makes its own parts. Keras would make them afresh on loading, and lose what was done to them."""
 
     def get_build_config(self) -> dict[str, Any] | None:

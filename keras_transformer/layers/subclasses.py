@@ -1,6 +1,7 @@
 """A user's subclasses of our layers: finding one by its stored name, and seeing what it overrides."""
 
-from collections.abc import Iterator
+import inspect
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
@@ -21,6 +22,17 @@ def find_subclass(base: type, wanted: type | str | None) -> Any:
 
 def overrides(layer: Any, base: type, method: str) -> bool:
     return getattr(type(layer), method) is not getattr(base, method)
+
+
+def takes_argument(method: Callable[..., Any], name: str) -> bool:
+    return name in inspect.signature(method).parameters
+
+
+def length_bound_for(layer: keras.Layer, length_bound: int | None) -> dict[str, int]:
+    """The keyword for a call of `layer`. It only saves time, so a subclass's `call` need not take it."""
+    if length_bound is None or not takes_argument(layer.call, "length_bound"):
+        return {}
+    return {"length_bound": length_bound}
 
 
 def is_stock(layer: Any) -> bool:

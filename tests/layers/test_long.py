@@ -21,7 +21,7 @@ CASES = {
 
 def blocks_from(monkeypatch, length):
     monkeypatch.setattr(long_attention, "BLOCK", 4)
-    monkeypatch.setattr(long_attention, "_pays", lambda queries, keys, window: queries > length)
+    monkeypatch.setattr(long_attention, "_blocks_are_faster", lambda queries, keys, window: queries > length)
 
 
 def wired(dtype=None, packed=False, **options):
