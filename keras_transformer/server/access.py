@@ -35,7 +35,10 @@ def check_sender(headers: Headers, options: ServerOptions) -> None:
     name = re.sub(r":\d*$", "", host).strip("[]")
     if not _is_address(name) and name not in map(str.lower, ("localhost", options.host, *options.allow_host)):
         raise HTTPException(403, f"The server does not answer to the name {name!r:.100}. Start it with --allow-host.")
-    if origin is not None and not {origin, "*"} & set(options.allow_origin) and origin.partition("://")[2] != host:
+    if origin is None or origin in options.allow_origin or "*" in options.allow_origin:
+        return
+    # A proxy may rewrite the host. The browser then still tells us that the page is our own.
+    if origin.partition("://")[2] != host and headers.get("sec-fetch-site") != "same-origin":
         raise HTTPException(403, f"Pages of {origin!r:.100} may not call the server. Start it with --allow-origin.")
 
 
@@ -46,7 +49,8 @@ def bearer_key(headers: Headers) -> str | None:
 
 def check_key(key: str | None, given: object) -> None:
     if key and not (isinstance(given, str) and given.isascii() and hmac.compare_digest(given, key)):
-        raise HTTPException(403, "Invalid API key. Send it as api_key, or in the header Authorization: Bearer KEY.")
+        message = "Invalid API key. Send it as api_key, or in the header Authorization: Bearer KEY."
+        raise HTTPException(403, message, {"WWW-Authenticate": "Bearer"})  # 403, as LibreTranslate answers
 
 
 def _is_address(name: str) -> bool:

@@ -19,21 +19,22 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from keras_transformer.server import access, libretranslate, page, recordings, tf_serving
-from keras_transformer.server.bodies import Body, Room, lingering
+from keras_transformer.server.bodies import Body, MemoryBudget
 from keras_transformer.server.calls import Call
+from keras_transformer.server.connections import discarding_unread_body
 from keras_transformer.server.detection import detect
 from keras_transformer.server.downloads import Downloads
 from keras_transformer.server.metrics import Metrics
 from keras_transformer.server.models import Model
 from keras_transformer.server.options import ServerOptions
 from keras_transformer.server.scheduler import Scheduler
-from keras_transformer.support.errors import InputError
+from keras_transformer.support.errors import EncodingError, InputError
 
 logger = logging.getLogger(__name__)
 
 Handler: TypeAlias = Callable[[Call], Awaitable[Any]]  # gives a response, or a value for JSON
 TF_SERVING = "/v1/{rest:path}"
-OPEN = {"/", "/health", "/languages", "/frontend/settings", "/download_file/{token}"}  # clients send these no key
+WITHOUT_KEY = {"/", "/static/{name}", "/health", "/languages", "/frontend/settings", "/download_file/{token}"}
 CLIENT_LEFT = 499
 
 
@@ -42,9 +43,10 @@ class Server:
         self.models, self.options, self.key = models, options, key
         self.metrics, self.downloads = Metrics(), Downloads()
         self.scheduler = Scheduler(options.max_queue, self.metrics.batch_rows.observe)
-        self.room = Room(4 * max(options.max_text_mb, options.max_audio_mb) << 20)
+        self.budget = MemoryBudget(4 * max(options.max_text_mb, options.max_audio_mb) << 20)
         routes: list[tuple[str, str, Handler]] = [
-            ("GET", "/", page.page),
+            ("GET", "/", page.static_file),
+            ("GET", "/static/{name}", page.static_file),
             ("GET", "/models", page.models),
             ("POST", "/align", page.align),
             ("GET POST", TF_SERVING, tf_serving.answer),
@@ -58,13 +60,16 @@ class Server:
             ("GET", "/health", _health),
             ("GET", "/metrics", self.metrics.report),
         ]
-        cors = Middleware(CORSMiddleware, options.allow_origin, ["GET", "POST"], ["Authorization"])
+        middleware = [Middleware(discarding_unread_body)]
+        if options.allow_origin:
+            headers = ["Authorization", "Content-Encoding"]
+            middleware.append(Middleware(CORSMiddleware, options.allow_origin, ["GET", "POST"], headers))
         self.app = Starlette(
             routes=[
                 Route(path, partial(self._respond, path, handler), methods=methods.split(), name=handler.__name__)
                 for methods, path, handler in routes
             ],
-            middleware=[Middleware(lingering), *[cors] * bool(options.allow_origin)],
+            middleware=middleware,
             exception_handlers={HTTPException: lambda _, error: _failure(error)},
         )
         self.app.state.needs_key = bool(key)
@@ -84,19 +89,24 @@ class Server:
 
     async def _result(self, route: str, handler: Handler, request: Request) -> Any:
         access.check_sender(request.headers, self.options)
-        key, bearer = None if route in OPEN else self.key, access.bearer_key(request.headers)
+        key = None if route in WITHOUT_KEY else self.key
+        bearer = access.bearer_key(request.headers)
         if bearer or route == TF_SERVING:  # otherwise it may be in the body
             access.check_key(key, bearer or request.query_params.get("api_key"))
-        hears = route == TF_SERVING and tf_serving.addressed(request, self.models)[0].reads == "audio"
-        limit = self.options.max_audio_mb if hears or route == "/transcribe" else self.options.max_text_mb
-        with closing(Body(request, limit << 20, self.room)) as body:
+        with closing(Body(request, self._max_bytes(route, request), self.budget)) as body:
             fields = await body.fields(always_json=route == TF_SERVING)
             access.check_key(key, bearer or fields.get("api_key"))
-            work = partial(handler, Call(request, fields, self.models, self.scheduler, self.downloads))
+            call = Call(request, fields, self.models, self.scheduler, self.downloads, self.options)
             if request.method != "POST":  # it needs no model, so it is answered even when the queue is full
-                return await work()
+                return await handler(call)
             with self.scheduler.admitting(body.size + len(request.scope["query_string"])):
-                return await _while_connected(request, work())
+                return await _while_connected(request, handler(call))
+
+    def _max_bytes(self, route: str, request: Request) -> int:
+        if route == TF_SERVING:
+            model, _ = tf_serving.addressed(request, self.models)
+            return self.options.max_bytes(model.reads)
+        return self.options.max_bytes("audio" if route == "/transcribe" else "text")
 
 
 async def _health(call: Call) -> dict[str, str]:
@@ -104,24 +114,28 @@ async def _health(call: Call) -> dict[str, str]:
 
 
 async def _while_connected(request: Request, work: Awaitable[Any]) -> Any:
-    async def leaving() -> None:
+    async def wait_for_disconnect() -> None:
         while (await request.receive())["type"] != "http.disconnect":
             pass
 
-    tasks = asyncio.ensure_future(work), asyncio.ensure_future(leaving())
+    working = asyncio.ensure_future(work)
+    watching = asyncio.ensure_future(wait_for_disconnect())
     try:
-        if tasks[0] not in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
+        await asyncio.wait([working, watching], return_when=asyncio.FIRST_COMPLETED)
+        if not working.done():
             raise ClientDisconnect
-        return tasks[0].result()
+        return working.result()
     finally:
-        for task in tasks:
-            task.cancel()
+        working.cancel()
+        watching.cancel()
 
 
 def _failure(error: Exception) -> Response:
     """Both interfaces give an error in this form."""
     if isinstance(error, HTTPException):
         return _json({"error": error.detail}, error.status_code, error.headers)
+    if isinstance(error, EncodingError):
+        return _json({"error": str(error), "field": "encoding"}, 400)
     if isinstance(error, InputError):
         return _json({"error": str(error)}, 400)
     if isinstance(error, ClientDisconnect):

@@ -8,6 +8,7 @@ from starlette.requests import Request
 from keras_transformer.server.bodies import Upload
 from keras_transformer.server.downloads import Downloads
 from keras_transformer.server.models import Model
+from keras_transformer.server.options import ServerOptions
 from keras_transformer.server.scheduler import Scheduler
 from keras_transformer.support.errors import InputError
 
@@ -19,13 +20,17 @@ class Call:
     models: list[Model]
     scheduler: Scheduler
     downloads: Downloads
+    options: ServerOptions
 
-    def text(self, name: str, default: str | None = None, longest: int = 200) -> str:
+    def text(self, name: str, default: str | None = None, max_length: int = 200) -> str:
         if not (value := self.fields.get(name) or default):
             raise InputError(f"Invalid request: missing {name} parameter")
-        if not isinstance(value, str) or len(value) > longest:
-            raise InputError(f"Invalid request: {name} must be a text of at most {longest:,} characters")
+        if not isinstance(value, str) or len(value) > max_length:
+            raise InputError(f"Invalid request: {name} must be a text of at most {max_length:,} characters")
         return checked_text(value, name)
+
+    def flag(self, name: str) -> bool:
+        return self.fields.get(name) in (True, "true")
 
     def upload(self) -> Upload:
         if not isinstance(upload := self.fields.get("file"), Upload):

@@ -6,6 +6,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from keras_transformer.server import texts
 from keras_transformer.server.bodies import Upload
 from keras_transformer.server.models import Model
 from keras_transformer.server.scheduler import Scheduler
-from keras_transformer.support.errors import InputError, listed
+from keras_transformer.support.errors import EncodingError, InputError, listed
 from keras_transformer.support.lines import open_bytes
 
 ENDINGS = [ending for each in FORMATS for ending in each.endings]
@@ -41,12 +42,12 @@ async def translate(scheduler: Scheduler, model: Model, uploads: list[Upload]) -
         raise InputError(f"{model.name} would lose the markup of a document. Export or serve it with --protect.")
     language = model.languages[1]
     sources = await texts_of(scheduler, uploads, language)
-    found = await texts.translate(scheduler, model.for_documents, [text for own in sources for text in own])
+    found = await texts.translate(scheduler, model.for_documents, list(chain.from_iterable(sources)))
     known = {each.source: each for each in found}
 
-    def write(upload: Upload, own: list[str]) -> Document:
+    def write(upload: Upload, its_texts: list[str]) -> Document:
         content, warnings = _rewritten(upload, language, lambda text: known[text].candidates[0])
-        return Document(content, texts.flags_of(known[text] for text in own), warnings)
+        return Document(content, texts.flags_of(known[text] for text in its_texts), warnings)
 
     return await scheduler.call(lambda: list(map(write, uploads, sources)), _size(uploads))
 
@@ -62,7 +63,6 @@ def _rewritten(upload: Upload, language: str | None, look_up: Callable[[str], Tr
         source, result = Path(folder, f"source{ending}"), Path(folder, f"result{ending}")
 
         def renamed(message: str) -> str:
-            message = re.sub("name it with --encoding.*", "save it as UTF-8, or send the field encoding.", message)
             return message.replace(str(result), "The result").replace(str(source), upload.name)
 
         source.write_bytes(upload.content)
@@ -77,6 +77,9 @@ def _rewritten(upload: Upload, language: str | None, look_up: Callable[[str], Tr
                 target_language=language,
                 encoding=upload.encoding,
             )
+        except EncodingError as error:
+            message = re.sub("name it with --encoding.*", "save it as UTF-8, or send the field encoding.", str(error))
+            raise EncodingError(renamed(message)) from None
         except InputError as error:
             raise InputError(renamed(str(error))) from None
         return result.read_bytes(), list(map(renamed, warnings))

@@ -2,22 +2,30 @@
 
 import asyncio
 import secrets
+from typing import NamedTuple
 from urllib.parse import quote
 
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-MINUTES, MOST_FILES, MOST_BYTES = 30, 1024, 2**28
+MINUTES, MAX_FILES, MAX_BYTES = 30, 1024, 2**28
+
+
+class _File(NamedTuple):
+    name: str
+    content: bytes
+    expiry: asyncio.TimerHandle
 
 
 class Downloads:
     def __init__(self) -> None:
-        self._files: dict[str, tuple[str, bytes, asyncio.TimerHandle]] = {}
+        self._files: dict[str, _File] = {}
 
     def add(self, name: str, content: bytes) -> str:
         token = secrets.token_urlsafe(24)
-        self._files[token] = name, content, asyncio.get_running_loop().call_later(60 * MINUTES, self._drop, token)
-        while len(self._files) > MOST_FILES or sum(len(file[1]) for file in self._files.values()) > MOST_BYTES:
+        expiry = asyncio.get_running_loop().call_later(60 * MINUTES, self._drop, token)
+        self._files[token] = _File(name, content, expiry)
+        while len(self._files) > MAX_FILES or sum(len(file.content) for file in self._files.values()) > MAX_BYTES:
             self._drop(next(iter(self._files)))
         return token
 
@@ -30,4 +38,4 @@ class Downloads:
         return Response(content, headers={"Content-Disposition": disposition}, media_type="application/octet-stream")
 
     def _drop(self, token: str) -> None:
-        self._files.pop(token)[2].cancel()
+        self._files.pop(token).expiry.cancel()

@@ -4,6 +4,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -41,17 +42,17 @@ def open_models(folders: Sequence[Path], engine: str = OWN_ENGINE, **options: An
                 logger.warning(f"{name} is a SavedModel, so --engine and decoding options do not change it.")
             models.append(open_export(name, export))
         elif holds_speech(folder):
-            models.append(transcriber(name, Transcriber.load(folder, engine=engine), options))
+            models.append(_speech_model(name, Transcriber.load(folder, engine=engine), options))
         else:
             models += translators(name, Translator.load(folder, engine=engine), options)
     return models
 
 
-def transcriber(name: str, own: Transcriber, options: dict[str, Any]) -> Model:
+def _speech_model(name: str, transcriber: Transcriber, options: dict[str, Any]) -> Model:
     options = {key: value for key, value in options.items() if key in speech.OPTIONS}
-    model = Model(name, {DEFAULT: Signature(own.signature(**options), {"audio": probes()})})
-    model.segments = lambda content, **asked: own.segments(content, **asked, **options)
-    list(model.segments(probes()[-1]))
+    model = Model(name, {DEFAULT: Signature(transcriber.signature(**options), {"audio": probes()})})
+    model.segments = partial(transcriber._segments_by_pass, **options)
+    list(model.segments(probes()[-1], timed=True))
     return model
 
 
@@ -60,13 +61,13 @@ def translators(name: str, translator: Translator, options: dict[str, Any]) -> I
     tags, chosen = translator.tags or ("",), translator.options_with(**options)
     default = chosen.tag or (tags[0] if len(tags) == 1 else None)
     for tag in [default] if "tag" in options else sorted(tags, key=lambda tag: tag != default):
-        own = {**options, "tag": tag or None}
-        model = _translator(name if tag == default else f"{name}@{tag}", translator, own)
+        with_tag = {**options, "tag": tag or None}
+        model = _translator(name if tag == default else f"{name}@{tag}", translator, with_tag)
         model.languages = languages_with(translator.languages, tag)
         if chosen.protect:
             model.for_documents = model
         elif all(model.languages):  # any other may not be a translator, and then must not get its text handling
-            model.for_documents = _translator(model.name, translator, own, documents=True)
+            model.for_documents = _translator(model.name, translator, with_tag, documents=True)
         yield model
 
 

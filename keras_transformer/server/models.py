@@ -65,22 +65,27 @@ class Model:
     split: Callable[[list[bytes]], Sentences] | None = None  # as the model itself would
     align: Callable[[bytes, bytes], tuple[Link, ...]] | None = None
     for_documents: "Model | None" = None  # itself, or a form of it, that brings markup through
-    segments: Callable[..., Iterator[Segment]] | None = None  # of a recording
+    segments: Callable[..., Iterator[list[Segment]]] | None = None  # a list for every few minutes of a recording
 
     @property
     def reads(self) -> str | None:
         """The input that it turns into text: "text" or "audio"."""
-        default = self.signatures.get(DEFAULT)
-        outputs = set(default.definition.outputs) if default else set()
-        kinds = {"text": {"translation", "status"}, "audio": {"text", "status"}}
-        return next(
-            (kind for kind, own in kinds.items() if default and default.inputs == [kind] and own <= outputs), None
-        )
+        if default := self.signatures.get(DEFAULT):
+            for kind, output in (("text", "translation"), ("audio", "text")):
+                if default.inputs == [kind] and {output, "status"} <= set(default.definition.outputs):
+                    return kind
+        return None
 
 
-def languages_with(own: Languages, tag: str | None) -> Languages:
+def parsed_flags(output: bytes) -> tuple[str, ...]:
+    """A signature joins them with commas."""
+    return tuple(output.decode().split(",")) if output else ()
+
+
+def languages_with(languages: Languages, tag: str | None) -> Languages:
     """A tag names the target language, unless it names a domain."""
-    return standard(own[0]), language_of((tag or "").strip("<2>_")) or standard(own[1])
+    source, target = languages
+    return standard(source), language_of((tag or "").strip("<2>_")) or standard(target)
 
 
 def by_pair(models: Sequence[Model]) -> dict[tuple[str, str], Model]:
@@ -97,13 +102,27 @@ def for_pair(models: Sequence[Model], source: str, target: str) -> Model:
     """A model into de will do for de-CH, but one into zh-Hans will not for zh-Hant."""
     pairs = by_pair(models)
     fitting = [pair for pair in pairs if same_language(source, pair[0]) and same_script(target, pair[1])]
-    if targets := closest(target, [own for _, own in fitting]):
-        return pairs[closest(source, [own for own, other in fitting if other == targets[0]])[0], targets[0]]
-    others = [model.name for model in models if model.reads == "text" and model not in pairs.values()]
-    raise InputError(
-        f"No model translates {source} to {target}. The pairs are: {listed(map(' to '.join, pairs), 200) or 'none'}."
-        + (f" The field model can also name {listed(others, 200)}." if others else "")
-    )
+    targets = closest(target, [pair[1] for pair in fitting])
+    if not targets:
+        raise _no_model(models, f"{source} to {target}")
+    sources = closest(source, [pair[0] for pair in fitting if pair[1] == targets[0]])
+    return pairs[sources[0], targets[0]]
+
+
+def sources_for(models: Sequence[Model], target: str) -> list[str]:
+    """The languages that some model translates into `target`. There is at least one."""
+    pairs = [pair for pair in by_pair(models) if same_language(target, pair[1]) and same_script(target, pair[1])]
+    if not pairs:
+        raise _no_model(models, f"into {target}")
+    return [source for source, _ in pairs]
+
+
+def _no_model(models: Sequence[Model], wanted: str) -> InputError:
+    pairs = by_pair(models)
+    message = f"No model translates {wanted}. The pairs are: {listed(map(' to '.join, pairs), 200) or 'none'}."
+    if others := [model.name for model in models if model.reads == "text" and model not in pairs.values()]:
+        message += f" The field model can also name {listed(others, 200)}."
+    return InputError(message)
 
 
 def named(models: Sequence[Model], name: object, reads: str) -> Model:

@@ -19,3 +19,7 @@ class ServerOptions:
 
     def __post_init__(self) -> None:
         check_fields(self)
+
+    def max_bytes(self, reads: str | None) -> int:
+        """The largest request to a model that reads "text" or "audio"."""
+        return (self.max_audio_mb if reads == "audio" else self.max_text_mb) << 20

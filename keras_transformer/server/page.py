@@ -1,50 +1,64 @@
-"""The page, and the two routes that only it needs."""
+"""The page's files, which are in `static/`, and the two routes that only it needs."""
 
-import base64
-import hashlib
-import re
 from importlib import resources
+from pathlib import PurePosixPath
 from typing import Any
 
-from starlette.responses import HTMLResponse, Response
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
 
 from keras_transformer.documents.target_language import is_right_to_left
 from keras_transformer.server.calls import Call
+from keras_transformer.server.documents import ENDINGS
 from keras_transformer.server.libretranslate import language_name
-from keras_transformer.server.models import named
+from keras_transformer.server.models import Model, named
 from keras_transformer.support.errors import InputError
 from keras_transformer.support.languages import language_of
 
-LONGEST_ALIGNED = 4000  # characters, as the cost grows with their square
+MAX_ALIGNED = 4000  # characters, as the cost grows with their square
+_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+# Only the page's own scripts and style run, and they reach only this server.
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; "
+    "base-uri 'none'; frame-ancestors 'none'; form-action 'none'"
+)
 
 
-async def page(call: Call) -> Response:
-    """Its policy lets only its own script and style run, and lets it reach only this server."""
-    html = resources.files(__package__).joinpath("page.html").read_text("utf-8")
-    own = "".join(
-        f"{kind}-src 'sha256-{base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()}'; "
-        for kind, code in re.findall(r"(?s)<(script|style)>(.*?)</\1>", html)
-    )
-    policy = f"default-src 'none'; {own}connect-src 'self'; img-src data:; frame-ancestors 'none'; form-action 'none'"
-    return HTMLResponse(html, headers={"Content-Security-Policy": policy})
+async def static_file(call: Call) -> Response:
+    name = call.request.path_params.get("name", "index.html")
+    files = {file.name: file for file in resources.files(__package__).joinpath("static").iterdir()}
+    media_type = _MEDIA_TYPES.get(PurePosixPath(name).suffix)
+    if name not in files or not media_type:
+        raise HTTPException(404, "The page has no such file.")
+    return Response(files[name].read_bytes(), headers={"Content-Security-Policy": _POLICY}, media_type=media_type)
 
 
 async def models(call: Call) -> list[dict[str, Any]]:
-    def described(code: str | None) -> dict[str, Any] | None:
-        if not (code and language_of(code, surely=True)):
-            return None
-        return {"code": code, "name": language_name(code), "direction": "rtl" if is_right_to_left(code) else "ltr"}
+    def described(model: Model) -> dict[str, Any]:
+        source, target = model.languages
+        return {
+            "name": model.name,
+            "reads": model.reads,
+            "aligns": model.align is not None,
+            "source": _described_language(source),
+            "target": _described_language(target),
+            "maxBytes": call.options.max_bytes(model.reads),
+            "endings": ENDINGS if model.reads == "text" else [],
+        }
 
-    return [
-        {"name": model.name, "reads": model.reads, "aligns": bool(model.align)}
-        | dict(zip(("source", "target"), map(described, model.languages), strict=True))
-        for model in call.models
-    ]
+    return [described(model) for model in call.models]
 
 
 async def align(call: Call) -> dict[str, Any]:
     model = named(call.models, call.text("model"), "text")
-    source, target = (call.text(name, longest=LONGEST_ALIGNED).encode() for name in ("q", "translatedText"))
+    source = call.text("q", max_length=MAX_ALIGNED).encode()
+    target = call.text("translatedText", max_length=MAX_ALIGNED).encode()
     if not (links := model.align):
         raise InputError(f"{model.name} is a SavedModel, which cannot tell its attention. Serve its translator.")
     return {"alignment": await call.scheduler.call(lambda: links(source, target), len(source) + len(target))}
+
+
+def _described_language(code: str | None) -> dict[str, str] | None:
+    if not (code and language_of(code, surely=True)):
+        return None
+    return {"code": code, "name": language_name(code), "direction": "rtl" if is_right_to_left(code) else "ltr"}

@@ -10,6 +10,7 @@ import uvicorn
 
 from keras_transformer.server.access import check_address
 from keras_transformer.server.app import Server
+from keras_transformer.server.connections import Connection
 from keras_transformer.server.models import Model
 from keras_transformer.server.options import ServerOptions
 from keras_transformer.support.errors import InputError
@@ -43,5 +44,5 @@ def listen(options: ServerOptions, key: str | None) -> socket.socket:
 
 def http_server(server: Server) -> uvicorn.Server:
     """With no access log, as some clients put their text and key in the address."""
-    config = uvicorn.Config(server.app, log_level="error", access_log=False, ws="none", lifespan="off")
+    config = uvicorn.Config(server.app, http=Connection, log_level="error", access_log=False, ws="none", lifespan="off")
     return uvicorn.Server(config)

@@ -21,7 +21,7 @@ Result = TypeVar("Result")
 
 ROW_BYTES = 64  # what each row counts for beside its own bytes
 SHORT_BYTES, BATCH_BYTES = 2**11, 6 * 2**10  # about 10 and 32 sentences
-MOST_SENTENCES = 100_000  # in one request
+MAX_SENTENCES = 100_000  # in one request
 
 
 def busy() -> HTTPException:
@@ -48,8 +48,8 @@ class Scheduler:
 
     async def rows(self, function: Function, rows: Sequence[Row]) -> list[Any]:
         """`function(rows)`, in batches that other requests' rows may share."""
-        if len(rows) > MOST_SENTENCES:
-            raise HTTPException(413, f"The request has over {MOST_SENTENCES:,} sentences. Send it in parts.")
+        if len(rows) > MAX_SENTENCES:
+            raise HTTPException(413, f"The request has over {MAX_SENTENCES:,} sentences. Send it in parts.")
         sizes = [ROW_BYTES + sum(map(len, row)) for row in rows]
         queue, results = self._queue_for(sum(sizes)), dict[int, Any]()
         for batch, size in _batches(sizes):
@@ -132,6 +132,6 @@ class _Queue:
                 futures[batch[0]].set_exception(error)
             return
         for job, future in futures.items():
-            own = [next(results) for _ in job.rows]
+            job_results = [next(results) for _ in job.rows]
             if not future.done():
-                future.set_result(own)
+                future.set_result(job_results)

@@ -1,14 +1,13 @@
 """Translating a request's texts. A long one is cut into sentences, so that it can go a batch at a time."""
 
 from collections.abc import Iterable
-from itertools import groupby
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from keras_transformer.decoding.step import NO_SCORE
 from keras_transformer.documents.job import Translated
-from keras_transformer.server.models import DEFAULT, Model
+from keras_transformer.server.models import DEFAULT, Model, parsed_flags
 from keras_transformer.server.scheduler import SHORT_BYTES, Scheduler
 from keras_transformer.support.errors import InputError
 from keras_transformer.translation.handling import sentences
@@ -42,9 +41,9 @@ def _read(source: str, row: dict[str, Any], model: Model) -> Translation:
         raise InputError(f"The text {source!r:.60} is too long for {model.name}. Send it in parts.")
     values = row["translation"], row.get("score", 0.0), row.get("flags", b"")
     slots = zip(*(value if isinstance(value, list) else [value] for value in values), strict=False)
-    truncated = ["truncated"] * (row["status"] == b"truncated")
+    truncated = ("truncated",) if row["status"] == b"truncated" else ()  # an older export says so only here
     candidates = [
-        Translated(text.decode(), (*filter(None, flags.decode().split(",")), *truncated))
+        Translated(text.decode(), tuple(dict.fromkeys(parsed_flags(flags) + truncated)))
         for text, score, flags in slots
         if score > NO_SCORE
     ]
@@ -62,15 +61,23 @@ async def _in_sentences(scheduler: Scheduler, model: Model, texts: list[bytes], 
 
     def join() -> list[Translation]:
         """A text's k-th candidate has the k-th of each sentence, or the best of one that has fewer."""
-        count, owners = max(len(each.candidates) for each in found), iter(parts.rows.numpy())
-        table = [[one.text for one in each.candidates + each.candidates[:1] * count][:count] for each in found]
-        groups = [tuple(group) for _, group in groupby(found, lambda _: next(owners))]
+        count = max(len(sentence.candidates) for sentence in found)
+        outputs = tf.constant([_padded(sentence.candidates, count) for sentence in found])  # [sentences, count]
+        joined = sentences.join(parts, outputs).numpy()  # [texts, count]
+        groups: list[list[Translation]] = [[] for _ in texts]
+        for row, sentence in zip(parts.rows.numpy(), found, strict=True):
+            groups[row].append(sentence)
         return [
-            Translation(text.decode(), [Translated(each.decode(), flags_of(own)) for each in joined], own)
-            for text, joined, own in zip(texts, sentences.join(parts, tf.constant(table)).numpy(), groups, strict=True)
+            Translation(text.decode(), [Translated(each.decode(), flags_of(group)) for each in whole], tuple(group))
+            for text, whole, group in zip(texts, joined, groups, strict=True)
         ]
 
     return await scheduler.call(join, size)
+
+
+def _padded(candidates: list[Translated], count: int) -> list[str]:
+    texts = [candidate.text for candidate in candidates]
+    return texts + [texts[0]] * (count - len(texts))
 
 
 def flags_of(translations: Iterable[Translation]) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ from keras_transformer.server.models import DEFAULT, Model
 from keras_transformer.server.scheduler import Row
 from keras_transformer.support.errors import InputError, listed
 
-USUAL_NAME = "translator"  # in savedmodels/, and in the manual's `docker run`
+DEFAULT_NAME = "translator"  # in savedmodels/, and in the manual's `docker run`
 _MODEL = r"/v1/models/(?P<name>[^/:]+)(?:/versions/(?P<version>\d{1,18})|/labels/(?P<label>[^/:]+))?"
 _PATHS = {"GET": f"{_MODEL}(?:/(?P<verb>metadata))?", "POST": f"{_MODEL}:(?P<verb>predict|classify|regress)"}
 
@@ -24,9 +24,14 @@ def addressed(request: Request, models: Sequence[Model]) -> tuple[Model, str | N
     """The model that the path names, and the path's last word."""
     if not (path := re.fullmatch(_PATHS.get(request.method, ""), request.scope["path"], re.IGNORECASE | re.ASCII)):
         raise InputError(f"Malformed request: {request.method} {request.scope['path']:.200}")
-    name, version, verb = path["name"], path["version"] and int(path["version"]), path["verb"] and path["verb"].lower()
-    by_name, translators = {model.name: model for model in models}, [each for each in models if each.reads == "text"]
-    model = by_name.get(name) or (translators[0] if name == USUAL_NAME and len(translators) == 1 else None)
+    name = path["name"]
+    version = int(path["version"]) if path["version"] else None
+    verb = path["verb"].lower() if path["verb"] else None
+    by_name = {model.name: model for model in models}
+    model = by_name.get(name)
+    translators = [each for each in models if each.reads == "text"]
+    if model is None and name == DEFAULT_NAME and len(translators) == 1:
+        model = translators[0]
     if path["label"]:
         raise InputError(f"Unrecognized servable version label: {path['label']}")
     if model and version in (None, model.version):
@@ -62,13 +67,15 @@ async def _predict(call: Call, model: Model) -> dict[str, Any]:
         raise InputError("'signature_name' key must be a string value.")
     if not (signature := model.signatures.get(name or DEFAULT)):
         raise InputError(f'Serving signature name: "{name or DEFAULT:.200}" not found in signature def')
-    if (in_rows := "instances" in call.fields) == ("inputs" in call.fields):
-        raise InputError(
-            "Give only one of 'inputs' and 'instances'" if in_rows else "Missing 'inputs' or 'instances' key"
-        )
-    rows = (_of_instances if in_rows else _of_inputs)(
-        call.fields["instances" if in_rows else "inputs"], signature.inputs
-    )
+    in_rows, in_columns = "instances" in call.fields, "inputs" in call.fields
+    if in_rows and in_columns:
+        raise InputError("Give only one of 'inputs' and 'instances'")
+    if in_rows:
+        rows = _of_instances(call.fields["instances"], signature.inputs)
+    elif in_columns:
+        rows = _of_inputs(call.fields["inputs"], signature.inputs)
+    else:
+        raise InputError("Missing 'inputs' or 'instances' key")
     check_rows(rows)
     results = await call.scheduler.rows(signature, rows)
     outputs = {key: [_written(row[key], key) for row in results] for key in sorted(signature.definition.outputs)}

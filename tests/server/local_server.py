@@ -1,4 +1,4 @@
-"""A real server on loopback, in a thread, and a stand-in for a model that a test can hold still."""
+"""A real server on loopback, in a thread, and stand-ins for models. A test can hold one still."""
 
 import contextlib
 import socket
@@ -10,6 +10,7 @@ import requests
 import tensorflow as tf
 from fake_translation import shout
 
+from keras_transformer.export.saved_model import DESCRIPTION
 from keras_transformer.server.app import Server
 from keras_transformer.server.models import Model, Signature
 from keras_transformer.server.options import ServerOptions
@@ -23,8 +24,9 @@ from keras_transformer.translation.results import Link
 class Shouter(Model):
     """Writes capitals, flags digits, fails on "boom", and waits at "hold" until `go` is set."""
 
-    def __init__(self, name="en-de", languages=("en", "de"), suffix=""):
-        self.batches, self.holding, self.go, self.suffix = [], threading.Event(), threading.Event(), suffix
+    def __init__(self, name="en-de", languages=("en", "de"), suffix="", write=shout):
+        self.batches, self.holding, self.go = [], threading.Event(), threading.Event()
+        self.suffix, self.write = suffix, write
         example = {"text": ["a"]}
         signatures = {"serving_default": Signature(self.best, example), "n_best": Signature(self.n_best, example)}
         super().__init__(name, signatures, 1, languages, lambda texts: sentences.split(tf.constant(texts)), _ends, self)
@@ -37,7 +39,7 @@ class Shouter(Model):
             assert self.go.wait(60)
         if faulty := [each for each in texts if "boom" in each]:
             raise RuntimeError(faulty[0])
-        written = [[shout(each) + self.suffix, each.swapcase() + "?" * bool(each), ""] for each in texts]
+        written = [[self.write(each) + self.suffix, each.swapcase() + "?" * bool(each), ""] for each in texts]
         return {
             "translation": tf.constant(written),
             "score": np.array([[-1, -2, -1e9]] * len(texts), "float32"),
@@ -56,18 +58,30 @@ def _ends(source, target):
 
 
 def listener():
-    """A speech model that hears a file's words, one a second, and cannot read an empty one."""
+    """A speech model that hears a file's words, one a second. A dash is silence. It cannot read an empty file."""
 
     def segments(content, language, timed):
         if not content:
             raise AudioError("Recording 1", "is empty.")
         for at, word in enumerate(content.decode().split()):
-            yield Segment(at * timed, (at + 1) * timed, word, language, ("invented",))
+            yield [] if word == "-" else [Segment(at * timed, (at + 1) * timed, word, language, ("invented",))]
 
     def signature(audio):
         return {"text": audio, "flags": tf.zeros_like(audio), "status": tf.where(audio == "", "empty", "ok")}
 
     return Model("ears", {"serving_default": Signature(signature, {"audio": [b""]})}, segments=segments)
+
+
+def write_export(folder):
+    """A small SavedModel that writes capitals, from English to German."""
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string, name="text")], autograph=False)
+    def translate(text):
+        return {"translation": tf.strings.upper(text), "status": tf.fill(tf.shape(text), "ok")}
+
+    tf.saved_model.save(tf.Module(), folder, signatures=translate)
+    (folder / DESCRIPTION).parent.mkdir(exist_ok=True)
+    (folder / DESCRIPTION).write_text('{"languages": ["en", null], "tag": "de"}')
 
 
 class Client:
@@ -86,9 +100,12 @@ class Client:
     def upload(self, name, content, path="/translate_file", **fields):
         return self.post(path, data={"source": "en", "target": "de", **fields}, files={"file": (name, content)})
 
+    def connect(self):
+        return socket.create_connection(("127.0.0.1", self.port), timeout=60)
+
     def begin(self, body, headers=None, path="/translate"):
         """A connection on which a request has been sent, or begun."""
-        connection = socket.create_connection(("127.0.0.1", self.port), timeout=60)
+        connection = self.connect()
         headers = f"Content-Length: {len(body)}" if headers is None else headers
         head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n{headers}\r\n\r\n"
         connection.sendall(head.encode() + body)
@@ -107,14 +124,16 @@ def until(condition):
 
 
 @contextlib.contextmanager
-def serving(*models, key=None, **options):
-    server = Server(list(models), ServerOptions(port=0, **options), key)
+def serving(*models, key=None, port=0, **options):
+    server = Server(list(models), ServerOptions(port=port, **options), key)
     with listen(server.options, key) as listening:
         client = Client(server, listening.getsockname()[1])
         client.http = http_server(server)
         thread = threading.Thread(target=client.http.run, args=([listening],))
+        client.thread = thread
         thread.start()
         try:
+            until(lambda: client.http.started)
             yield client
         finally:
             for model in models:

@@ -67,12 +67,40 @@ def test_the_pair_chooses_the_model_and_a_name_reaches_one_with_no_languages(cli
         assert "en to de, fr to de, en to zh-Hans. The field model can also name summaries." in answer.json()["error"]
 
 
-def test_auto_gives_each_text_its_language_and_refuses_one_that_no_model_reads(client):
-    answer = client.translate([FRENCH, ENGLISH, GERMAN], source="auto").json()
-    assert answer["translatedText"] == [f"{FRENCH.upper()} (fr)", ENGLISH.upper(), GERMAN]
-    assert [each["language"] for each in answer["detectedLanguage"]] == ["fr", "en", "de"]
+def test_auto_gives_each_text_its_language_and_flags_one_that_no_model_reads(client):
+    answer = client.translate([FRENCH, ENGLISH, GERMAN, SPANISH], source="auto").json()
+    assert answer["translatedText"] == [f"{FRENCH.upper()} (fr)", ENGLISH.upper(), GERMAN, SPANISH]
+    assert answer["flags"] == [[], [], [], ["untranslated"]]
+    assert [each["language"] for each in answer["detectedLanguage"]] == ["fr", "en", "de", "es"]
     assert client.translate("Taxi", source="auto", target="zh").json()["detectedLanguage"]["language"] == "en"
-    assert "No model translates es to de" in client.translate(SPANISH, source="auto").json()["error"]
+    assert "No model translates into es" in client.translate(SPANISH, source="auto", target="es").json()["error"]
+    assert "No model translates es to de" in client.upload("a.txt", SPANISH.encode(), source="auto").json()["error"]
+
+
+@pytest.mark.parametrize("text", ["OK", "Hi!", "42", "😀", "Best regards,", " "])
+def test_auto_takes_a_short_text_for_a_served_language_and_for_that_of_its_list(client, text):
+    assert client.translate(text, source="auto").json()["detectedLanguage"]["language"] in ("en", "fr")
+    assert client.post("/detect", {"q": text}).json()[0]["language"] in ("en", "fr", "de")
+    for other, language in ((ENGLISH, "en"), (FRENCH, "fr")):
+        assert client.translate([text, other], source="auto").json()["detectedLanguage"][0]["language"] == language
+
+
+def test_auto_returns_a_foreign_name_as_it_is(client):
+    answer = client.translate(["Thank you for your order.", "Nguyễn Văn An"], source="auto").json()
+    assert answer["translatedText"] == ["THANK YOU FOR YOUR ORDER.", "Nguyễn Văn An"]
+    assert answer["flags"] == [[], ["untranslated"]]
+
+
+@pytest.mark.parametrize("way", ["data", "params", "files"])
+def test_a_repeated_q_is_a_list_and_no_other_repeated_field_is_dropped(client, way):
+    def post(*pairs):
+        fields = [*pairs, ("source", "en"), ("target", "de")]
+        fields = [(name, (None, value)) for name, value in fields] if way == "files" else fields
+        return client.post("/translate", **{way: fields})
+
+    assert post(("q", "a"), ("q", ""), ("q", "a"), ("target", "de")).json()["translatedText"] == ["A", "", "A"]
+    assert [post(*[("q", "a")] * rows).status_code for rows in (1024, 1025)] == [200, 413]
+    assert "target must be a text" in post(("q", "a"), ("target", "zh")).json()["error"]
 
 
 def test_html_keeps_its_markup(client):

@@ -1,5 +1,6 @@
 """Under load and faults. A model that is held still stands for a slow one, so nothing here measures time."""
 
+import gzip
 import json
 import logging
 import urllib.request
@@ -8,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from local_server import Shouter, serving, until
 
-from keras_transformer.server import access, bodies
+from keras_transformer.server import access
 from keras_transformer.server.options import KEY_VARIABLE, ServerOptions
 from keras_transformer.support.errors import InputError
 
@@ -91,7 +92,7 @@ def test_a_client_that_leaves_stops_costing(model):
         client.wait_for_requests(0)
         model.go.set()
         assert client.translate("a").ok and client.translate("b" * 3000).ok
-        assert (model.batches[2:], client.server.room.left) == ([["a"], ["b" * 3000]], 2**28)
+        assert (model.batches[2:], client.server.budget.left) == ([["a"], ["b" * 3000]], 2**28)
 
 
 def test_stopping_finishes_what_is_running(pool, model):
@@ -133,11 +134,39 @@ def test_a_request_at_the_limits_passes_and_brackets_in_a_text_do_not_count(clie
     }
 
 
-def test_a_stalled_body_times_out_and_a_full_room_refuses_only_large_ones(client, monkeypatch):
-    monkeypatch.setattr(client.server.room, "left", 0)
+def test_a_spent_memory_budget_refuses_only_large_bodies(client, monkeypatch):
+    monkeypatch.setattr(client.server.budget, "left", 0)
     assert [client.translate(text).status_code for text in ("a", "a" * 3000)] == [200, 429]
-    monkeypatch.setattr(bodies, "PATIENCE", 0.01)
-    assert status_of(client.begin(b"{", "Content-Length: 9")) == 408
+
+
+def test_gzip_is_unpacked_whatever_its_chunks_and_members(client):
+    def answer(chunks):
+        headers = {"Content-Encoding": "gzip"}
+        return client.post("/v1/models/en-de:predict", data=iter(chunks), headers=headers).json()["predictions"]
+
+    content = json.dumps({"instances": ["é"]}).encode()
+    for size in (len(content), 2**16 - 1, 2**16, 2**16 + 1, 2**20):
+        assert answer([gzip.compress(content.rjust(size))])[0]["translation"] == "É"
+    members = gzip.compress(content[:9]) + gzip.compress(content[9:])
+    assert answer([members]) == answer(bytes([each]) for each in members) == answer([gzip.compress(content)])
+
+
+@pytest.mark.parametrize(
+    ("compression", "content", "status", "words"),
+    [
+        ("gzip", gzip.compress(body("a").rjust(2**20 + 1)), 413, "over 1 MiB"),
+        ("gzip", gzip.compress(b"")[:10] + b"\0\0\0\xff\xff" * 2**18, 413, "over 1 MiB"),
+        ("gzip", gzip.compress(body("a"))[:-1], 400, "cut short"),
+        ("gzip", body("a"), 400, "not valid gzip"),
+        ("br", body("a"), 415, "cannot unpack br"),
+        ("UTF-8", body("a"), 200, "translatedText"),
+    ],
+    ids=["large when unpacked", "endless empty blocks", "cut short", "plain", "brotli", "no compression"],
+)
+def test_a_compressed_body_is_checked(client, compression, content, status, words):
+    headers = {"Content-Encoding": compression, "Content-Type": "application/json"}
+    answer = client.post("/translate", data=iter([content]), headers=headers)
+    assert (answer.status_code, words in answer.text) == (status, True)
 
 
 def test_other_sites_are_refused_unless_they_are_allowed(client):
@@ -145,13 +174,16 @@ def test_other_sites_are_refused_unless_they_are_allowed(client):
     asked = [
         {"Origin": client.url},
         {"Host": "[::1]:1"},
+        site | {"Sec-Fetch-Site": "same-origin"},
+        site | {"Sec-Fetch-Site": "same-site"},
+        name | {"Sec-Fetch-Site": "same-origin"},
         site,
         {"Origin": "null"},
         {"Origin": "http://127.0.0.1:1"},
         name,
     ]
     answers = [client.get("/languages", headers=headers) for headers in asked]
-    assert [each.status_code for each in answers] == [200, 200, 403, 403, 403, 403]
+    assert [each.status_code for each in answers] == [200] * 3 + [403] * 6
     assert not [header for each in answers for header in each.headers if header.lower().startswith("access-control")]
     with serving(Shouter(), allow_origin=(site["Origin"],), allow_host=("example.org",)) as wider:
         assert wider.get("/languages", headers=site).headers["Access-Control-Allow-Origin"] == site["Origin"]

@@ -13,10 +13,9 @@ import pytest
 import tensorflow as tf
 from cpp_loader import Server
 from helpers import COMMAND
-from local_server import Client, serving, until
+from local_server import Client, serving, until, write_export
 
 import keras_transformer as kt
-from keras_transformer.export.saved_model import DESCRIPTION
 from keras_transformer.server import loading
 from keras_transformer.server.models import Model
 from keras_transformer.translation.signatures import WARMUP_REQUESTS
@@ -29,18 +28,9 @@ ENCODED = [{"b64": base64.b64encode(row).decode()} for row in ROWS]
 def export(tmp_path_factory):
     """A small stand-in, as version 10 beside a damaged version 9."""
     folder = tmp_path_factory.mktemp("exports") / "en-de"
-
-    @tf.function(input_signature=[tf.TensorSpec([None], tf.string, name="text")], autograph=False)
-    def shout(text):
-        return {"translation": tf.strings.upper(text), "status": tf.fill(tf.shape(text), "ok")}
-
-    tf.saved_model.save(tf.Module(), folder / "10", signatures=shout)
-    for path, text in {
-        f"10/{DESCRIPTION}": '{"languages": ["en", null], "tag": "de"}',
-        "9/saved_model.pb": "?",
-    }.items():
-        (folder / path).parent.mkdir()
-        (folder / path).write_text(text)
+    write_export(folder / "10")
+    (folder / "9").mkdir()
+    (folder / "9/saved_model.pb").write_text("?")
     return folder
 
 

@@ -1,5 +1,6 @@
 """The forms and the codes are those of TensorFlow Serving's api_rest.md, json_tensor.cc and http_server.cc."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 from local_server import Shouter, serving
 
+from keras_transformer.server.bodies import MAX_ROWS
 from keras_transformer.server.models import Model, Signature
 
 PREDICT = "/v1/models/en-de:predict"
@@ -23,6 +25,13 @@ def test_the_rest_client_works_unchanged(client):
     script = Path(__file__).parents[2] / "savedmodels/rest_client.py"
     command = [sys.executable, script, "--server", f"127.0.0.1:{client.port}", "a dog", "endless"]
     assert subprocess.check_output(command, text=True) == "A DOG\n[too_long]\n"
+
+
+def test_the_shipped_batching_config_takes_the_largest_request_that_we_do():
+    config = (Path(__file__).parents[2] / "savedmodels/batching.config").read_text()
+    values = dict(re.findall(r"(\w+) \{ value: (\w+)", config))
+    assert (int(values["max_batch_size"]), values["enable_large_batch_splitting"]) == (MAX_ROWS, "true")
+    assert int(values["max_enqueued_batches"]) * int(values["max_execution_batch_size"]) >= MAX_ROWS
 
 
 def test_status_and_metadata_have_their_forms(client):
