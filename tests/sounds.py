@@ -8,11 +8,18 @@ import numpy as np
 RATE = 16_000
 
 
-def vowel(seconds=0.5, pitch=120, rate=RATE):
-    """It has a pitch and swells, as a spoken word does."""
+def vowel(seconds=0.5, pitch=120, rate=RATE, glide=0):
+    """It has a pitch and swells, as a spoken word does. The pitch goes up and down by `glide` hertz."""
     time = np.arange(round(seconds * rate)) / rate
-    harmonics = sum(np.sin(2 * np.pi * pitch * number * time) / number for number in range(1, 12))
+    phase = 2 * np.pi * pitch * time + glide / 8 * np.sin(2 * np.pi * 8 * time)
+    harmonics = sum(np.sin(number * phase) / number for number in range(1, 12))
     return (0.2 * harmonics * np.sin(np.pi * time / seconds) ** 0.5).astype(np.float32)
+
+
+def tune(seconds):
+    """Notes of half a second."""
+    pitches = np.random.default_rng(0).choice([200, 220, 240], 2 * seconds)
+    return np.concatenate([vowel(0.5, pitch) for pitch in pitches])
 
 
 def silence(seconds):

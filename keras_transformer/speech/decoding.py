@@ -19,26 +19,31 @@ from keras_transformer.storage.speech_setup import SpeechSetup
 from keras_transformer.support.special_ids import PAD, START, UNKNOWN
 
 PIECES_A_SECOND, EXTRA_PIECES = 20, 24  # the limit of an output. Some scripts take several pieces for a letter
-SURE = 0.5  # the probability at which a window decides its recording's language
+SURE = 0.5  # the probability at which a window decides its own language
 
 
-class Heard(NamedTuple):
-    decoded: Decoded  # one hypothesis for each row, without that axis
-    no_speech: tf.Tensor  # its probability
-    languages: tf.Tensor  # the tokens that the rows were given
-    settled: tf.Tensor  # whether the row's language holds for the rest of its recording
+class WindowBatch(NamedTuple):
+    """Windows, in the order of their recordings and times."""
 
-
-class Windows(NamedTuple):
     samples: Callable[[tf.Tensor], tf.Tensor]  # of a row
     lengths: tf.Tensor  # in samples
     seconds: tf.Tensor  # that silence fills them all up to
+    timed: tf.Tensor  # whether the model is to write times
     recordings: tf.Tensor
-    languages: tf.Tensor  # tokens, or 0 where it is not known yet
-    timed: tf.Tensor
+    has_voice: tf.Tensor
+    given_languages: tf.Tensor  # tokens, or 0 to detect one
+    earlier_languages: tf.Tensor  # of the recording's last text in an earlier batch, or 0
 
 
-def decode(model: Transformer, setup: SpeechSetup, options: DecodingOptions, windows: Windows, engine: Any) -> Heard:
+class WindowResult(NamedTuple):
+    decoded: Decoded  # one hypothesis for each row, without that axis
+    no_speech: tf.Tensor  # its probability
+    languages: tf.Tensor  # the tokens that the rows were decoded with
+
+
+def decode(
+    model: Transformer, setup: SpeechSetup, options: DecodingOptions, windows: WindowBatch, engine: Any
+) -> WindowResult:
     def features(row: tf.Tensor) -> tf.Tensor:
         return log_mel(windows.samples(row), windows.seconds, model.input[0].shape[-1])
 
@@ -48,12 +53,12 @@ def decode(model: Transformer, setup: SpeechSetup, options: DecodingOptions, win
     else:
         spec = tf.TensorSpec([None, model.config.d_model], model.compute_dtype)
         decoder = _decoder(model, _for_each(lambda row: _encode(model, features(row)), rows, spec))
-    no_speech, languages, settled = tf.zeros([rows]), windows.languages, windows.languages > 0
+    no_speech, languages = tf.zeros([rows]), windows.given_languages
     if setup.languages or setup.no_speech:
         after_start = tf.nn.softmax(decoder.step(tf.fill([rows], START), 0, decoder.first_state)[0])
         no_speech = after_start[:, setup.no_speech] if setup.no_speech else no_speech
     if setup.languages:
-        languages, settled = _languages(after_start, list(setup.languages.values()), windows)
+        languages = _languages(after_start, list(setup.languages.values()), windows)
     columns = [START, *([languages] if setup.languages else []), *setup.prompt]
     prompt = tf.stack([tf.broadcast_to(column, [rows]) for column in columns], axis=1)
     step, state = after_prompt(decoder.step, decoder.first_state, prompt[:, :-1])
@@ -65,7 +70,7 @@ def decode(model: Transformer, setup: SpeechSetup, options: DecodingOptions, win
     limits = tf.minimum(EXTRA_PIECES + windows.lengths // (RATE // PIECES_A_SECOND), room)
     decoded = search(step, state, limits, options.with_changes(min_length=0), start=prompt[:, -1], forbidden=())
     decoder.release()
-    return Heard(Decoded(*(part[:, 0] for part in decoded)), no_speech, languages, settled)
+    return WindowResult(Decoded(*(part[:, 0] for part in decoded)), no_speech, languages)
 
 
 @expecting_at_most(LONG)
@@ -89,13 +94,18 @@ def _decoder(model: Transformer, encoded: tf.Tensor) -> CachedDecoder:
     return decoder._replace(logits=logits)  # type: ignore[arg-type]
 
 
-def _languages(probabilities: tf.Tensor, tokens: list[int], windows: Windows) -> tuple[tf.Tensor, tf.Tensor]:
-    """A recording keeps the language of its first window that is sure of one. Music before that decides nothing."""
-    of_each, rows = tf.gather(probabilities, tokens, axis=1), tf.range(tf.size(windows.languages))
-    known = windows.languages > 0
-    own = tf.where(known, windows.languages, tf.gather(tokens, tf.argmax(of_each, axis=1)))
-    sure = known | (tf.reduce_max(of_each, axis=1) > SURE)
-    first_sure = tf.reduce_min(
-        tf.where(sure & (windows.recordings == windows.recordings[:, None]), rows, 2**30), axis=1
-    )
-    return tf.gather(own, tf.minimum(rows, first_sure)), first_sure <= rows
+def _languages(probabilities: tf.Tensor, tokens: list[int], windows: WindowBatch) -> tf.Tensor:
+    """Each window has its own language, unless one was given.
+
+    One word says little, and music nothing. So a window that is unsure, or has no voice, keeps the language before it.
+    """
+    of_languages = tf.gather(probabilities, tokens, axis=1)  # [rows, languages]
+    likeliest = tf.gather(tokens, tf.argmax(of_languages, axis=1))
+    sure = windows.has_voice & (tf.reduce_max(of_languages, axis=1) > SURE)
+
+    rows = tf.range(tf.size(sure))
+    same_recording = windows.recordings == windows.recordings[:, None]  # [rows, rows]
+    last_sure = tf.reduce_max(tf.where(sure & same_recording & (rows <= rows[:, None]), rows, -1), axis=1)
+    if_none_is_sure = tf.where(windows.earlier_languages > 0, windows.earlier_languages, likeliest)
+    detected = tf.where(last_sure >= 0, tf.gather(likeliest, tf.maximum(last_sure, 0)), if_none_is_sure)
+    return tf.where(windows.given_languages > 0, windows.given_languages, detected)

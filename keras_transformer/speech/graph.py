@@ -1,7 +1,7 @@
 """The graph from recordings to timed text, which Python and the SavedModel share.
 
-A recording is cut into windows at its pauses. So each word is in one window, and windows can go in batches. One whose
-text a check objects to is cut in two, and heard again.
+It cuts the recordings into windows, decodes those in batches, and checks their texts. A window that a check objects
+to is cut in two, and transcribed again in the next round.
 """
 
 from typing import Any, NamedTuple
@@ -9,67 +9,54 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from keras_transformer.decoding.step import loop
-from keras_transformer.speech import RATE, checks
-from keras_transformer.speech.decoding import Windows, decode
-from keras_transformer.speech.pauses import TICK, levels, measure, quietest, spectrum_of
-from keras_transformer.speech.timestamps import runs_of_text
+from keras_transformer.speech import RATE
+from keras_transformer.speech.checks import FLAGS, Verdict, check_windows
+from keras_transformer.speech.decoding import WindowBatch, WindowResult, decode
+from keras_transformer.speech.pauses import TICK, TWO_SYLLABLES
+from keras_transformer.speech.timestamps import Runs, runs_of_text
+from keras_transformer.speech.windows import (
+    MeasuredWindows,
+    Parts,
+    Spans,
+    concatenated,
+    cut,
+    measured,
+    rows_at,
+    rows_where,
+)
 from keras_transformer.storage.speech_setup import SpeechSetup
 from keras_transformer.storage.translator_folder import Stored
 
 BATCH_SECONDS, BATCH_ROWS = 180, 32  # a batch's memory grows with its seconds
-MARGIN = 15  # ticks of silence, which a window keeps around its sound
-SHORTEST_REST = RATE * 6 // 10  # after a cut. In less, steady noise cannot be told from a word
 RETRIES, SHORTEST_RETRY = 2, 2 * RATE
-
-
-class Parts(NamedTuple):
-    """Recordings, or the next stretch of each."""
-
-    samples: tf.Tensor  # of all, end to end
-    lengths: tf.Tensor
-    goes_on: tf.Tensor  # more of the recording follows
-    plain: tf.Tensor  # if one window holds the part, the model hears it as it is, and writes no times
-    languages: tf.Tensor  # tokens, or 0 to detect one
 
 
 class Segments(NamedTuple):
     parts: tf.Tensor
-    starts: tf.Tensor  # in samples, from the start of the part
+    starts: tf.Tensor  # in samples
     ends: tf.Tensor
-    texts: tf.Tensor
+    texts: tf.Tensor  # "" only for a window that has flags and no text
     flags: tf.Tensor  # [segments, flags]
-    languages: tf.Tensor
+    languages: tf.Tensor  # tokens, or 0 where there is no text
     scores: tf.Tensor  # equal shares of their windows' log-probabilities
+
+    @classmethod
+    def none(cls) -> "Segments":
+        numbers, flags = tf.zeros([0], tf.int32), tf.zeros([0, len(FLAGS)], tf.bool)
+        return cls(numbers, numbers, numbers, tf.zeros([0], tf.string), flags, numbers, tf.zeros([0]))
 
 
 class Transcribed(NamedTuple):
-    segments: Segments  # in order
+    segments: Segments  # in order, each timed from the start of its part
     used: tf.Tensor  # the samples of each part that are done. The rest belongs before the recording's next part
-    languages: tf.Tensor  # of the parts, or 0 where it is still not known
 
 
-class Spans(NamedTuple):
-    """Windows that wait to be heard."""
+class RoundState(NamedTuple):
+    """What one batch hands to the next."""
 
-    parts: tf.Tensor
-    firsts: tf.Tensor  # in `Parts.samples`
-    lasts: tf.Tensor
-
-
-class Studied(NamedTuple):
-    spans: Spans
-    middles: tf.Tensor  # where each is best cut in two
-    audible: tf.Tensor  # [windows, ticks]
-    voiced: tf.Tensor
-
-
-class Work(NamedTuple):
-    """All that one batch hands to the next."""
-
-    tries: tf.Tensor  # that the windows of this round have had
-    again: Spans  # for the next round
-    done: Segments
-    languages: tf.Tensor  # of the parts
+    number: tf.Tensor  # of the round, from 0
+    next_round: Spans
+    done: Segments  # timed in `Parts.samples`
 
 
 class SpeechGraph:
@@ -80,114 +67,102 @@ class SpeechGraph:
         self.longest = self.setup.windows[-1] * RATE
 
     def __call__(self, parts: Parts) -> Transcribed:
-        offsets, numbers = tf.cumsum(parts.lengths, exclusive=True), tf.zeros([0], tf.int32)
-        parts = parts._replace(plain=parts.plain & (parts.lengths <= self.longest) & ~parts.goes_on)
-        no_spans, no_flags = Spans(numbers, numbers, numbers), tf.zeros([0, len(checks.FLAGS)], tf.bool)
+        spans, used = cut(parts, self.longest, self.options.check)
+        state = loop(
+            lambda state: tf.size(state.next_round.parts) > 0,
+            lambda state: self._round(parts, state),
+            RoundState(0, spans, Segments.none()),
+        )
+        segments = _in_order(state.done)
+        offsets = tf.gather(parts.offsets, segments.parts)
+        return Transcribed(segments._replace(starts=segments.starts - offsets, ends=segments.ends - offsets), used)
 
-        def hear_batch(state: tuple[Studied, Work]) -> tuple[Studied, Work]:
-            waiting, work = state
-            sizes = self._window_seconds(waiting.spans.lasts - waiting.spans.firsts)
-            alike = sizes == sizes[0]
-            now = alike & (tf.cumsum(tf.cast(alike, tf.int32)) <= tf.minimum(BATCH_SECONDS // sizes[0], BATCH_ROWS))
-            return _rows(waiting, ~now), self._hear(parts, _rows(waiting, now), sizes[0], work)
+    def _round(self, parts: Parts, state: RoundState) -> RoundState:
+        """Transcribe the windows that wait, in batches of those that are filled up to the same length."""
 
-        def hear_round(work: Work) -> Work:
-            first = self._studied(parts, work.again, work.tries), work._replace(again=no_spans)
-            _, work = loop(lambda state: tf.size(state[0].middles) > 0, hear_batch, first)
-            return work._replace(tries=work.tries + 1)
+        def next_batch(carried: tuple[MeasuredWindows, RoundState]) -> tuple[MeasuredWindows, RoundState]:
+            waiting, state = carried
+            seconds = self._window_seconds(waiting.spans.lengths)
+            alike = seconds == seconds[0]
+            most_rows = tf.minimum(BATCH_SECONDS // seconds[0], BATCH_ROWS)
+            in_batch = alike & (tf.cumsum(tf.cast(alike, tf.int32)) <= most_rows)
+            state = self._transcribe(parts, rows_where(waiting, in_batch), seconds[0], state)
+            return rows_where(waiting, ~in_batch), state
 
-        spans, used = self._cut(parts, offsets, no_spans)
-        none = Segments(numbers, numbers, numbers, tf.zeros([0], tf.string), no_flags, numbers, tf.zeros([0]))
-        work = loop(lambda work: tf.size(work.again.parts) > 0, hear_round, Work(0, spans, none, parts.languages))
-        order = tf.argsort(work.done.starts, stable=True)
-        done = Segments(*(tf.gather(column, order) for column in work.done))
-        offset = tf.gather(offsets, done.parts)
-        done = done._replace(starts=done.starts - offset, ends=done.ends - offset)
-        return Transcribed(done, used - offsets, work.languages)
+        windows = measured(parts, _in_order(state.next_round), self.longest, self.options.check)
+        first = windows, state._replace(next_round=Spans.none())
+        _, state = loop(lambda carried: tf.size(carried[0].middles) > 0, next_batch, first)
+        return state._replace(number=state.number + 1)
 
     def _window_seconds(self, lengths: tf.Tensor) -> tf.Tensor:
         windows = tf.constant(self.setup.windows)
         return tf.gather(windows, tf.searchsorted(windows * RATE, lengths))
 
-    def _cut(self, parts: Parts, offsets: tf.Tensor, none: Spans) -> tuple[Spans, tf.Tensor]:
-        """The windows, and where those of each part end."""
-        ends, left_over = offsets + parts.lengths, tf.where(parts.goes_on, self.longest, 0)
-
-        def cut_one(state: tuple[Spans, tf.Tensor]) -> tuple[Spans, tf.Tensor]:
-            spans, used = state
-            part = tf.cast(tf.where(ends - used > left_over)[0], tf.int32)  # [1]
-            first, end = used[part[0]], ends[part[0]]
-
-            def at_a_pause() -> tf.Tensor:
-                level = levels(spectrum_of(parts.samples[first : first + self.longest]))
-                half, latest = tf.size(level) // 2, (end - first - SHORTEST_REST) // TICK
-                return first + quietest(level, half, tf.clip_by_value(latest, half + 1, tf.size(level)))
-
-            last = tf.cond(end - first > self.longest, at_a_pause, lambda: end)[None]
-            return _joined(spans, Spans(part, first[None], last)), tf.tensor_scatter_nd_update(used, part[None], last)
-
-        return loop(lambda state: tf.reduce_any(ends - state[1] > left_over), cut_one, (none, offsets))
-
-    def _studied(self, parts: Parts, spans: Spans, tries: tf.Tensor) -> Studied:
-        """Windows lose the silence at their edges, where the model would make text up. Silent ones are left out."""
-        most = self.longest // TICK
-
-        def study(span: Spans) -> Studied:
-            level, audible, voiced = measure(parts.samples[span.firsts : span.lasts])
-            whole = (parts.plain[span.parts] & (tries == 0)) | (not self.options.check)
-            ticks, size = tf.cast(tf.where(audible | whole), tf.int32), tf.size(level)
-            first = tf.maximum(tf.minimum(tf.reduce_min(ticks), size - 1) - MARGIN, 0)
-            last = tf.minimum(tf.maximum(tf.reduce_max(ticks), first) + MARGIN, size)
-            fifth = (last - first) // 5
-            end = tf.where(last < size, span.firsts + last * TICK, span.lasts)
-            return Studied(
-                Spans(span.parts, span.firsts + first * TICK, end),
-                span.firsts + quietest(level, first + fifth, last - fifth),
-                *(tf.pad(each[first:last], [[0, most - last + first]]) for each in (audible, voiced)),
-            )
-
-        number, marks = tf.TensorSpec([], tf.int32), tf.TensorSpec([most], tf.bool)
-        specs = Studied(Spans(number, number, number), number, marks, marks)
-        studied = tf.map_fn(study, spans, fn_output_signature=specs, parallel_iterations=1)
-        return _rows(studied, tf.reduce_any(studied.audible, axis=1)) if self.options.check else studied
-
-    def _hear(self, parts: Parts, batch: Studied, seconds: tf.Tensor, work: Work) -> Work:
-        spans, no_timestamps = batch.spans, self.setup.no_timestamps or self.tokenizer.vocab_size
-        lengths = spans.lasts - spans.firsts
-        windows = Windows(
-            lambda row: parts.samples[spans.firsts[row] : spans.lasts[row]],
-            *(lengths, seconds, spans.parts),
-            *(tf.gather(column, spans.parts) for column in (work.languages, ~parts.plain)),
-        )
-        heard = decode(self.model, self.setup, self.options, windows, self.engine)
-        runs = runs_of_text(heard.decoded.ids, -(-lengths // TICK), no_timestamps)
-
-        again, flags = tf.zeros_like(lengths, tf.bool), tf.zeros([tf.size(lengths), len(checks.FLAGS)], tf.bool)
+    def _transcribe(self, parts: Parts, windows: MeasuredWindows, seconds: tf.Tensor, state: RoundState) -> RoundState:
+        spans = windows.spans
+        result = decode(self.model, self.setup, self.options, _batch(parts, windows, seconds, state.done), self.engine)
+        ticks = (spans.lengths + TICK - 1) // TICK
+        runs = runs_of_text(result.decoded.ids, ticks, self.setup.no_timestamps or self.tokenizer.vocab_size)
         if self.options.check:
-            texts, flags = checks.judged(self.tokenizer, batch.audible, batch.voiced, heard, runs)
-            runs = runs.within(batch.audible)
-            again = tf.reduce_any(flags[:, :-1], axis=1) & (work.tries < RETRIES) & (lengths >= SHORTEST_RETRY)
+            verdict = check_windows(self.tokenizer, windows, result, runs)
+            runs = runs.within(windows.audible)
         else:
-            texts = self.tokenizer.detokenize(runs.ids)
-        shares = tf.math.divide_no_nan(
-            heard.decoded.scores, tf.math.bincount(runs.rows, minlength=tf.size(lengths), dtype=tf.float32)
+            verdict = Verdict.of_no_checks(self.tokenizer.detokenize(runs.ids), rows=tf.size(ticks))
+
+        retried = verdict.worth_a_retry & (state.number < RETRIES) & (spans.lengths >= SHORTEST_RETRY)
+        first_halves = rows_where(spans._replace(ends=windows.middles), retried)
+        second_halves = rows_where(spans._replace(starts=windows.middles), retried)
+        return state._replace(
+            next_round=concatenated(state.next_round, first_halves, second_halves),
+            done=concatenated(state.done, _segments(spans, result, runs, verdict, ~retried)),
         )
-        of_rows = spans, flags, heard.languages, shares, again
-        span, *marks, dropped = tf.nest.map_structure(lambda column: tf.gather(column, runs.rows), of_rows)
-        starts = tf.minimum(span.firsts + runs.starts * TICK, span.lasts - 1)
-        segments = Segments(span.parts, starts, tf.minimum(span.firsts + runs.ends * TICK, span.lasts), texts, *marks)
-
-        halves = (_rows(spans._replace(**{edge: batch.middles}), again) for edge in ("lasts", "firsts"))
-        settled = tf.where(heard.settled, heard.languages, 0)
-        languages = tf.tensor_scatter_nd_max(work.languages, spans.parts[:, None], settled)
-        done = _joined(work.done, _rows(segments, (texts != "") & ~dropped))
-        return Work(work.tries, _joined(work.again, *halves), done, languages)
 
 
-def _rows(table: Any, kept: tf.Tensor) -> Any:
-    rows = tf.where(kept)[:, 0]
-    return tf.nest.map_structure(lambda column: tf.gather(column, rows), table)
+def _batch(parts: Parts, windows: MeasuredWindows, seconds: tf.Tensor, done: Segments) -> WindowBatch:
+    spans = windows.spans
+
+    def samples(row: tf.Tensor) -> tf.Tensor:
+        recorded = parts.samples[spans.starts[row] : spans.ends[row]]
+        return recorded * tf.gather(windows.gains[row], tf.range(tf.size(recorded)) // TICK)
+
+    return WindowBatch(
+        samples=samples,
+        lengths=spans.lengths,
+        seconds=seconds,
+        timed=windows.timed,
+        recordings=spans.parts,
+        has_voice=tf.math.count_nonzero(windows.voiced, axis=1) >= TWO_SYLLABLES,
+        given_languages=tf.gather(parts.given_languages, spans.parts),
+        earlier_languages=_earlier_languages(parts, spans, done),
+    )
 
 
-def _joined(*tables: Any) -> Any:
-    return tf.nest.map_structure(lambda *columns: tf.concat(columns, 0), *tables)
+def _earlier_languages(parts: Parts, spans: Spans, done: Segments) -> tf.Tensor:
+    """For each window, the language of the last text before it in its recording, or 0."""
+    done = _in_order(done)
+    is_earlier = (done.parts == spans.parts[:, None]) & (done.starts < spans.starts[:, None]) & (done.languages > 0)
+    places = tf.range(1, tf.size(done.parts) + 1)  # from 1, so that 0 is for none
+    last = tf.maximum(tf.reduce_max(tf.where(is_earlier, places, 0), axis=1), 0)
+    in_this_part = tf.gather(tf.pad(done.languages, [[1, 0]]), last)
+    return tf.where(last > 0, in_this_part, tf.gather(parts.earlier_languages, spans.parts))
+
+
+def _segments(spans: Spans, result: WindowResult, runs: Runs, verdict: Verdict, is_final: tf.Tensor) -> Segments:
+    """A segment for each run of text, and one for each window that has a flag and no text to carry it."""
+    has_text = verdict.texts != ""
+    counts = tf.math.unsorted_segment_sum(tf.cast(has_text, tf.float32), runs.rows, tf.size(is_final))
+    scores = tf.math.divide_no_nan(result.decoded.scores, counts)
+    blanks = Segments(*spans, tf.zeros_like(scores, tf.string), verdict.flags, tf.zeros_like(spans.parts), scores)
+    only_flags = is_final & (counts == 0) & tf.reduce_any(verdict.flags, axis=1)
+
+    windows = rows_at(blanks._replace(languages=result.languages), runs.rows)  # that of each run
+    texts = windows._replace(
+        starts=tf.minimum(windows.starts + runs.starts * TICK, windows.ends - 1),
+        ends=tf.minimum(windows.starts + runs.ends * TICK, windows.ends),
+        texts=verdict.texts,
+    )
+    return concatenated(rows_where(texts, has_text & tf.gather(is_final, runs.rows)), rows_where(blanks, only_flags))
+
+
+def _in_order(table: Any) -> Any:
+    return rows_at(table, tf.argsort(table.starts, stable=True))

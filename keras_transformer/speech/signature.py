@@ -7,38 +7,53 @@ import tensorflow as tf
 
 from keras_transformer.speech import RATE
 from keras_transformer.speech.checks import FLAGS
-from keras_transformer.speech.graph import Parts, SpeechGraph
+from keras_transformer.speech.graph import Segments, SpeechGraph
 from keras_transformer.speech.wav import Wav, read_wav
+from keras_transformer.speech.windows import Parts, rows_where
 
 
 def serving_default(graph: SpeechGraph, language: int, codes: dict[int, str | None]) -> Any:
-    """A concrete function. `language` is a token, or 0 to detect each row's."""
+    """A concrete function. `language` is a token, or 0 to detect each window's."""
 
     def serve(audio: tf.Tensor) -> dict[str, tf.Tensor]:
-        rows, specs = tf.size(audio), Wav(tf.RaggedTensorSpec([None], tf.float32, 0), tf.TensorSpec([], tf.string))
+        rows = tf.size(audio)
+        specs = Wav(tf.RaggedTensorSpec([None], tf.float32, 0), tf.TensorSpec([], tf.string))
         samples, status = tf.map_fn(read_wav, audio, fn_output_signature=specs, parallel_iterations=1)
-        lengths = tf.cast(samples.row_lengths(), tf.int32)
-        parts = Parts(samples.values, lengths, *(tf.fill([rows], each) for each in (False, True, language)))
+        parts = Parts(
+            samples=samples.values,
+            lengths=tf.cast(samples.row_lengths(), tf.int32),
+            goes_on=tf.fill([rows], False),
+            untimed=tf.fill([rows], True),
+            given_languages=tf.fill([rows], language),
+            earlier_languages=tf.fill([rows], 0),
+        )
         segments = graph(parts).segments
-
-        def by_row(reduce: Any, column: tf.Tensor) -> tf.Tensor:
-            return reduce(column, segments.parts, rows)
-
-        raised = by_row(tf.math.unsorted_segment_max, tf.cast(segments.flags, tf.int32)) > 0
-        flags = tf.strings.reduce_join(tf.where(raised, [f",{name}" for name in FLAGS], ""), axis=1)
-        last = by_row(tf.math.unsorted_segment_max, tf.range(1, tf.size(segments.parts) + 1))
-        tokens = tf.gather(tf.pad(segments.languages, [[1, 0]]), tf.maximum(last, 0))
+        texts = rows_where(segments, segments.texts != "")
         return {
-            "text": tf.strings.unsorted_segment_join(segments.texts, segments.parts, rows, " "),
+            "text": tf.strings.unsorted_segment_join(texts.texts, texts.parts, rows, " "),
             "status": status,
-            "flags": tf.strings.regex_replace(flags, "^,", ""),
-            "language": tf.strings.reduce_join(
-                tf.where(tokens[:, None] == list(codes), [code or "" for code in codes.values()], ""), axis=1
-            ),
-            "score": by_row(tf.math.unsorted_segment_sum, segments.scores),
+            "flags": _flags(segments, rows),
+            "language": _last_languages(texts, rows, codes),
+            "score": tf.math.unsorted_segment_sum(segments.scores, segments.parts, rows),
         }
 
     return tf.function(serve, autograph=False).get_concrete_function(tf.TensorSpec([None], tf.string, name="audio"))
+
+
+def _flags(segments: Segments, rows: tf.Tensor) -> tf.Tensor:
+    """The names of those that any of a row's segments has, with commas between."""
+    raised = tf.math.unsorted_segment_max(tf.cast(segments.flags, tf.int32), segments.parts, rows) > 0
+    names = tf.strings.reduce_join(tf.where(raised, [f",{name}" for name in FLAGS], ""), axis=1)
+    return tf.strings.regex_replace(names, "^,", "")
+
+
+def _last_languages(segments: Segments, rows: tf.Tensor, codes: dict[int, str | None]) -> tf.Tensor:
+    """The code of each row's last segment."""
+    places = tf.range(1, tf.size(segments.parts) + 1)  # from 1, so that 0 is for none
+    last = tf.maximum(tf.math.unsorted_segment_max(places, segments.parts, rows), 0)
+    tokens = tf.gather(tf.pad(segments.languages, [[1, 0]]), last)
+    names = tf.where(tokens[:, None] == list(codes), [code or "" for code in codes.values()], "")
+    return tf.strings.reduce_join(names, axis=1)
 
 
 def probes() -> list[bytes]:

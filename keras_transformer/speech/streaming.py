@@ -8,8 +8,9 @@ import numpy as np
 from keras_transformer.speech import RATE
 from keras_transformer.speech.audio import AudioError, Recording
 from keras_transformer.speech.checks import FLAGS
-from keras_transformer.speech.graph import BATCH_ROWS, BATCH_SECONDS, Parts, Segments, Transcribed
+from keras_transformer.speech.graph import BATCH_ROWS, BATCH_SECONDS, Segments, Transcribed
 from keras_transformer.speech.transcripts import Segment
+from keras_transformer.speech.windows import Parts
 
 PART = BATCH_SECONDS * RATE * 5 // 6  # samples. Windows that end at pauses are not full
 
@@ -19,9 +20,10 @@ class Progress:
     """How far a recording has come."""
 
     recording: Recording
-    language: int  # its token, or 0 until it is known
+    given_language: int  # its token, or 0 to detect each window's
+    latest_language: int = 0  # that of its last text
     done: int = 0  # samples
-    held: list[np.ndarray] = field(default_factory=list)  # those that were read, and are not done
+    pending: list[np.ndarray] = field(default_factory=list)  # those that were read, and are not done
     ended: bool = False
     error: AudioError | None = None
 
@@ -31,14 +33,26 @@ def stream(
 ) -> Iterator[tuple[Progress, list[Segment]]]:
     """A recording's new segments, after each pass of the graph over it. `codes` names the languages' tokens."""
     for batch in _batches(recordings):
-        samples = [np.concatenate([np.zeros(0, np.float32), *each.held]) for each in batch]
-        columns = zip(*((not each.ended, not (timed or each.done), each.language) for each in batch), strict=True)
-        result = graph(Parts(np.concatenate(samples), list(map(len, samples)), *map(list, columns)))
-        rows = [Segments(*row) for row in zip(*(column.numpy() for column in result.segments), strict=True)]
+        samples = [np.concatenate([np.zeros(0, np.float32), *each.pending]) for each in batch]
+        parts = Parts(
+            samples=np.concatenate(samples),
+            lengths=[len(each) for each in samples],
+            goes_on=[not each.ended for each in batch],
+            untimed=[not timed and each.done == 0 for each in batch],
+            given_languages=[each.given_language for each in batch],
+            earlier_languages=[each.latest_language for each in batch],
+        )
+        result = graph(parts)
+        columns = [column.numpy() for column in result.segments]
+        rows = [Segments(*row) for row in zip(*columns, strict=True)]
         for index, each in enumerate(batch):
-            segments = [_segment(row, each.done, codes) for row in rows if row.parts == index]
-            used, each.language = int(result.used[index]), int(result.languages[index])
-            each.done, each.held = each.done + used, [samples[index][used:].copy()]
+            own_rows = [row for row in rows if row.parts == index]
+            segments = [_segment(row, each.done, codes) for row in own_rows]
+            for row in own_rows:
+                each.latest_language = int(row.languages) or each.latest_language
+            used = int(result.used[index])
+            each.done += used
+            each.pending = [samples[index][used:].copy()]
             yield each, segments
 
 
@@ -50,12 +64,13 @@ def _batches(recordings: Iterable[Progress]) -> Iterator[list[Progress]]:
         batch.append(each)
         try:
             for block in each.recording:
-                each.held.append(block)
-                if (size := size + len(block)) >= PART:
+                each.pending.append(block)
+                size += len(block)
+                if size >= PART:
                     yield batch
-                    batch, size = [each], len(each.held[0])
+                    batch, size = [each], len(each.pending[0])
         except AudioError as error:
-            each.error, each.held = error, []
+            each.error, each.pending = error, []
         each.ended = True
         if len(batch) == BATCH_ROWS:
             yield batch
@@ -65,6 +80,6 @@ def _batches(recordings: Iterable[Progress]) -> Iterator[list[Progress]]:
 
 
 def _segment(row: Segments, offset: int, codes: dict[int, str | None]) -> Segment:
-    start, end = ((offset + int(sample)) / RATE for sample in (row.starts, row.ends))
+    start, end = (offset + int(row.starts)) / RATE, (offset + int(row.ends)) / RATE
     flags = tuple(name for name, raised in zip(FLAGS, row.flags, strict=True) if raised)
     return Segment(start, end, row.texts.decode(), codes[row.languages], flags)

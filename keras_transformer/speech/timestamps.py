@@ -50,9 +50,10 @@ class Runs(NamedTuple):
     def within(self, audible: tf.Tensor) -> "Runs":
         """Whisper often gives a pause to the words beside it, so a subtitle would come early, or stay."""
         ticks = tf.range(audible.shape[1])
-        heard = tf.gather(audible, self.rows) & (ticks >= self.starts[:, None]) & (ticks < self.ends[:, None])
-        first = tf.reduce_min(tf.where(heard, ticks, self.ends[:, None]), axis=1)
-        last = tf.reduce_max(tf.where(heard, ticks, self.starts[:, None]), axis=1)
+        in_run = (ticks >= self.starts[:, None]) & (ticks < self.ends[:, None])  # [runs, ticks]
+        has_sound = in_run & tf.gather(audible, self.rows)
+        first = tf.reduce_min(tf.where(has_sound, ticks, self.ends[:, None]), axis=1)
+        last = tf.reduce_max(tf.where(has_sound, ticks, self.starts[:, None]), axis=1)
         starts = tf.where(first < self.ends, first, self.starts)
         return self._replace(starts=starts, ends=tf.minimum(self.ends, last + TICKS_A_SECOND))
 
@@ -60,13 +61,16 @@ class Runs(NamedTuple):
 def runs_of_text(ids: tf.Tensor, ticks: tf.Tensor, no_timestamps: int) -> Runs:
     """Text with no time before or after it reaches the edge of its window, which is `ticks` long."""
     ids = tf.pad(ids, [[0, 0], [1, 1]])
-    is_text, times = (ids > END) & (ids < no_timestamps), ids - no_timestamps - 1
-    before, last = (
-        tf.cast(tf.where(edge), tf.int32)
-        for edge in (~is_text[:, :-1] & is_text[:, 1:], is_text[:, :-1] & ~is_text[:, 1:])
-    )
-    rows, ends = before[:, 0], tf.gather_nd(times[:, 1:], last)
-    runs = tf.RaggedTensor.from_row_lengths(tf.boolean_mask(ids, is_text), last[:, 1] - before[:, 1], validate=False)
+    is_text = (ids > END) & (ids < no_timestamps)
+    times = ids - no_timestamps - 1  # negative for what is no time
+    # Each is [runs, 2]: a row and a column.
+    before_first = tf.cast(tf.where(~is_text[:, :-1] & is_text[:, 1:]), tf.int32)
+    last = tf.cast(tf.where(is_text[:, :-1] & ~is_text[:, 1:]), tf.int32)
+    rows, lengths = last[:, 0], last[:, 1] - before_first[:, 1]
+    starts, ends = tf.gather_nd(times, before_first), tf.gather_nd(times[:, 1:], last)
     return Runs(
-        rows, runs, tf.maximum(tf.gather_nd(times, before), 0), tf.where(ends < 0, tf.gather(ticks, rows), ends)
+        rows=rows,
+        ids=tf.RaggedTensor.from_row_lengths(tf.boolean_mask(ids, is_text), lengths, validate=False),
+        starts=tf.maximum(starts, 0),
+        ends=tf.where(ends < 0, tf.gather(ticks, rows), ends),
     )

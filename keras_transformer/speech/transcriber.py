@@ -18,10 +18,11 @@ from keras_transformer.pretrained.importing import import_model
 from keras_transformer.speech import OPTIONS, RATE
 from keras_transformer.speech.audio import Audio, Recording
 from keras_transformer.speech.error_rates import ErrorRates, checked_references, error_rates
-from keras_transformer.speech.graph import Parts, SpeechGraph
+from keras_transformer.speech.graph import SpeechGraph
 from keras_transformer.speech.signature import probes, serving_default
 from keras_transformer.speech.streaming import Progress, stream
 from keras_transformer.speech.transcripts import FORMATS, Segment, clock, written
+from keras_transformer.speech.windows import Parts
 from keras_transformer.storage import translator_folder
 from keras_transformer.storage.speech_setup import SpeechSetup
 from keras_transformer.storage.translator_folder import MANIFEST, Stored
@@ -59,9 +60,11 @@ class Transcriber:
         self.tokenizer: Tokenizer = stored.tokenizer
         self.origin, self.language = stored.origin, stored.languages[0]
         self.languages = tuple(self._tokens or filter(None, [self.language]))
-        self._codes = {0: None if self._tokens else self.language} | {at: code for code, at in self._tokens.items()}
+        self._codes: dict[int, str | None] = {token: code for code, token in self._tokens.items()}
+        self._codes[0] = None if self._tokens else self.language  # a model with no such tokens has one language
         self.engine = OWN_ENGINE
         self._traces = lru_cache(maxsize=4)(self._traced)
+        self._traced_weights: list[Any] = []
 
     @classmethod
     def from_pretrained(cls, name_or_folder: PathLike, *, revision: str | None = None, **options: Any) -> Self:
@@ -125,7 +128,9 @@ class Transcriber:
         check_names([format], FORMATS, "the formats of a transcript")
         if isinstance(recordings, str | bytes | os.PathLike) or getattr(recordings, "ndim", None) == 1:
             raise TypeError("recordings must be a list, and not one recording. Pass [recording].")
-        recordings, segments, ended = list(recordings), list[Segment](), 0
+        recordings = list(recordings)
+        segments: list[Segment] = []  # of the current recording
+        ended = 0
         with progress_bar(total=len(recordings), delay=2, bar_format="{l_bar}{bar}| {elapsed}<{remaining}") as bar:
             for progress, new in self._stream(recordings, format != "txt", **options):
                 segments += new
@@ -143,12 +148,12 @@ class Transcriber:
                     segments = []
 
     def segments(self, recording: Audio, *, timed: bool = True, **options: Any) -> Iterator[Segment]:
-        """A recording's stretches of speech, with their times and flags, as they are heard.
+        """A recording's stretches of speech, with their times and flags, as they are transcribed.
 
         It takes the `language` and `sample_rate` of `transcribe`.
 
         Args:
-            timed: False hears a recording that fits one window as the format "txt" does: as one segment.
+            timed: False treats a short recording as the format "txt" does: the model writes no times.
         """
         for segments in self._segments_by_pass(recording, timed=timed, **options):
             yield from segments
@@ -162,7 +167,8 @@ class Transcriber:
 
     def evaluate(self, recordings: Sequence[Audio], references: Iterable[str], **options: Any) -> ErrorRates:
         """The word and character error rates of `transcribe`, whose arguments it takes."""
-        checked_references(texts := as_strings(references, "references"), len(recordings))
+        texts = as_strings(references, "references")
+        checked_references(texts, len(recordings))
         return error_rates(self.transcribe(recordings, warn=False, **options), texts)
 
     def export(self, folder: PathLike, *, language: str | None = None, **options: Any) -> Path:
@@ -192,32 +198,42 @@ class Transcriber:
     def _stream(
         self, recordings: list[Audio], timed: bool, language: str | None = None, sample_rate: int = RATE, **options: Any
     ) -> Iterator[tuple[Progress, list[Segment]]]:
-        token, chosen = self._token(language), self._with(options).options
-        each = (Progress(Recording(audio, at, sample_rate), token) for at, audio in enumerate(recordings, start=1))
+        token, graph = self._token(language), self._graph(self._with(options).options)
+        numbered = enumerate(recordings, start=1)
+        progresses = (Progress(Recording(audio, number, sample_rate), token) for number, audio in numbered)
+        return stream(graph, progresses, self._codes, timed)
+
+    def _graph(self, options: Any) -> Any:
+        """A trace is kept until new adapters or quantizing change which variables the model has."""
+        if list(map(id, self.model.weights)) != list(map(id, self._traced_weights)):
+            self._traces.cache_clear()
+            self._traced_weights = self.model.weights
         check_names([self.engine], SPEECH_ENGINES, "the engines for speech")
         runtime, quantization = runtime_and_quantization(self.engine)
-        if engine := runtime == "onnx" and engine_for(self.model, quantization):
+        engine = engine_for(self.model, quantization) if runtime == "onnx" else None
+        if engine is not None:
             engine.follow_the_weights()
-        return stream(self._traces(chosen, engine), each, self._codes, timed)
+        return self._traces(options, engine)
 
     def _traced(self, options: Any, engine: Any) -> Any:
-        specs = Parts(*(tf.TensorSpec([None], dtype) for dtype in (tf.float32, tf.int32, tf.bool, tf.bool, tf.int32)))
         graph = SpeechGraph(self._stored._replace(options=options), engine)
-        return tf.function(graph.__call__, [specs], autograph=False)
+        return tf.function(graph.__call__, [Parts.specs()], autograph=False)
 
     def _with(self, options: dict[str, Any]) -> Stored:
         check_names(options, OPTIONS, "the options of a Transcriber")
         return self._stored._replace(options=self._stored.options.with_changes(**options))
 
     def _token(self, language: str | None) -> int:
-        if (language := language or self.language) is None or not self.languages:
+        language = language or self.language
+        if language is None or not self.languages:
             return 0
         return self._tokens.get(language_code(language, self.languages), 0)
 
 
 def language_code(wanted: str, offered: Sequence[str]) -> str:
     """The model's own code for one such as "pt-BR", or for a name such as "German"."""
-    if not (matches := [wanted] if wanted in offered else closest(language_of(wanted.lower()) or wanted, offered)):
+    matches = [wanted] if wanted in offered else closest(language_of(wanted) or wanted, offered)
+    if not matches:
         raise InputError(f"This model has no language {wanted!r}. Give one of: {', '.join(sorted(offered))}.")
     return matches[0]
 

@@ -3,6 +3,7 @@
 import html
 import textwrap
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ class Segment(NamedTuple):
     Attributes:
         start: In seconds from the start of the recording.
         end: The same.
+        text: It is empty only where there is a voice and the model wrote nothing. The flag is then `omitted`.
         language: The code that was given or detected, or None if the model knows of none.
         flags: The [checks](speech.md#checks) that still object to it.
     """
@@ -28,6 +30,7 @@ class Segment(NamedTuple):
 
 
 def written(segments: Iterable[Segment], format: str = "txt") -> str:
+    segments = [segment for segment in segments if segment.text]
     if format == "txt":
         return " ".join(segment.text for segment in segments)
     cues = [cue for segment in segments for cue in _cues(segment)]
@@ -47,12 +50,19 @@ def clock(seconds: float, point: str = ".") -> str:
 
 
 def _cues(segment: Segment) -> Iterator[Segment]:
-    """Lines of about equal length, which share the segment's time by their lengths."""
-    count = len(textwrap.wrap(segment.text, LINE_WIDTH, break_on_hyphens=False))
-    widths = range(min(max(map(len, segment.text.split())), LINE_WIDTH), LINE_WIDTH + 1)
-    wrapped = (textwrap.wrap(segment.text, width, break_on_hyphens=False) for width in widths)
-    lines = next(each for each in wrapped if len(each) <= count + (count > 1 and count % 2))
+    """Pairs of lines, which share the segment's time by their lengths."""
+    lines = _even_lines(segment.text)
     texts = ["\n".join(lines[at : at + 2]) for at in range(0, len(lines), 2)]
-    rate = (segment.end - segment.start) / sum(map(len, texts))
-    times = accumulate((len(text) * rate for text in texts), initial=segment.start)
+    seconds_a_character = (segment.end - segment.start) / sum(map(len, texts))
+    times = accumulate((len(text) * seconds_a_character for text in texts), initial=segment.start)
     return (Segment(start, end, text) for (start, end), text in zip(pairwise(times), texts, strict=True))
+
+
+def _even_lines(text: str) -> list[str]:
+    """Wrapped as narrowly as can be, with no more cues than the full width needs."""
+    wrap = partial(textwrap.wrap, text, break_on_hyphens=False)
+    most_lines = len(wrap(LINE_WIDTH))
+    if most_lines > 1:
+        most_lines += most_lines % 2
+    narrowest = min(max(map(len, text.split())), LINE_WIDTH)
+    return next(lines for lines in map(wrap, range(narrowest, LINE_WIDTH + 1)) if len(lines) <= most_lines)

@@ -9,6 +9,7 @@ from tiny_whisper import FIXTURE, write_whisper
 
 import keras_transformer as kt
 from keras_transformer.speech.features import log_mel
+from keras_transformer.training.adapters import add_adapters
 
 WORD = np.concatenate([vowel(0.6), silence(0.6)])
 RECORDINGS = [encoded(WORD), encoded(np.concatenate([WORD, vowel(0.7, 200), silence(1), WORD]))]
@@ -39,6 +40,19 @@ def test_importing_gives_the_stored_model(transcriber, cli, tmp_path):
     assert imported.languages == ("en", "de")
     for found, wanted in zip(imported.model.get_weights(), transcriber.model.get_weights(), strict=True):
         np.testing.assert_array_equal(found, wanted)
+
+
+def test_adapters_that_are_added_after_a_call_are_used(monkeypatch):
+    def graph_that_sums_the_weights(self, options, engine):
+        weights = self.model.weights
+        return tf.function(lambda: sum(tf.reduce_sum(weight) for weight in weights))
+
+    monkeypatch.setattr(kt.Transcriber, "_traced", graph_that_sums_the_weights)
+    transcriber = kt.Transcriber.load(FIXTURE / "model")
+    before = transcriber._graph("options")
+    assert transcriber._graph("options") is before
+    add_adapters(transcriber.model, 2)
+    assert transcriber._graph("options")() != before()
 
 
 @pytest.mark.usefixtures("loaded_once")
@@ -89,7 +103,7 @@ def test_the_export_transcribes_good_rows_among_bad_ones_as_python_does(transcri
     assert list(answer["text"]) == ["", first, "", "", second, ""]
 
 
-def test_the_onnx_engine_hears_the_same(transcriber, tmp_path, monkeypatch):
+def test_the_onnx_engine_writes_the_same(transcriber, tmp_path, monkeypatch):
     pytest.importorskip("onnxruntime")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     expected = transcriber.transcribe(RECORDINGS)
