@@ -30,11 +30,32 @@ def noise(seconds, size=0.05):
     return np.random.default_rng(0).normal(0, size, round(seconds * RATE)).astype(np.float32)
 
 
-def encoded(samples, rate=RATE, container="wav", codec="pcm_s16le", channels=1):
-    with av.open(content := io.BytesIO(), "w", container) as file:
-        layout = {1: "mono", 2: "stereo", 6: "5.1"}[channels]
-        stream = file.add_stream(codec, rate, layout=layout)
-        frame = av.AudioFrame.from_ndarray(np.tile(samples, (channels, 1)), "fltp", layout)
-        frame.sample_rate = rate
-        file.mux([*stream.encode(frame), *stream.encode(None)])
+def encoded(samples, rate=RATE, container="wav", codec="pcm_s16le", channels=1, options=None, file=None):
+    """`samples` are those of every channel, or `[channels, samples]`."""
+    rows = np.ascontiguousarray(np.broadcast_to(samples, (channels, np.shape(samples)[-1])))
+    layout = {1: "mono", 2: "stereo", 6: "5.1", 8: "7.1"}[channels]
+    with av.open(content := file or io.BytesIO(), "w", container, options=options) as output:
+        stream = output.add_stream(codec, rate, layout=layout)
+        if codec == "wmav2":  # it has no default
+            stream.bit_rate = 64_000
+        for at in range(0, rows.shape[1], 4096):
+            frame = av.AudioFrame.from_ndarray(rows[:, at : at + 4096].copy(), "fltp", layout)
+            frame.sample_rate, frame.pts = rate, at
+            output.mux(stream.encode(frame))
+        output.mux(stream.encode(None))
+    return content.getvalue()
+
+
+def timed(sounds, container, codec, rate=48_000):
+    """A file that has each of `sounds` at its start, in seconds, and nothing between them."""
+    with av.open(content := io.BytesIO(), "w", container) as output:
+        stream = output.add_stream(codec, rate, layout="mono")
+        done = 0
+        for start, samples in sounds:
+            frame = av.AudioFrame.from_ndarray(samples[None], "fltp", "mono")
+            frame.sample_rate, frame.pts = rate, done
+            for packet in stream.encode(frame):
+                packet.pts = packet.dts = packet.pts + round((start - done / rate) / packet.time_base)
+                output.mux(packet)
+            done += len(samples)
     return content.getvalue()

@@ -9,7 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from keras_transformer.speech import RATE
-from keras_transformer.speech.audio import UNKNOWN_SIZE
+from keras_transformer.speech.audio import INVERTED
+from keras_transformer.speech.containers import UNKNOWN_SIZE
 
 MAX_SECONDS = 600
 MAX_CHUNKS = 64
@@ -24,8 +25,10 @@ class Wav(NamedTuple):
 
 def read_wav(content: tf.Tensor) -> Wav:
     length = tf.cast(tf.strings.length(content), tf.int64)
-    (header, header_size), (first, size) = _chunk(content, "fmt "), _chunk(content, "data")
-    encoding, channels, rate, bits = (_number(content, header + at, n) for at, n in ((0, 2), (2, 2), (4, 4), (14, 2)))
+    header, header_size = _chunk(content, "fmt ")
+    first, size = _chunk(content, "data")
+    encoding, channels = _number(content, header, 2), _number(content, header + 2, 2)
+    rate, bits = _number(content, header + 4, 4), _number(content, header + 14, 2)
     encoding = tf.where(encoding == EXTENSIBLE, _number(content, header + 24, 2), encoding)
     size = tf.where((size == 0) | (size >= UNKNOWN_SIZE), length - first, size)
     count = size // tf.maximum(channels * bits // 8, 1)
@@ -46,11 +49,24 @@ def read_wav(content: tf.Tensor) -> Wav:
         data = _part(content, first, count * channels * bits // 8)
         branches = [lambda decoder=decoder: decoder(data) for decoder in _DECODERS.values()]
         values = tf.switch_case(tf.argmax(known, output_type=tf.int32), branches)
-        samples = tf.reduce_mean(tf.reshape(values, [count, channels]), axis=1)
-        sound = tf.reduce_all(tf.abs(samples) < 1e6)  # NaN fails too
-        return tf.cond(sound, lambda: Wav(resample(samples, rate), status), lambda: _refused(tf.constant("damaged")))
+        return tf.cond(
+            tf.reduce_all(tf.abs(values) < 1e6),  # NaN fails too
+            lambda: Wav(resample(_mixed(tf.reshape(values, [count, channels]), rate), rate), status),
+            lambda: _refused(tf.constant("damaged")),
+        )
 
     return tf.cond(status == "ok", decode, lambda: _refused(status))
+
+
+def _mixed(values: tf.Tensor, rate: tf.Tensor) -> tf.Tensor:
+    """The mean of `[samples, channels]`. In each second, those that would cancel the first loud one are inverted."""
+    seconds = tf.range(tf.shape(values, tf.int64)[0]) // rate  # of each sample
+    norms = tf.sqrt(tf.math.segment_sum(values**2, seconds))  # [seconds, channels]
+    is_loud = norms >= tf.reduce_max(norms, axis=1, keepdims=True) / 2
+    loud = tf.argmax(is_loud, axis=1)[:, None]  # the first of them
+    products = tf.math.segment_sum(values * tf.gather(values, tf.gather(loud, seconds), batch_dims=1), seconds)
+    inverted = products < INVERTED * norms * tf.gather(norms, loud, batch_dims=1)
+    return tf.reduce_mean(tf.where(tf.gather(inverted, seconds), -values, values), axis=1)
 
 
 def resample(samples: tf.Tensor, rate: tf.Tensor) -> tf.Tensor:

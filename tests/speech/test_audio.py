@@ -1,9 +1,12 @@
+import gc
+import io
 import random
 
+import av
 import numpy as np
 import pytest
 import tensorflow as tf
-from sounds import RATE, encoded, noise, vowel
+from sounds import RATE, encoded, noise, timed, vowel
 
 from keras_transformer.speech.audio import AudioError, Recording
 from keras_transformer.speech.wav import read_wav
@@ -24,7 +27,11 @@ def error_against(found, wanted):
         ("wav", "pcm_s16le", 8000, 1),
         ("wav", "pcm_mulaw", 8000, 1),
         ("wav", "pcm_f32le", 48_000, 6),
+        ("wav", "pcm_s16le", 48_000, 8),
         ("flac", "flac", 44_100, 2),
+        ("flv", "aac", 44_100, 2),
+        ("mpeg", "mp2", 44_100, 2),
+        ("ac3", "ac3", 48_000, 2),
         ("mp3", "libmp3lame", 22_050, 2),
         ("ipod", "aac", 44_100, 2),
         ("ogg", "libopus", 48_000, 2),
@@ -47,6 +54,103 @@ def test_arrays_may_be_integers_or_have_channels_on_either_axis():
 def test_an_array_on_another_types_scale_is_refused(array):
     with pytest.raises(AudioError, match="Give floats from -1 to 1"):
         Recording(array).read()
+
+
+class Pipe(io.BytesIO):
+    """What is written to it cannot state its length afterwards."""
+
+    def seekable(self):
+        return False
+
+
+STATE_A_LENGTH = [
+    *((name, "pcm_s16le", None) for name in ("wav", "w64", "caf", "avi", "matroska")),
+    *((name, "pcm_s16be", None) for name in ("aiff", "au")),
+    *((name, "libopus", None) for name in ("webm", "ogg")),
+    ("wav", "pcm_s16le", {"rf64": "always"}),
+    ("asf", "wmav2", None),
+    ("flv", "aac", None),
+    ("wv", "wavpack", None),
+    ("tta", "tta", None),
+    ("rm", "ac3", None),
+]
+
+
+@pytest.mark.parametrize(("container", "codec", "options"), STATE_A_LENGTH)
+def test_a_file_that_ends_before_it_says_is_refused(container, codec, options):
+    whole = encoded(noise(9), 48_000, container, codec, options=options)
+    assert len(Recording(whole).read()) / RATE == pytest.approx(3, abs=0.1)
+    for share in (0.5, 0.8):
+        with pytest.raises(AudioError, match=r"is cut off|is damaged"):
+            Recording(whole[: int(share * len(whole))]).read()
+
+
+@pytest.mark.parametrize("container", ["wav", "caf", "avi", "au", "webm", "ogg", "asf", "flv"])
+def test_a_file_that_was_written_to_a_pipe_is_whole(container):
+    codec = next(codec for name, codec, _ in STATE_A_LENGTH if name == container)
+    piped = encoded(noise(3), 48_000, container, codec, file=Pipe())
+    assert len(Recording(piped).read()) / RATE == pytest.approx(1, abs=0.1)
+
+
+def starts_of_sound(content):
+    samples = Recording(content).read()
+    loud = np.flatnonzero(np.abs(samples) > 0.05) / RATE
+    return loud[np.diff(loud, prepend=-9) > 0.3].tolist()
+
+
+WORD = np.pad(vowel(rate=48_000), (0, 24_000))
+
+
+@pytest.mark.parametrize(
+    ("container", "codec", "first"),
+    [("matroska", "aac", 5), ("mp4", "aac", 5), ("webm", "libopus", 5), ("mpegts", "mp2", 0), ("flv", "aac", 0)],
+)
+def test_sound_keeps_its_time_after_a_late_start_and_a_gap(container, codec, first):
+    """A broadcast's clock starts anywhere."""
+    content = timed([(5, WORD), (25, WORD)], container, codec)
+    assert starts_of_sound(content) == pytest.approx([first, first + 20], abs=0.1)
+
+
+def test_timestamps_may_start_again_but_not_skip_days():
+    once = timed([(5, WORD), (8, WORD)], "mpegts", "mp2")
+    assert starts_of_sound(once + once) == pytest.approx([0, 3, 4, 7], abs=0.1)
+    with pytest.raises(AudioError, match="skip over 6 hours"):
+        Recording(timed([(0, WORD), (200_000, WORD)], "matroska", "aac")).read()
+
+
+def test_channels_that_are_each_others_inverse_do_not_cancel(in_graph):
+    word, other = vowel(1), noise(1)
+    pairs = {
+        "inverse": ([word, -word], word),
+        "weaker": ([word, -0.8 * word], 0.9 * word),
+        "unrelated": ([word, other], (word + other) / 2),
+        "only for a second": ([np.tile(word, 2), np.append(word, -word)], np.tile(word, 2)),
+        "after a silent one": ([0 * word, word, -word, *[0 * word] * 3], word / 3),
+    }
+    for channels, wanted in pairs.values():
+        content = encoded(np.stack(channels), channels=len(channels))
+        for found in (Recording(content).read(), Recording(np.stack(channels)).read(), in_graph(content)[0]):
+            assert error_against(found, wanted) < 0.1
+
+
+def test_a_resampler_is_freed_without_the_garbage_collector():
+    """Each holds memory that Python does not count, and by default threads too."""
+
+    def young_graphs():
+        return [each for each in gc.get_objects(generation=0) if type(each) is av.filter.Graph]
+
+    content = encoded(vowel(3, rate=8000), 8000)
+    gc.disable()
+    try:
+        gc.collect(generation=0)
+        blocks = iter(Recording(content))
+        next(blocks)
+        assert [graph.threads for graph in young_graphs()] == [1]
+        del blocks
+        Recording(content).read()
+        assert young_graphs() == []
+    finally:
+        gc.enable()
 
 
 def test_a_stream_may_change_its_rate():
