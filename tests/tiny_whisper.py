@@ -11,7 +11,7 @@ CONTROLS = "endoftext startoftranscript en de translate transcribe nospeech noti
 WIDTH = 8
 
 
-def write_whisper(folder):
+def write_whisper(folder, generation=None, more_config=None):
     printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
     pieces = [*map(chr, printable), *map(chr, range(256, 256 + 256 - len(printable)))]
     controls = [{"content": f"<|{name}|>", "id": 256 + at} for at, name in enumerate(CONTROLS)]
@@ -42,5 +42,7 @@ def write_whisper(folder):
     save_file(arrays, folder / "model.safetensors")
     model = {"vocab": {piece: at for at, piece in enumerate(pieces)}, "merges": []}
     (folder / "tokenizer.json").write_text(json.dumps({"model": model, "added_tokens": controls}))
-    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "config.json").write_text(json.dumps(config | (more_config or {})))
+    if generation:
+        (folder / "generation_config.json").write_text(json.dumps(generation))
     return folder

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 from cpp_loader import Server
 from sounds import RATE, encoded, noise, silence, vowel
-from tiny_whisper import FIXTURE, write_whisper
+from tiny_whisper import CONTROLS, FIXTURE, write_whisper
 
 import keras_transformer as kt
 from keras_transformer.speech.features import log_mel
@@ -40,6 +40,28 @@ def test_importing_gives_the_stored_model(transcriber, cli, tmp_path):
     assert imported.languages == ("en", "de")
     for found, wanted in zip(imported.model.get_weights(), transcriber.model.get_weights(), strict=True):
         np.testing.assert_array_equal(found, wanted)
+
+
+@pytest.mark.parametrize(
+    ("generation", "config", "language", "task"),
+    [
+        ({"language": "german"}, {}, "de", "transcribe"),
+        ({"language": "<|de|>", "task": "translate", "forced_decoder_ids": [[1, 258]]}, {}, "de", "translate"),
+        # As in the published models, whose config.json says English.
+        ({"forced_decoder_ids": [[1, None], [2, 261]]}, {"forced_decoder_ids": [[1, 258]]}, None, "transcribe"),
+        ({}, {"forced_decoder_ids": [[1, 259], [2, 260], [3, 263]]}, "de", "translate"),
+    ],
+)
+def test_a_fine_tuned_whisper_keeps_its_language_and_task(generation, config, language, task, tmp_path):
+    imported = kt.Transcriber.from_pretrained(write_whisper(tmp_path / "published", generation, config))
+    prompt = imported.tokenizer.original_ids(imported._stored.speech["prompt"])
+    assert (imported.language, list(prompt)) == (language, [256 + CONTROLS.index(task)])
+
+
+@pytest.mark.parametrize("generation", [{"language": "xx"}, {"task": "sing"}, {"forced_decoder_ids": [[1, 70]]}])
+def test_a_whisper_whose_prompt_is_not_understood_is_refused(generation, tmp_path):
+    with pytest.raises(kt.InputError, match=r"Change it"):
+        kt.Transcriber.from_pretrained(write_whisper(tmp_path / "published", generation))
 
 
 def test_adapters_that_are_added_after_a_call_are_used(monkeypatch):
