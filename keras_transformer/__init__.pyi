@@ -35,6 +35,7 @@ from .storage.origin import Origin as Origin
 from .support.errors import InputError as InputError
 from .training.adapters import set_trainable as set_trainable
 from .training.exact import ExactTraining as ExactTraining
+from .training.jax.layout import make_layout_map as make_layout_map
 from .training.loss import MaskedCrossentropy as MaskedCrossentropy
 from .training.metrics import MaskedAccuracy as MaskedAccuracy
 from .training.metrics import Perplexity as Perplexity

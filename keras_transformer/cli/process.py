@@ -2,20 +2,31 @@
 
 import atexit
 import gc
+import importlib.util
 import logging
 import os
 import sys
 import tempfile
 
+from keras_transformer.support.errors import InputError
+
+logger = logging.getLogger(__name__)
+
 EAGER_BYTES = 2000  # about where a trace starts to pay
+TRAINING_COMMANDS = ("train", "distill", "demo")
+TENSORFLOW_COMMANDS = ("export", "demo")  # they write a SavedModel
 
 
 def load_tensorflow(command: str, precision: str | None = None, xla: bool | None = None) -> None:
-    """Quietly. To see its log, set TF_CPP_MIN_LOG_LEVEL=0. `precision` and `xla` are a run's settings."""
+    """Quietly. To see its log, set TF_CPP_MIN_LOG_LEVEL=0. `precision` and `xla` are a run's settings.
+
+    TensorFlow handles the text on every back end, so it is loaded even where JAX runs the model.
+    """
     if "keras" in sys.modules:  # a program of the user's has called `main`, and the process is theirs
         return
-    os.environ["KERAS_BACKEND"] = "tensorflow"
-    if trains := command in ("train", "distill", "demo"):
+    backend = os.environ["KERAS_BACKEND"] = _choose_backend(command)
+    trains = command in TRAINING_COMMANDS
+    if trains and backend == "tensorflow":
         from keras_transformer.training.tensorflow.cpu.process import tune_for_training
 
         tune_for_training(in_lanes=precision in (None, "float32") and not xla)
@@ -32,6 +43,18 @@ def load_tensorflow(command: str, precision: str | None = None, xla: bool | None
 
     tracing.trace_cheaply()
     tracing.eager_bytes = 0 if command == "serve" else EAGER_BYTES
+
+
+def _choose_backend(command: str) -> str:
+    """The one that KERAS_BACKEND names, if the command can use it."""
+    chosen = os.environ.get("KERAS_BACKEND") or "tensorflow"
+    usable = ("tensorflow",) if command in TENSORFLOW_COMMANDS else ("tensorflow", "jax")
+    if chosen not in usable:
+        logger.warning(f"{command} cannot use KERAS_BACKEND={chosen}, so it runs on TensorFlow.")
+        return "tensorflow"
+    if importlib.util.find_spec(chosen) is None:
+        raise InputError(f"KERAS_BACKEND is {chosen}, which is not installed. Run: pip install {chosen}")
+    return chosen
 
 
 def _import_in_silence() -> None:

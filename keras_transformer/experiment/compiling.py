@@ -5,7 +5,6 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from keras_transformer.experiment.growing import with_new_rows
 from keras_transformer.experiment.preparation import Plan
@@ -21,12 +20,13 @@ from keras_transformer.training.adapters import set_trainable, train_only_rows_f
 from keras_transformer.training.loss import MaskedCrossentropy
 from keras_transformer.training.metrics import MaskedAccuracy, Perplexity
 from keras_transformer.training.schedules import LinearSchedule, WarmupSchedule
+from keras_transformer.training.strategies import Strategy
 from keras_transformer.training.weights import assign_by_name, merged_weights
 
 BETA_2, EPSILON = 0.98, 1e-9  # section 5.3
 
 
-def compiled_model(plan: Plan, layers: dict[str, Any], strategy: tf.distribute.Strategy) -> Transformer:
+def compiled_model(plan: Plan, layers: dict[str, Any], strategy: Strategy) -> Transformer:
     settings, parent = plan.settings, plan.inputs.parent
     if parent and any(layers.values()):
         raise InputError(f"The layers' classes cannot change in fine-tuning: they come from {settings.init_from}.")
@@ -47,7 +47,7 @@ def compiled_model(plan: Plan, layers: dict[str, Any], strategy: tf.distribute.S
             make_optimizer(settings, model, plan.total_steps),
             MaskedCrossentropy(settings.label_smoothing),
             metrics=[MaskedAccuracy("accuracy"), Perplexity()],
-            jit_compile=settings.xla,
+            jit_compile=settings.xla or "auto",
             accumulation_steps=settings.accumulation_steps,
             recompute=settings.recompute,
         )

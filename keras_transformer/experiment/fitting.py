@@ -13,8 +13,8 @@ from keras_transformer.experiment.preparation import Plan
 from keras_transformer.experiment.validation import Validation
 from keras_transformer.model import Transformer
 from keras_transformer.support.errors import InputError
-from keras_transformer.training.resume import refuse_changes
-from keras_transformer.training.strategies import devices_of, warn_of_unused_gpu
+from keras_transformer.training.run_settings import refuse_changes
+from keras_transformer.training.strategies import devices_of, strategy_of, warn_of_unused_gpu
 
 logger = logging.getLogger(__name__)
 
@@ -63,7 +63,7 @@ def fit(
                 folder.text.keep_tokenized(plan.tokenized.store, plan.tokenized.key, plan.tokenized.findings)
             _announce(model, plan)
 
-    theirs = [*callbacks, Stopper(monitor)] if callbacks and trains else []
+    theirs = [*callbacks, Stopper(monitor, model)] if callbacks and trains else []
     try:
         model.fit(
             plan.dataset,
@@ -88,7 +88,7 @@ def _announce(model: Transformer, plan: Plan) -> None:
         f"{plan.dataset.batches.pairs:,} {'clips' if plan.speech else 'pairs'}, "
         f"{plan.tokenizers[0].vocab_size:,} pieces, {total:,} parameters"
         f"{'' if trained == total else f', of which {trained:,} train'}. {plan.total_steps:,} steps on "
-        f"{devices_of(model.distribute_strategy)}, with a rate of {settings.learning_rate:.2g} after "
+        f"{devices_of(strategy_of(model))}, with a rate of {settings.learning_rate:.2g} after "
         f"{settings.warmup_steps:,}."
     )
     warn_of_unused_gpu()

@@ -20,7 +20,7 @@ from keras_transformer.support.errors import InputError
 from keras_transformer.support.files import local_path, write_bytes
 from keras_transformer.support.languages import Languages
 from keras_transformer.training.checkpoints import Checkpoints
-from keras_transformer.training.resume import refuse_changes
+from keras_transformer.training.run_settings import refuse_changes
 
 logger = logging.getLogger(__name__)
 

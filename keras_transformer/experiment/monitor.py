@@ -14,7 +14,7 @@ from keras_transformer.experiment.reports import Logs, Progress
 from keras_transformer.experiment.settings import Settings
 from keras_transformer.experiment.validation import Validation, rank
 from keras_transformer.training.resume import divergence, updates_in
-from keras_transformer.training.strategies import gatherer
+from keras_transformer.training.strategies import gatherer, strategy_of
 from keras_transformer.training.weights import copy_weights, ema_weights
 
 logger = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ class Monitor(keras.callbacks.Callback):
         self.record = Record(**state)
 
     def on_train_begin(self, logs: Any = None) -> None:
-        self.gather = gatherer(self.model.distribute_strategy)
+        self.gather = gatherer(strategy_of(self.model))
         self.logs = Logs(self.folder.path) if self.folder.writes else None
         if self.plan.inputs.parent and self.plan.validation and not self.record.batches:
             self._log({}, validate=True)
@@ -154,14 +154,18 @@ class Monitor(keras.callbacks.Callback):
 class Stopper(keras.callbacks.Callback):
     """Goes after a user's callbacks. If one asks any worker to stop, all do, once the update is complete."""
 
-    def __init__(self, monitor: Monitor) -> None:
+    def __init__(self, monitor: Monitor, model: keras.Model) -> None:
         super().__init__()
-        self.monitor, self.asked = monitor, False
+        self.monitor = monitor
+        self.training_model = model  # on JAX, each read of `self.model` would copy back all the variables
+        self.asked = False
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        monitor, self.asked = self.monitor, self.asked or self.model.stop_training
-        complete = monitor.record.batches % monitor.epoch_batches % monitor.settings.accumulation_steps == 0
-        self.model.stop_training = complete and any(monitor.gather(int(self.asked)))
+        monitor = self.monitor
+        self.asked = self.asked or self.training_model.stop_training
+        batches_into_epoch = monitor.record.batches % monitor.epoch_batches
+        update_is_complete = batches_into_epoch % monitor.settings.accumulation_steps == 0
+        self.training_model.stop_training = update_is_complete and any(monitor.gather(int(self.asked)))
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self.on_train_batch_end(0)

@@ -2,12 +2,15 @@
 
 import dataclasses
 import json
+import logging
 import math
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
 from keras_transformer.config import TransformerConfig
-from keras_transformer.data.batching.dataset import STATIC_ROW_MULTIPLE, Batches
+from keras_transformer.data.batching.dataset import Batches
+from keras_transformer.data.batching.shapes import ROW_MULTIPLE, USUAL_SHAPES, BatchShapes
 from keras_transformer.data.corpus.corpus import Corpus
 from keras_transformer.data.tokenizer.tokenizer import Tokenizer
 from keras_transformer.decoding.options import DecodingOptions
@@ -36,9 +39,11 @@ from keras_transformer.storage.weight_files import FREE_TO_EDIT
 from keras_transformer.support.errors import InputError
 from keras_transformer.support.files import local_path
 from keras_transformer.support.languages import Languages
-from keras_transformer.training.data_position import BatchDataset
 from keras_transformer.training.resume import updates_in
 from keras_transformer.training.strategies import Strategy, always_compiles, check_reads_python_batches, devices_of
+from keras_transformer.training.tf_data import BatchDataset
+
+logger = logging.getLogger(__name__)
 
 
 class Inputs(NamedTuple):
@@ -126,14 +131,15 @@ def read_inputs(recipe: Recipe, corpus: Corpus | None, validation: Corpus | None
 def make_plan(recipe: Recipe, inputs: Inputs, folder: RunFolder, strategy: Strategy) -> Plan:
     check_reads_python_batches(strategy)
     settings = presets.with_preset(recipe.settings, inputs.parent.model.config.d_model if inputs.parent else 0)
-    max_length, static = _max_length(settings, recipe.model, inputs.parent), settings.xla or always_compiles(strategy)
+    max_length = _max_length(settings, recipe.model, inputs.parent)
+    shapes_of = partial(batch_shapes, settings, folder, strategy)
     training_pairs = TrainingPairs(inputs.texts, settings.seed)
-    tokenized = tokenize(settings, training_pairs, inputs.parent, folder, max_length, static)
+    tokenized = tokenize(settings, training_pairs, inputs.parent, folder, max_length, shapes_of)
     settings, store = presets.fill(settings, batch_tokens=tokenized.batch_tokens), tokenized.store
-    row_multiple = math.lcm(STATIC_ROW_MULTIPLE, devices_of(strategy).replicas) if static else None
-    batches = Batches(
-        store, tokenized.tokenizers, tokenized.batch_tokens, settings.seed, row_multiple, settings.token_dropout
-    )
+    shapes = shapes_of(tokenized.batch_tokens)
+    if always_compiles(strategy) and not shapes.are_fixed:
+        logger.warning("This run began with batches of many shapes. Here each is compiled, so its first epoch is slow.")
+    batches = Batches(store, tokenized.tokenizers, shapes, settings.seed, settings.token_dropout)
     store.warn_of_losses(max_length)
     describe_epoch(batches.pairs_by_corpus, store.contents.passes)
 
@@ -143,6 +149,16 @@ def make_plan(recipe: Recipe, inputs: Inputs, folder: RunFolder, strategy: Strat
     fixed = {"validation text": digest_of(chain.from_iterable(each.corpus for each in validation))}
     plan = plan_for_batches(recipe, inputs, tokenized.tokenizers, batches, validation, max_length, fixed)
     return plan._replace(tokenized=tokenized)
+
+
+def batch_shapes(settings: Settings, folder: RunFolder, strategy: Strategy, batch_tokens: int) -> BatchShapes:
+    """A run keeps the batches that it began with, so that it can go on with other devices or another back end."""
+    if state := folder.checkpoints.latest_state():
+        begun = state["settings"]
+        return BatchShapes(batch_tokens, begun.get("static_shapes"), begun.get("number of batch shapes", USUAL_SHAPES))
+    if settings.xla or always_compiles(strategy):
+        return BatchShapes(batch_tokens, math.lcm(ROW_MULTIPLE, devices_of(strategy).replicas))
+    return BatchShapes(batch_tokens)
 
 
 def plan_for_batches(

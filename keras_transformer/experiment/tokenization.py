@@ -3,12 +3,12 @@
 import hashlib
 import json
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
-from keras_transformer.data.batching.dataset import bucket_plan
+from keras_transformer.data.batching.shapes import BatchShapes
 from keras_transformer.data.batching.store import PairStore
 from keras_transformer.data.batching.store_cache import kept
 from keras_transformer.data.corpus.corpus import Pair
@@ -41,12 +41,14 @@ def tokenize(
     parent: Stored | None,
     folder: RunFolder,
     max_length: int,
-    static: bool,
+    shapes_of: Callable[[int], BatchShapes],
 ) -> Tokenized:
+    """`shapes_of` takes the batch's tokens, which may be chosen only here."""
     fingerprints = [text.fingerprint() for text in training_pairs.texts]
 
     def key(tokenizers: tuple[Tokenizer, Tokenizer], batch_tokens: int) -> str:
-        recipe = json.dumps([fingerprints, settings.seed, max_length, batch_tokens, static]).encode()
+        row_multiple = shapes_of(batch_tokens).row_multiple or False
+        recipe = json.dumps([fingerprints, settings.seed, max_length, batch_tokens, row_multiple]).encode()
         return hashlib.sha256(recipe + b"".join(each.identity for each in tokenizers)).hexdigest()
 
     given, batch_tokens = _given_tokenizers(settings, parent, folder), settings.batch_tokens
@@ -60,13 +62,12 @@ def tokenize(
     if parent and not given:
         given = grown_tokenizers(parent, list(chain.from_iterable(training_pairs.sample(VOCABULARY_PAIRS))), settings)
     tokenizers = given or _learnt_tokenizers(settings, training_pairs.for_vocabulary(), folder)
-    plan, weights = bucket_plan(batch_tokens, static), training_pairs.weights
     store = PairStore.of(
         training_pairs.corpora(),
         tokenizers,
         max_length,
-        plan,
-        weights=weights,
+        shapes_of(batch_tokens).plan,
+        weights=training_pairs.weights,
         by_word=not given,
         truncate=settings.truncate,
     )

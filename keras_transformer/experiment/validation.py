@@ -21,9 +21,9 @@ from keras_transformer.speech.transcriber import Transcriber
 from keras_transformer.storage.model_copy import blank_copy
 from keras_transformer.storage.translator_folder import Stored
 from keras_transformer.support.errors import InputError
-from keras_transformer.training.data_position import BatchDataset
 from keras_transformer.training.loss import MaskedCrossentropy
 from keras_transformer.training.metrics import MaskedAccuracy, Perplexity
+from keras_transformer.training.tf_data import BatchDataset
 from keras_transformer.translation.translator import Translator
 
 logger = logging.getLogger(__name__)

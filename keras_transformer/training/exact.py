@@ -93,10 +93,12 @@ class ExactTraining(keras_private.BuildsFromShapes, _Model):
         if not self.compiled:
             return super().fit(*args, **kwargs)  # which says so
         arguments = _by_name(keras.Model.fit, args, kwargs)
+        for name in ("x", "validation_data"):
+            arguments[name] = self._in_suitable_shapes(arguments.get(name))
         if self._updates.accumulation_steps > 1:
             arguments["callbacks"] = [self._finishing_each_epoch(), *_callbacks(arguments)]
         with ExitStack() as stack:
-            stack.enter_context(self._updates.fitting(self, arguments.get("x")))
+            stack.enter_context(self._updates.fitting(self, arguments["x"]))
             if checkpoint_dir is not None:
                 from keras_transformer.training.resume import Checkpointing
 
@@ -109,6 +111,7 @@ class ExactTraining(keras_private.BuildsFromShapes, _Model):
     def evaluate(self, x: Any = None, *args: Any, **kwargs: Any) -> Any:
         if not self.compiled:
             return super().evaluate(x, *args, **kwargs)  # which says so
+        x = self._in_suitable_shapes(x)
         with self._updates.evaluating(self, x):
             return super().evaluate(x, *args, **kwargs)
 
@@ -138,6 +141,11 @@ class ExactTraining(keras_private.BuildsFromShapes, _Model):
         """If `call` is a Transformer's forward pass and no more, that pass, which the fast step takes apart."""
         return None
 
+    def _in_suitable_shapes(self, data: Any) -> Any:
+        """`make_dataset` cannot know of `jit_compile=True`, so it leaves that choice until now."""
+        with_fixed_shapes = getattr(data, "with_fixed_shapes", None)
+        return with_fixed_shapes() if self.jit_compile and with_fixed_shapes is not None else data
+
     def _finishing_each_epoch(self) -> keras.callbacks.Callback:
         """The batches left at an epoch's end are applied before validation, and before the user's callbacks."""
 
@@ -153,6 +161,10 @@ def _updates_class() -> type[Updates]:
         from keras_transformer.training.tensorflow.updates import TensorFlowUpdates
 
         return TensorFlowUpdates
+    if keras.backend.backend() == "jax":
+        from keras_transformer.training.jax.updates import JaxUpdates
+
+        return JaxUpdates
     return Updates
 
 

@@ -45,6 +45,11 @@ def build_loss_and_metrics(model: keras.Model) -> None:
                 part.build(labels, model.output)
 
 
+def build_for_batches(model: keras.Model, specs: Any) -> None:
+    """Build the loss, metrics and optimizer from the shapes and dtypes of a batch, without reading one."""
+    model._symbolic_build(data_batch=specs)
+
+
 def loss_tracker(model: keras.Model) -> keras.metrics.Mean:
     return model._loss_tracker
 

@@ -102,8 +102,8 @@ class MaskedCrossentropy(SkipsPadding, keras.losses.Loss):
 
     def __call__(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None) -> Tensor:
         weights = None if sample_weight is None else _per_token(sample_weight)
-        # Only the labels say what is padding. Indexing makes a tensor without the logits' own Keras mask.
-        return super().__call__(y_true, ops.convert_to_tensor(y_pred)[...], weights)
+        # Only the labels say what is padding. A copy is without the logits' own Keras mask.
+        return super().__call__(y_true, ops.copy(y_pred), weights)
 
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name, "label_smoothing": self.label_smoothing, **self.pad_id_config()}

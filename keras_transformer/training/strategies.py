@@ -33,6 +33,11 @@ def make_strategy(name: str) -> Strategy:
     return _backend().make_strategy(name)
 
 
+def strategy_of(model: keras.Model) -> Strategy:
+    """The one that a compiled `ExactTraining` trains under."""
+    return model._updates.strategy
+
+
 def devices_of(strategy: Strategy) -> Devices:
     return _backend().devices_of(strategy)
 

@@ -12,9 +12,7 @@ def train(static):
     """Two epochs, either as static batches under XLA, or as the same batches without their padding rows."""
     corpus = kt.Corpus.from_pairs(kt.number_words(60))
     tokenizer = kt.Tokenizer.train(corpus, vocab_size=330)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("keras_transformer.data.batching.dataset.STATIC_BUCKETS", 2)  # each takes seconds to compile
-        data = kt.make_dataset(corpus, tokenizer, batch_tokens=160, static_shapes=True, shuffle=False)
+    data = kt.make_dataset(corpus, tokenizer, batch_tokens=160, static_shapes=2, shuffle=False)  # each takes seconds
     shapes = [(x[0].shape, y.shape) for x, y in data.as_numpy_iterator()]
     if not static:
         data = data.map(lambda x, y: tf.nest.map_structure(lambda ids: ids[y[:, 0] != 0], (x, y)))

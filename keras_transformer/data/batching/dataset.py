@@ -5,25 +5,22 @@ worker sees the same stream.
 """
 
 import hashlib
-from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from typing import Any, Literal
 
 import numpy as np
 import tensorflow as tf
 
-from keras_transformer.data.batching.buckets import Bucket, plan_buckets
 from keras_transformer.data.batching.mixing import Mixture
+from keras_transformer.data.batching.shapes import MOST_SHAPES, ROW_MULTIPLE, USUAL_SHAPES, BatchShapes
 from keras_transformer.data.batching.shuffle import permute
 from keras_transformer.data.batching.store import PairStore
 from keras_transformer.data.corpus.corpus import Corpus
 from keras_transformer.data.tokenizer.tokenizer import Tokenizer
 from keras_transformer.support.errors import InputError
 from keras_transformer.support.special_ids import END, PAD, START, UNKNOWN
-from keras_transformer.training.data_position import BatchDataset
-
-STATIC_BUCKETS = 8
-STATIC_ROW_MULTIPLE = 8
-MIN_SAVING = 0.25  # of a batch, up to 4,096 tokens: a bucket must save this much padding, as it shortens batches
+from keras_transformer.training.strategies import always_compiles
+from keras_transformer.training.tf_data import BatchDataset
 
 
 def make_dataset(
@@ -36,7 +33,7 @@ def make_dataset(
     truncate: bool = False,
     shuffle: bool = True,
     seed: int = 1,
-    static_shapes: bool = False,
+    static_shapes: bool | int | Literal["auto"] = "auto",
     replicas: int | None = None,
     token_dropout: float = 0.0,
 ) -> tf.data.Dataset:
@@ -51,7 +48,9 @@ def make_dataset(
         max_length: Pairs with more pieces than this on a side are dropped, as are those with none.
         truncate: Cut a longer source to `max_length` pieces, and keep its pair.
         shuffle: Draw new batches, in a new order, on each pass.
-        static_shapes: Use at most 8 batch shapes, for XLA and TPUs.
+        static_shapes: Use a few fixed batch shapes, because XLA compiles the step once for each. "auto" does so
+            wherever the step is compiled: on JAX, on a TPU, and with `jit_compile=True`. It takes 8 shapes, or up
+            to 32 if it needs more to keep the padding under 15%. A number is the most shapes, and True is 8.
         replicas: With static shapes, rows come in multiples of this. By default 8.
         token_dropout: The share of the pieces in `source` and `target_in` that become the unknown token.
     """
@@ -61,20 +60,27 @@ def make_dataset(
     if not 0 <= token_dropout < 1:
         raise InputError(f"token_dropout must be at least 0 and below 1, but is {token_dropout}.")
 
+    if static_shapes != "auto" and not (isinstance(static_shapes, int) and static_shapes >= 0):
+        raise InputError(f'static_shapes must be "auto", True, False or a number of shapes, but is {static_shapes!r}.')
+
     tokenizers = (tokenizer, target_tokenizer or tokenizer)
     pairs = corpus.with_line_breaks() if isinstance(corpus, Corpus) else corpus
-    plan = bucket_plan(batch_tokens, static_shapes)
-    store = PairStore.of([pairs], tokenizers, max_length, plan, truncate=truncate)
-    store.warn_of_losses(max_length)
-    row_multiple = (replicas or STATIC_ROW_MULTIPLE) if static_shapes else None
-    return BatchDataset(
-        Batches(store, tokenizers, batch_tokens, seed if shuffle else None, row_multiple, token_dropout)
-    )
+
+    def dataset(shapes: BatchShapes, **options: Any) -> BatchDataset:
+        store = PairStore.of([pairs], tokenizers, max_length, shapes.plan, truncate=truncate)
+        store.warn_of_losses(max_length)
+        return BatchDataset(Batches(store, tokenizers, shapes, seed if shuffle else None, token_dropout), **options)
+
+    fixed = BatchShapes(batch_tokens, replicas or ROW_MULTIPLE, _most_shapes(static_shapes))
+    if static_shapes == "auto" and not always_compiles():  # `fit` will know whether its model is compiled
+        return dataset(BatchShapes(batch_tokens), with_fixed_shapes=cache(partial(dataset, fixed)))
+    return dataset(fixed if static_shapes else BatchShapes(batch_tokens))
 
 
-def bucket_plan(batch_tokens: int, static_shapes: bool) -> Callable[[np.ndarray], list[Bucket]]:
-    min_saving = MIN_SAVING * min(batch_tokens, 4096)
-    return partial(plan_buckets, min_saving=min_saving, max_buckets=STATIC_BUCKETS if static_shapes else None)
+def _most_shapes(static_shapes: bool | int | str) -> int:
+    if static_shapes == "auto":
+        return MOST_SHAPES
+    return USUAL_SHAPES if static_shapes is True else int(static_shapes)
 
 
 class Batches:
@@ -88,34 +94,39 @@ class Batches:
         self,
         store: PairStore,
         tokenizers: tuple[Tokenizer, Tokenizer],
-        batch_tokens: int,
+        shapes: BatchShapes,
         seed: int | None,
-        row_multiple: int | None,
         token_dropout: float,
     ) -> None:
         self.position = 0
+        self._store = store
+        self._seed = seed
+        self._token_dropout = token_dropout
+        self._static = shapes.are_fixed
         self._prefixes = tokenizers[0].source_prefix, tokenizers[1].target_prefix
         self._suffix = tokenizers[0].source_suffix
-        self._widths = np.array(store.contents.widths) + [len(each) for each in self._prefixes] + [len(self._suffix), 0]
-        self._token_dropout = token_dropout
-        self._store, self._seed, self._static = store, seed, row_multiple is not None
         self._mixture = Mixture(np.array(store.contents.sizes), store.contents.passes, seed or 0)
-        self._sizes = self._mixture.quotas.sum(axis=1)
-        rows, multiple = min(batch_tokens, 2**62) // self._widths.max(axis=1), row_multiple or 1
-        self._rows = np.maximum(1, np.minimum(rows // multiple, -(-self._sizes // multiple))) * multiple
-        self._counts = -(-self._sizes // self._rows)
-        self._firsts = np.concatenate([[0], np.cumsum(self._counts)])
+
+        # One value for each bucket.
+        added = [len(self._prefixes[0]) + len(self._suffix), len(self._prefixes[1])]
+        self._widths = np.array(store.contents.widths) + added  # [buckets, 2]
+        self._sizes = self._mixture.quotas.sum(axis=1)  # pairs in an epoch
+        self._counts, self._rows = shapes.divide(self._widths, self._sizes)  # batches, and the rows of each
+        self._firsts = np.concatenate([[0], np.cumsum(self._counts)])  # its first batch, before shuffling
+
         self.pairs = int(self._sizes.sum())
         self.pairs_by_corpus: list[int] = self._mixture.quotas.sum(axis=0).tolist()
         self.target_tokens = store.contents.target_tokens
         self.description: dict[str, object] = {
             "corpus": store.contents.digest,
-            "batch_tokens": batch_tokens,
+            "batch_tokens": shapes.batch_tokens,
             "seed": seed,
-            "static_shapes": row_multiple,
+            "static_shapes": shapes.row_multiple,
             "token_dropout": token_dropout,
             "tokenizer": hashlib.sha256(b"".join(each.identity for each in tokenizers)).hexdigest(),
         }
+        if shapes.are_fixed and len(self._sizes) > USUAL_SHAPES:
+            self.description["number of batch shapes"] = len(self._sizes)
         if len(self.pairs_by_corpus) > 1:
             self.description["pairs that an epoch takes of each corpus"] = self.pairs_by_corpus
 

@@ -1,9 +1,11 @@
 import random
 from collections import Counter
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from helpers import small_model
 
 import keras_transformer as kt
 from keras_transformer.data.batching.shuffle import permute
@@ -48,6 +50,15 @@ def test_an_epoch_holds_each_pair_once_within_the_token_budget(corpus, tokenizer
         assert (ids == 0).mean() < 0.1
 
 
+@pytest.mark.parametrize("batch_tokens", [1024, 25_000])
+def test_fixed_shapes_are_85_percent_real_tokens(corpus, tokenizer, batch_tokens):
+    dataset = kt.make_dataset(corpus, tokenizer, batch_tokens=batch_tokens).with_fixed_shapes()
+    sources, _, labels = zip(*map(dataset.batches.at, range(len(dataset))), strict=True)
+    assert len({(source.shape, target.shape) for source, target in zip(sources, labels, strict=True)}) <= 32
+    for side in (sources, labels):
+        assert sum(map(np.count_nonzero, side)) / sum(ids.size for ids in side) >= 0.85
+
+
 def test_the_seed_fixes_every_epoch_and_a_sorted_corpus_is_mixed(corpus, tokenizer):
     first, same, other = (kt.make_dataset(corpus, tokenizer, batch_tokens=512, seed=seed) for seed in (1, 1, 2))
     one, two = epoch(first), epoch(first)
@@ -88,6 +99,14 @@ def test_permute_is_a_permutation(size):
 
 def test_no_tuner_runs_that_could_hold_up_an_epochs_end(corpus, tokenizer):
     assert kt.make_dataset(corpus, tokenizer).take(1).options().autotune.enabled is False
+
+
+def test_fit_asks_for_fixed_shapes_if_the_model_is_compiled_with_xla(corpus, tokenizer, monkeypatch):
+    monkeypatch.setattr(keras.Model, "fit", lambda self, x, **_: x.batches.description["static_shapes"])
+    dataset, model = kt.make_dataset(corpus, tokenizer), small_model()
+    for jit_compile, row_multiple in (("auto", None), (True, 8)):
+        model.compile(loss=kt.MaskedCrossentropy(), jit_compile=jit_compile)
+        assert model.fit(dataset) == row_multiple
 
 
 def test_static_shapes_are_declared_where_every_batch_has_them(tokenizer):

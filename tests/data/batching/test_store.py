@@ -7,7 +7,8 @@ import pytest
 
 import keras_transformer as kt
 from keras_transformer.data.batching import tokenizing
-from keras_transformer.data.batching.dataset import Batches, bucket_plan
+from keras_transformer.data.batching.dataset import Batches
+from keras_transformer.data.batching.shapes import BatchShapes
 from keras_transformer.data.batching.store import PairStore
 from keras_transformer.data.batching.store_cache import keep, kept
 from keras_transformer.data.corpus import spool
@@ -15,11 +16,11 @@ from keras_transformer.data.corpus.spool import Spool
 
 
 def store_of(corpora, tokenizer, max_length=256, **options):
-    return PairStore.of(corpora, (tokenizer, tokenizer), max_length, bucket_plan(256, False), **options)
+    return PairStore.of(corpora, (tokenizer, tokenizer), max_length, BatchShapes(256).plan, **options)
 
 
 def batches_of(store, tokenizer):
-    return Batches(store, (tokenizer, tokenizer), 256, 1, None, 0.0)
+    return Batches(store, (tokenizer, tokenizer), BatchShapes(256), 1, 0.0)
 
 
 def sources_by_batch(batches, tokenizer, epoch):
