@@ -2,13 +2,14 @@ import re
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from cut_runs import copying_at_first_checkpoint
 from sounds import RATE, encoded, vowel
 from tiny_whisper import FIXTURE
 
 import keras_transformer as kt
 from keras_transformer.layers.names import named_weights
-from keras_transformer.speech.batches import ClipBatches, decoded
+from keras_transformer.speech.batches import ClipBatches, Example, decoded
 from keras_transformer.speech.clips import Clip
 from keras_transformer.storage import translator_folder
 from keras_transformer.support.special_ids import END, START
@@ -43,7 +44,22 @@ def test_a_clip_is_filled_up_only_to_its_own_window_and_batches_hold_each_once(t
     assert seen == {"": 1, **{str(index): 1 for index in range(25)}, "25": 2, "26": 4}  # one row is noise
 
 
-def test_fine_tuning_resumes_exactly_and_keeps_the_windows_that_it_trained_with(table, tmp_path):
+def test_static_shapes_are_one_for_each_window_and_hold_the_same_labels(tokenizer):
+    lengths = [0.5] * 23 + [1.5] * 3
+    examples = [Example(Clip(None, "one " * (1 + at % 7)), vowel(seconds)) for at, seconds in enumerate(lengths)]
+    free, static = (ClipBatches(examples, tokenizer, [7], 80, 500, seed=1, row_multiple=each) for each in (None, 4))
+    batches = [static._read(position) for position in range(3 * len(static))]
+    shapes = {(samples.shape, labels.shape[0]) for samples, _, labels in batches}
+    assert shapes == {((8, RATE), 8), ((4, 2 * RATE), 4)}
+    assert len({labels.shape for _, _, labels in batches}) == 2
+    assert sum(np.count_nonzero(labels) for _, _, labels in batches) == 3 * free.target_tokens
+
+    dataset = ClipBatches(examples[:23], tokenizer, [7], 80, 500, seed=1, row_multiple=4).pipeline()
+    assert all(spec.shape.is_fully_defined() for spec in tf.nest.flatten(dataset.element_spec))
+    assert [features.shape for (features, _), _ in dataset] == [(8, 100, 80)] * 3
+
+
+def test_fine_tuning_resumes_exactly_and_keeps_its_own_windows_and_the_parents_longer_ones(table, tmp_path):
     settings = {"table": table, "init_from": PARENT, "lora_rank": 2, "freeze": "encoder", "language": "de", "epochs": 2}
     with copying_at_first_checkpoint(tmp_path / "stopped"):
         whole = kt.train(**settings, out=tmp_path / "whole")
@@ -53,7 +69,7 @@ def test_fine_tuning_resumes_exactly_and_keeps_the_windows_that_it_trained_with(
     changed = {name for name in after if not np.array_equal(before[name], after[name])}
     assert changed == {name for name in after if name.startswith("decoder") and name.endswith("kernel")}
     stored = translator_folder.load(tmp_path / "stopped")
-    assert (stored.speech["windows"], stored.languages) == ([1], ("de", "de"))
+    assert (stored.speech["windows"], stored.languages) == ([1, 2], ("de", "de"))
 
 
 def test_clips_are_validated_by_their_error_rates_and_messages_speak_of_no_translator(table, tmp_path, capsys):
