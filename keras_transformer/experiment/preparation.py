@@ -182,7 +182,7 @@ def plan_for_batches(
         settings=presets.with_rate(settings, config.d_model, total_steps, weight),
         model={name: getattr(config, name) for name in MODEL_NAMES},
     )
-    start = parent and digest_of_bytes(weight.numpy().tobytes() for weight in parent.weights)
+    start = None if parent is None else digest_of_bytes(weight.numpy().tobytes() for weight in parent.weights)
     fixed = {**fixed, "init_from": start, "lora_rank": settings.lora_rank}
     dataset = BatchDataset(batches)
     return Plan(recipe, inputs, config, tokenizers, dataset, validation, max_length, total_batches, total_steps, fixed)
@@ -235,5 +235,5 @@ def _model_config(
     for name, value in overrides.items():
         if name not in FREE_TO_EDIT and value != getattr(parent.config, name):
             raise InputError(f"{name} cannot change in fine-tuning: it comes from {settings.init_from}. Leave it out.")
-    target_size = parent.config.target_vocab_size and target.vocab_size
+    target_size = None if parent.config.target_vocab_size is None else target.vocab_size
     return dataclasses.replace(parent.config, **overrides, vocab_size=source.vocab_size, target_vocab_size=target_size)

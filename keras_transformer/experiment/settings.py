@@ -82,7 +82,9 @@ class Settings(CorpusSettings):
 
     strategy: str = option("auto", "How to use the devices.", choices=STRATEGIES)
     precision: str = option("float32", "The dtype policy. Mixed ones pay on GPUs and TPUs.", choices=PRECISIONS)
-    xla: bool = option(False, "Compile the step with XLA, on a few fixed batch shapes and one device.")
+    xla: bool = option(
+        False, "On TensorFlow, compile the step with XLA, for a few fixed batch shapes. JAX always does."
+    )
     recompute: bool = option(False, "Run each layer again for its gradient: the same update in less memory.")
 
     checkpoint_every: int = option(1000, "Updates between checkpoints. Each epoch also ends with one.", minimum=1)

@@ -20,10 +20,12 @@ def set_trainable(model: keras.Layer, *, lora_rank: int | None = None, freeze: I
         freeze: Parts that do not train, adapters included. Those of a `Transformer` are "encoder", "decoder",
             "embeddings" and "front_end", which is also part of "encoder". Other models' are their layers' names.
     """
-    parts, names = _parts(model), [freeze] if isinstance(freeze, str) else list(freeze)
+    parts = _parts(model)
+    names = [freeze] if isinstance(freeze, str) else list(freeze)
     check_names(names, parts, "the parts of this model")
     check_sizes(lora_rank=lora_rank)
-    if getattr(getattr(model, "optimizer", None), "built", False):
+    optimizer = getattr(model, "optimizer", None)
+    if optimizer is not None and optimizer.built:
         raise InputError(
             "The model's optimizer holds the weights that trained so far. Compile it with a new one first."
         )
@@ -39,11 +41,12 @@ def set_trainable(model: keras.Layer, *, lora_rank: int | None = None, freeze: I
 def add_adapters(model: keras.Model, rank: int) -> None:
     """Freeze every weight, and give each projection a trainable update of that rank, which starts at 0."""
     projections = [layer for layer in named_layers(model).values() if isinstance(layer, Projection)]
-    if not projections or any(map(has_adapters, projections)):
-        found = (
-            "has adapters already" if projections else "has no attention or feed-forward layer of ours that is built"
+    if not projections:
+        raise InputError(
+            "LoRA cannot be added, as the model has no attention or feed-forward layer of ours that is built."
         )
-        raise InputError(f"LoRA cannot be added, as the model {found}.")
+    if any(has_adapters(layer) for layer in projections):
+        raise InputError("LoRA cannot be added, as the model has adapters already.")
     for weight in model.weights:
         weight.trainable = False
     for layer in projections:
@@ -51,6 +54,7 @@ def add_adapters(model: keras.Model, rank: int) -> None:
 
 
 def _parts(model: keras.Layer) -> dict[str, list[keras.Layer]]:
+    """The layers that each name in `freeze` stands for."""
     if not hasattr(model, "forward_pass"):
         return {layer.name: [layer] for layer in getattr(model, "layers", ())}
     source, target = [model.source_embedding], [model.target_embedding]
@@ -61,4 +65,5 @@ def _parts(model: keras.Layer) -> dict[str, list[keras.Layer]]:
 
 def train_only_rows_from(table: keras.Variable, first: int) -> None:
     """Let the last rows of a frozen table learn. The others get no gradient."""
-    table.trainable, table.frozen_rows = True, first
+    table.trainable = True
+    table.frozen_rows = first  # the training step reads it

@@ -26,7 +26,8 @@ class Checkpoints:
     """`fixed` holds what must not change during the run, beyond what `fit` sees for itself."""
 
     def __init__(self, folder: PathLike, keep: int = 2) -> None:
-        self.folder, self.keep = local_path(folder), keep
+        self.folder = local_path(folder)
+        self.keep = keep
         self.fixed: Mapping[str, Any] = {}
 
     @contextmanager
@@ -46,7 +47,8 @@ class Checkpoints:
 
     def paths(self) -> list[Path]:
         """Oldest first."""
-        return sorted((path for path in sorted(self.folder.glob("*")) if _NAME.fullmatch(path.name)), key=_step)
+        checkpoints = [path for path in self.folder.glob("*") if _NAME.fullmatch(path.name)]
+        return sorted(checkpoints, key=lambda path: (_step(path), path.name))
 
     def scheduled(self) -> list[Path]:
         """Those that a run left alone would have written too."""
@@ -55,30 +57,36 @@ class Checkpoints:
     def save(
         self, step: int, groups: Mapping[str, Mapping[str, Any]], state: Mapping[str, Any], scheduled: bool
     ) -> None:
+        """Write a checkpoint and remove the old ones. One that is not `scheduled` lasts only until the next."""
         arrays = {f"{group}/{name}": array for group, named in groups.items() for name, array in named.items()}
-        path = self.folder / f"step-{step:08}{'' if scheduled else '-interrupted'}.npz"
+        state = {"format_version": checkpoint_formats.CHECKPOINT_VERSION, **state}
+        suffix = "" if scheduled else "-interrupted"
+        path = self.folder / f"step-{step:08}{suffix}.npz"
         with atomic_write(path) as file:
-            np.savez(
-                file, state=json.dumps({"format_version": checkpoint_formats.CHECKPOINT_VERSION, **state}), **arrays
-            )
+            np.savez(file, state=json.dumps(state), **arrays)
+
+        kept = {path, *self.scheduled()[-self.keep :]}
         left_by_kills = self.folder.glob(".step-*.partial")
-        for old in {*self.paths(), *left_by_kills} - {path, *self.scheduled()[-self.keep :]}:
+        for old in {*self.paths(), *left_by_kills} - kept:
             old.unlink()
 
     def latest_state(self) -> dict[str, Any] | None:
-        if not (paths := self.paths()):
+        paths = self.paths()
+        if not paths:
             return None
-        with _opened(paths[-1]) as arrays:
+        latest = paths[-1]
+        with _opened(latest) as arrays:
             state = json.loads(str(arrays["state"]))
             version = operator.index(state["format_version"])
         if version > checkpoint_formats.CHECKPOINT_VERSION:
-            raise InputError(f"{paths[-1]} has the newer format {version}. Upgrade keras-transformer-nmt.")
-        return checkpoint_formats.current_checkpoint_state(state, _step(paths[-1]))
+            raise InputError(f"{latest} has the newer format {version}. Upgrade keras-transformer-nmt.")
+        return checkpoint_formats.current_checkpoint_state(state, _step(latest))
 
     def read(self, path: Path, group: str, names: Collection[str]) -> Iterator[tuple[str, np.ndarray]]:
         """A group's arrays, one at a time. `names` are those that the model has for them, in its order."""
         with _opened(path) as arrays:
-            renamed = checkpoint_formats.current_array_names(json.loads(str(arrays["state"])), names)
+            state = json.loads(str(arrays["state"]))
+            renamed = checkpoint_formats.current_array_names(state, names)
             for key in arrays:
                 if key.startswith(f"{group}/"):
                     name = key.removeprefix(f"{group}/")
@@ -86,7 +94,8 @@ class Checkpoints:
 
     def average_weights(self, count: int, names: Collection[str]) -> dict[str, np.ndarray]:
         """The mean of the model's weights in the last `count` scheduled checkpoints (section 6.1)."""
-        paths, sums = self.scheduled()[-count:], dict[str, Any]()
+        paths = self.scheduled()[-count:]
+        sums: dict[str, Any] = {}
         for path in paths:
             for name, weight in self.read(path, "weights", names):
                 sums[name] = sums.get(name, 0) + weight.astype(np.float64)

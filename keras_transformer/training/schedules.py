@@ -16,11 +16,15 @@ class WarmupSchedule(keras.optimizers.schedules.LearningRateSchedule):
 
     def __init__(self, d_model: int, warmup_steps: int = 4000, *, scale: float = 1.0) -> None:
         check_sizes(d_model=d_model, warmup_steps=warmup_steps)
-        self.d_model, self.warmup_steps, self.scale = d_model, warmup_steps, scale
+        self.d_model = d_model
+        self.warmup_steps = warmup_steps
+        self.scale = scale
 
     def __call__(self, step: Tensor) -> Tensor:
         step = ops.cast(step, "float32") + 1
-        return self.scale * self.d_model**-0.5 * ops.minimum(ops.rsqrt(step), step * self.warmup_steps**-1.5)
+        rising = step * self.warmup_steps**-1.5
+        falling = ops.rsqrt(step)
+        return self.scale * self.d_model**-0.5 * ops.minimum(rising, falling)
 
     def get_config(self) -> dict[str, Any]:
         return {"d_model": self.d_model, "warmup_steps": self.warmup_steps, "scale": self.scale}
@@ -36,12 +40,15 @@ class LinearSchedule(keras.optimizers.schedules.LearningRateSchedule):
             raise ValueError(
                 f"warmup_steps={warmup_steps} is more than total_steps={total_steps}. Shorten the warm-up."
             )
-        self.peak, self.warmup_steps, self.total_steps = peak, warmup_steps, total_steps
+        self.peak = peak
+        self.warmup_steps = warmup_steps
+        self.total_steps = total_steps
 
     def __call__(self, step: Tensor) -> Tensor:
         step = ops.cast(step, "float32") + 1
+        rising = step / self.warmup_steps
         falling = (self.total_steps + 1 - step) / (self.total_steps + 1 - self.warmup_steps)
-        return self.peak * ops.maximum(ops.minimum(step / self.warmup_steps, falling), 0.0)
+        return self.peak * ops.maximum(ops.minimum(rising, falling), 0.0)
 
     def get_config(self) -> dict[str, Any]:
         return {"peak": self.peak, "warmup_steps": self.warmup_steps, "total_steps": self.total_steps}

@@ -21,15 +21,16 @@ class MismatchError(InputError):
 
 def assign_by_name(variables: Mapping[str, keras.Variable], arrays: NamedArrays) -> None:
     """Each variable must get exactly one array, of its own shape. Arrays are taken one at a time."""
-    waiting = dict(variables)
+    unassigned = dict(variables)
     for name, array in arrays:
-        if name not in waiting:
+        if name not in unassigned:
             raise MismatchError(f"the model has no place for {name}")
-        if array.shape != (shape := tuple(waiting[name].shape)):
-            raise MismatchError(f"{name} has the shape {array.shape}, where the model needs {shape}")
-        waiting.pop(name).assign(array)
-    if waiting:
-        raise MismatchError(f"{next(iter(waiting))} is missing")
+        variable = unassigned.pop(name)
+        if array.shape != tuple(variable.shape):
+            raise MismatchError(f"{name} has the shape {array.shape}, where the model needs {tuple(variable.shape)}")
+        variable.assign(array)
+    if unassigned:
+        raise MismatchError(f"{next(iter(unassigned))} is missing")
 
 
 def merged_weights(model: keras.Model, instead: Mapping[str, np.ndarray] | None = None) -> NamedArrays:
@@ -38,26 +39,31 @@ def merged_weights(model: keras.Model, instead: Mapping[str, np.ndarray] | None 
     Args:
         instead: Values to take in place of some of the model's own, such as averages.
     """
-    layers, weights, given = named_layers(model), named_weights(model), instead or {}
-    if quantized := next((name for name, layer in layers.items() if layer.quantization_mode), None):
+    layers = named_layers(model)
+    weights = named_weights(model)
+    quantized = [name for name, layer in layers.items() if layer.quantization_mode]
+    if quantized:
         raise InputError(
-            f"{quantized} is quantized, and only model.save stores that. Save or export the model before "
-            "quantizing it. The CTranslate2 export has an int8 of its own."
+            f"{quantized[0] or 'The model'} is quantized, and only model.save stores that. Save or export the model "
+            "before quantizing it. The CTranslate2 export has an int8 of its own."
         )
 
     def value(name: str) -> np.ndarray:
-        return given[name] if name in given else weights[name].numpy()
+        if instead is not None and name in instead:
+            return instead[name]
+        return weights[name].numpy()
 
-    def each() -> Iterator[tuple[str, np.ndarray]]:
+    def merged() -> Iterator[tuple[str, np.ndarray]]:
         for name in weights:
-            owner, _, own_name = name.rpartition("/")
-            if own_name == "kernel" and has_adapters(layer := layers[owner]):
-                a, b = (value(f"{owner}/{adapter}") for adapter in ADAPTERS)
+            layer_name, _, weight_name = name.rpartition("/")
+            if weight_name == "kernel" and has_adapters(layers[layer_name]):
+                layer = layers[layer_name]
+                a, b = (value(f"{layer_name}/{adapter}") for adapter in ADAPTERS)
                 yield name, value(name) + layer.lora_alpha / layer.lora_rank * (a @ b)
-            elif own_name not in ADAPTERS:
+            elif weight_name not in ADAPTERS:
                 yield name, value(name)
 
-    return each()
+    return merged()  # a generator of its own, so that the check above is not put off
 
 
 def copy_weights(source: keras.Model, target: keras.Model, instead: Mapping[str, np.ndarray] | None = None) -> None:
