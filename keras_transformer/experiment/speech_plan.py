@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import math
 from collections import Counter
 from functools import partial
 from statistics import median_low
@@ -15,7 +14,7 @@ from keras_transformer.data.tokenizer.tokenizer import Tokenizer
 from keras_transformer.decoding.options import DecodingOptions
 from keras_transformer.experiment import presets
 from keras_transformer.experiment.folder import RunFolder
-from keras_transformer.experiment.preparation import Inputs, Plan, Speech, plan_for_batches
+from keras_transformer.experiment.preparation import Inputs, Plan, Speech, batch_shapes, plan_for_batches
 from keras_transformer.experiment.settings import SPEECH_SCORES, Recipe, Settings
 from keras_transformer.experiment.texts import ValidationSet
 from keras_transformer.speech import BINS, OPTIONS, RATE
@@ -29,7 +28,7 @@ from keras_transformer.storage.translator_folder import Stored, holds_speech
 from keras_transformer.support.errors import InputError
 from keras_transformer.support.files import local_path
 from keras_transformer.support.options import check_names
-from keras_transformer.training.strategies import Strategy, always_compiles, devices_of
+from keras_transformer.training.strategies import Strategy
 
 logger = logging.getLogger(__name__)
 
@@ -96,7 +95,7 @@ def make_plan(recipe: Recipe, inputs: ClipInputs, folder: RunFolder, strategy: S
         prompt=[inherited.languages[str(language)], *prompt] if inherited.languages else prompt,
         bins=parent.model.input[0].shape[-1] if parent else BINS,
         batch_tokens=batch_tokens,
-        row_multiple=math.lcm(8, devices_of(strategy).replicas) if always_compiles(strategy) else None,
+        row_multiple=batch_shapes(settings, folder, strategy, batch_tokens).row_multiple,
     )
     batches = batches_of(examples, seed=settings.seed)
     # Short clips teach nothing about longer sentences, which would be cut into scraps. The parent knows those.
