@@ -73,16 +73,21 @@ class User:
             self.link(name).click()
         return download.value.suggested_filename, download.value.path().read_bytes()
 
-    def paste(self):
+    def paste(self, read="innerHTML"):
         """What a box for rich text then holds."""
         self.page.evaluate("document.body.append(box = document.createElement('div')); box.contentEditable = true")
         self.page.evaluate("box.focus()")
         self.page.keyboard.press("ControlOrMeta+V")
-        return self.page.evaluate("box.remove(), box.innerHTML")
+        return self.page.evaluate(f"box.remove(), box.{read}")
 
     def waits_for(self, condition):
         """With the page's clock running fast."""
-        until(lambda: self.page.clock.run_for(500) or condition())
+
+        def tick():
+            self.page.clock.run_for(500)
+            return condition()
+
+        until(tick)
 
 
 @pytest.fixture(scope="module")
@@ -90,8 +95,8 @@ def browser():
     chromium = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
     if not chromium:
         pytest.skip("chromium is not on PATH")
-    with api.sync_playwright() as playwright:
-        context = playwright.chromium.launch(executable_path=chromium).new_context(ignore_https_errors=True)
+    with api.sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as launched:
+        context = launched.new_context(ignore_https_errors=True)  # the proxy's certificate is self-signed
         context.clock.install()
         yield context
 
@@ -170,10 +175,11 @@ def test_a_chosen_candidate_stays_while_other_sentences_change(user):
     expect(user.result).to_have_text("LOOK. IT RAINS. iT RAINS.?")
 
 
-def test_a_double_click_chooses_a_candidate(user):
-    user.translate("It rains.")
-    user.button("iT RAINS.?").dblclick()
-    expect(user.result).to_have_text("iT RAINS.?")
+@pytest.mark.parametrize("text", ["It has 2 legs.", "It rains."], ids=["in place", "a new flag moves the buttons"])
+def test_a_double_click_chooses_a_candidate(user, text):
+    user.translate(text)
+    user.button(candidate := f"{text.swapcase()}?").dblclick()
+    expect(user.result).to_have_text(candidate)
 
 
 @pytest.mark.parametrize("has_clipboard_api", [True, False], ids=["localhost", "as over plain HTTP"])
@@ -187,7 +193,7 @@ def test_copy_waits_for_the_translation_of_the_new_text(user, model, has_clipboa
     model.go.set()
     expect(user.result).to_have_text(text.upper())
     user.waits_for(lambda: user.button("Copy").is_visible())
-    assert user.paste() == text.upper()
+    assert user.paste("textContent") == text.upper()
 
 
 def test_a_copy_in_dark_mode_is_plain_text_and_says_that_it_was_made(user):
@@ -352,9 +358,13 @@ def test_an_alignment_that_failed_is_asked_for_again(user):
     user.translate("It rains.")
     with user.page.expect_response("**/align"):
         user.word("IT").hover()
-    user.waits_for(
-        lambda: user.word("IT").hover() or user.word("RAINS").hover() or "rains" in user.details.inner_text()
-    )
+
+    def is_aligned():
+        user.word("IT").hover()
+        user.word("RAINS").hover()
+        return "rains" in user.details.inner_text()
+
+    user.waits_for(is_aligned)
 
 
 @pytest.mark.parametrize(("status", "words"), [(413, "too large"), (504, "takes too long")])

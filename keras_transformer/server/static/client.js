@@ -57,7 +57,7 @@ async function send(path, body, signal) {
     const response = await fetch(path, options);
     const {ok, status, headers} = response;
     const content = await response.blob();
-    const json = headers.get("Content-Type") === "application/json" ? JSON.parse(await content.text()) : null;
+    const json = headers.get("Content-Type")?.startsWith("application/json") ? JSON.parse(await content.text()) : null;
     const needsKey = headers.get("WWW-Authenticate") === "Bearer";
     // Our own faults are a 500 with JSON. Any other 5xx is a proxy's.
     const isOutage = status > 500 || (status === 500 && !json);
