@@ -19,6 +19,7 @@ from .evaluation.scores import Evaluation as Evaluation
 from .evaluation.scores import evaluate_outputs as evaluate_outputs
 from .experiment.distillation.run import distill as distill
 from .experiment.train import train as train
+from .language_model import LanguageModel as LanguageModel
 from .layers import Decoder as Decoder
 from .layers import DecoderLayer as DecoderLayer
 from .layers import Encoder as Encoder

@@ -95,6 +95,11 @@ class TransformerConfig:
         if self.position_buckets >= 2 * self.max_distance:
             raise InputError(f"position_buckets must be below twice max_distance={self.max_distance}. Change one.")
 
+    def initializer(self) -> Any:
+        """`kernel_initializer` as Keras takes it."""
+        name = self.kernel_initializer
+        return json.loads(name) if name is not None and name.startswith("{") else name
+
     @classmethod
     def tiny(cls, **overrides: Any) -> Self:
         """The sizes of Transformer-Tiny (Wu et al. 2021), with pre-norm: for small corpora and CPUs."""
@@ -121,4 +126,4 @@ class TransformerConfig:
 def _as_json(initializer: Any) -> str:
     import keras  # only now, as the command line reads this file before Keras loads
 
-    return json.dumps(keras.initializers.serialize(initializer))
+    return json.dumps(keras.saving.serialize_keras_object(initializer))

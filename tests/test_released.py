@@ -91,12 +91,17 @@ def test_format_3_keeps_languages_tags_and_text_handling():
     assert (options.glossary, options.keep, options.split_sentences) == ((("six", "sechs"),), ("Acme",), True)
 
 
-def test_format_4_keeps_a_shortlist_and_drafts():
-    folder = Path(__file__).parent / "fixtures/format-4"
-    expected, translator = json.loads((folder / "expected.json").read_text()), kt.Translator.load(folder / "translator")
-    assert sorted(translator.aids) == ["drafts", "shortlist"]
-    ((best,),) = translator.candidates([expected["source"]])
-    assert (list(best.pieces), best.score) == (expected["pieces"], pytest.approx(expected["score"], abs=1e-3))
+def test_format_4_translates_as_it_did_without_its_shortlist_and_drafts(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "fixtures/format-4/translator", tmp_path / "copy")
+    translator = kt.Translator.load(folder)
+    ((best,),) = translator.candidates(["two thousand two hundred one"])
+    # What the last release with shortlists gave for shortlist=False and drafts=False.
+    assert (list(best.pieces), best.score) == (
+        ["w", "n", "n", "n", "n", "n", "n", "n"],
+        pytest.approx(-24.4104, abs=1e-3),
+    )
+    translator.save(folder)
+    assert sorted(path.name.partition("-")[0] for path in folder.glob("*.npz")) == ["weights"]
 
 
 def test_format_5_keeps_its_checks():
@@ -105,4 +110,3 @@ def test_format_5_keeps_its_checks():
     assert translator.score(*expected["pair"]) == pytest.approx(expected["score"], abs=1e-3)
     options = translator.options
     assert (options.check, options.retry, options.unsure_below) == (True, True, -0.75)
-    assert sorted(translator.aids["shortlist"]) == ["common", "suggested", "tag"]

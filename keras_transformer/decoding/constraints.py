@@ -2,72 +2,107 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-import tensorflow as tf
+from keras import ops
 
-from keras_transformer.decoding.step import IMPOSSIBLE, Scores, Step, run_step
+from keras_transformer.decoding.backend import gather_each, is_compiling
+from keras_transformer.decoding.step import IMPOSSIBLE, Scores, Step, indexes, run_step, write_at
+from keras_transformer.layers.tensors import Tensor
 from keras_transformer.support.special_ids import END, PAD
 
 
 def forbid(step: Step, ids: Sequence[int], *, min_length: int = 0, end: int = END) -> Step:
     """Never write these tokens, nor the end token before `min_length` others."""
-    places = [[index] for index in (*ids, end)]
 
-    def wrapped(tokens: tf.Tensor, position: tf.Tensor, state: Any) -> tuple[Scores, Any]:
+    def wrapped(tokens: Tensor, position: Tensor, state: Any) -> tuple[Scores, Any]:
         scores, state = run_step(step, tokens, position, state)
-        penalties = tf.where(position < min_length, [IMPOSSIBLE] * len(places), [*[IMPOSSIBLE] * len(ids), 0.0])
-        bias = tf.scatter_nd(places, penalties, [scores.logits.shape[1] or tf.shape(scores.logits)[1]])
-        with tf.control_dependencies([scores.log_total]):  # as the last reader of the logits, it can work in place
-            return scores._replace(logits=tf.nn.bias_add(scores.logits, bias)), state
+        vocab = ops.shape(scores.logits)[1]
+        bias = _minus_infinity_at(ids, vocab)
+        if min_length:
+            bias = ops.where(position < min_length, _minus_infinity_at([*ids, end], vocab), bias)
+        return scores._replace(logits=scores.logits + bias), state
 
-    return wrapped
+    return wrapped if ids or min_length else step
 
 
-def force_prefix(step: Step, state: Any, prefixes: tf.Tensor) -> tuple[Step, Any]:
-    """Begin each sentence with its row of `prefixes`, `[batch, length]` padded with 0."""
+def force_prefix(step: Step, state: Any, prefixes: Tensor, *, pad: int = PAD) -> tuple[Step, Any]:
+    """Begin each sentence with its row of `prefixes`, `[batch, length]` padded with `pad`."""
 
-    def wrapped(tokens: tf.Tensor, position: tf.Tensor, state: Any) -> tuple[Scores, Any]:
+    def wrapped(tokens: Tensor, position: Tensor, state: Any) -> tuple[Scores, Any]:
         prefixes, inner = state
         scores, inner = run_step(step, tokens, position, inner)
-        forced = prefixes[:, tf.minimum(position, tf.shape(prefixes)[1] - 1)][:, None]
-        allowed = (forced == PAD) | (forced == tf.range(tf.shape(scores.logits)[1]))
-        return scores._replace(logits=tf.where(allowed, scores.logits, IMPOSSIBLE)), (prefixes, inner)
+        column = ops.minimum(position, ops.shape(prefixes)[1] - 1)
+        forced = gather_each(prefixes, ops.zeros_like(prefixes[:, :1]) + column)  # [rows, 1]
+        allowed = (forced == pad) | ops.equal(forced, indexes(ops.shape(scores.logits)[1]))
+        return scores._replace(logits=ops.where(allowed, scores.logits, IMPOSSIBLE)), (prefixes, inner)
 
-    return wrapped, (tf.pad(tf.convert_to_tensor(prefixes, tf.int32), [[0, 0], [0, 1]]), state)
+    prefixes = ops.cast(ops.convert_to_tensor(prefixes), "int32")
+    return wrapped, (ops.pad(prefixes, [[0, 0], [0, 1]], constant_values=pad), state)
+
+
+class _Repeats(NamedTuple):
+    """Both are `[rows, positions]`."""
+
+    written: Tensor  # the output so far, and then -1
+    overlaps: Tensor  # how many of the tokens before each position are the same as the last ones written
 
 
 def block_ngrams(
-    step: Step, state: Any, n: int, *, batch_size: tf.Tensor | int, fed: tf.Tensor | None = None
+    step: Step, state: Any, n: int, *, batch_size: Tensor | int, longest: Tensor | None = None
 ) -> tuple[Step, Any]:
     """Write no run of `n` tokens twice, unless nothing else is allowed, as inside a forced prefix.
 
-    `fed`, `[batch, length]`, holds the tokens that `state` has had already, from the start token on.
+    A compiled search needs `longest`, the highest limit.
     """
+    if longest is None and is_compiling():
+        raise ValueError("In a compiled search, block_ngrams must know the size of the outputs. Pass longest=.")
 
-    def wrapped(tokens: tf.Tensor, position: tf.Tensor, state: Any) -> tuple[Scores, Any]:
-        fed, inner = state
+    def wrapped(tokens: Tensor, position: Tensor, state: Any) -> tuple[Scores, Any]:
+        (written, overlaps), inner = state
         scores, inner = run_step(step, tokens, position, inner)
-        fed = tf.concat([fed, tokens[:, None]], axis=1)
-        written = fed[:, 1:]  # [rows, position], without the start token
-        starts = tf.range(tf.maximum(position - n + 1, 0))
-        ngrams = tf.gather(written, starts[:, None] + tf.range(n), axis=1)  # [rows, n-grams so far, n]
-        context = tf.gather(fed, tf.maximum(tf.range(position - n + 2, position + 1), 0), axis=1)  # [rows, n - 1]
-        repeats = tf.cast(tf.where(tf.reduce_all(ngrams[:, :, :-1] == context[:, None], axis=2)), tf.int32)
-        places = tf.stack([repeats[:, 0], tf.gather_nd(ngrams[:, :, -1], repeats)], axis=1)
-        logits = tf.tensor_scatter_nd_update(scores.logits, places, tf.fill(tf.shape(places)[:1], IMPOSSIBLE))
-        stuck = tf.reduce_max(logits, axis=1, keepdims=True) == IMPOSSIBLE
-        return scores._replace(logits=tf.where(stuck, scores.logits, logits)), (fed, inner)
+        if longest is None:
+            written = ops.pad(written, [[0, 0], [0, 1]], constant_values=-1)
+            overlaps = ops.pad(overlaps, [[0, 0], [0, 1]])
+        written = write_at(written, position - 1, tokens)  # at position 0, the start token goes nowhere
+        overlaps = ops.where(ops.equal(written, ops.expand_dims(tokens, 1)), overlaps + 1, 0)
+        overlaps = ops.pad(overlaps, [[0, 0], [1, 0]])[:, :-1]
 
-    return wrapped, (tf.zeros([batch_size, 0], tf.int32) if fed is None else fed, state)
+        # A token would repeat an n-gram if it has already followed the last n - 1.
+        logits = _without(scores.logits, written, (written >= 0) & (overlaps >= n - 1))
+        stuck = ops.max(logits, axis=1, keepdims=True) == IMPOSSIBLE
+        return scores._replace(logits=ops.where(stuck, scores.logits, logits)), (_Repeats(written, overlaps), inner)
+
+    zeros = ops.zeros((batch_size, 0 if longest is None else longest), "int32")
+    return wrapped, (_Repeats(zeros - 1, zeros), state)
 
 
 def ensemble(steps: Sequence[Step], states: Sequence[Any]) -> tuple[Step, Any]:
     """Predict with the mean of several step functions' probabilities."""
 
-    def wrapped(tokens: tf.Tensor, position: tf.Tensor, states: Any) -> tuple[Scores, Any]:
-        results = [run_step(step, tokens, position, state) for step, state in zip(steps, states, strict=True)]
-        log_sums = tf.reduce_logsumexp([scores.logits - scores.log_total for scores, _ in results], axis=0)
-        return Scores(log_sums, tf.fill([tf.size(tokens), 1], math.log(len(steps)))), [state for _, state in results]
+    def wrapped(tokens: Tensor, position: Tensor, states: Any) -> tuple[Scores, Any]:
+        log_probs, new_states = [], []
+        for step, state in zip(steps, states, strict=True):
+            scores, state = run_step(step, tokens, position, state)
+            log_probs.append(scores.logits - scores.log_total)
+            new_states.append(state)
+        log_total = ops.zeros_like(scores.log_total) + math.log(len(steps))
+        return Scores(ops.logsumexp(ops.stack(log_probs), axis=0), log_total), new_states
 
     return wrapped, list(states)
+
+
+def _minus_infinity_at(ids: Sequence[int], vocab: Tensor) -> Tensor:
+    """`[vocab]`, and 0 at every other id."""
+    if not ids:
+        return ops.zeros((vocab,), "float32")
+    places = ops.convert_to_tensor([[index] for index in ids], "int32")
+    return ops.scatter(places, ops.convert_to_tensor([IMPOSSIBLE] * len(ids), "float32"), (vocab,))
+
+
+def _without(logits: Tensor, tokens: Tensor, blocked: Tensor) -> Tensor:
+    """`logits` with -inf for each row's `tokens` that are `blocked`."""
+    rows = ops.zeros_like(tokens) + ops.expand_dims(indexes(ops.shape(tokens)[0]), 1)
+    places = ops.reshape(ops.stack([rows, ops.maximum(tokens, 0)], axis=2), (-1, 2))
+    penalties = ops.reshape(ops.where(blocked, IMPOSSIBLE, 0.0), (-1,))
+    return logits + ops.scatter(places, penalties, ops.shape(logits))

@@ -1,113 +1,216 @@
-"""`Transformer.generate`: a source in, ids out."""
+"""`generate`: ids in, ids out.
+
+`generate` checks its inputs and chooses how to run. `find_outputs` is what runs: it makes the model a step function,
+and hands that to a search.
+"""
 
 import dataclasses
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
-import tensorflow as tf
+import numpy as np
+from keras import ops
 
-from keras_transformer.decoding.fused_step import cached_decoder, prepare
-from keras_transformer.decoding.model_steps import after_prompt, can_use_cache, uncached_step
+from keras_transformer.decoding.backend import BACKEND, gather_each, has_accelerator, is_compiling, is_tracing
+from keras_transformer.decoding.cache_check import can_use_cache, decodes_as_stock
+from keras_transformer.decoding.compiled import Compiled, pad_ids, pad_rows, run_eagerly
+from keras_transformer.decoding.generate_inputs import as_batch, check_ids
+from keras_transformer.decoding.model_steps import language_model_step, layered_decoder, uncached_step
 from keras_transformer.decoding.options import DecodingOptions
-from keras_transformer.decoding.search import SEARCH_OPTIONS, output_limits, search
-from keras_transformer.decoding.step import Decoded, Step
-from keras_transformer.layers.long_attention import bound_on_length, expecting_at_most
+from keras_transformer.decoding.randomness import within_int32
+from keras_transformer.decoding.search import NO_LIMIT, SEARCH_OPTIONS, Randomness, output_limits, search
+from keras_transformer.decoding.special_ids import SpecialIds, ids_for_generating
+from keras_transformer.decoding.step import Step, indexes
+from keras_transformer.layers.long_attention import bound_on_length
 from keras_transformer.layers.masks import mask_of
+from keras_transformer.layers.tensors import Tensor
 from keras_transformer.support.errors import InputError
 from keras_transformer.support.options import check_names
-from keras_transformer.support.special_ids import PAD, START
 
-KEPT_TRACES = 8
+if BACKEND == "tensorflow":
+    import tensorflow as tf
+
+    from keras_transformer.decoding.fused_step import growing_decoder, prepare
+
+KEPT_PROGRAMS = 8  # for each model
 
 
-@tf.autograph.experimental.do_not_convert  # inside a caller's tf.function, it would rewrite the whole search
-def generate(model: keras.Model, source: Any, prefix: Any = None, **given: Any) -> tf.Tensor:
-    """See `Transformer.generate`."""
-    check_names(given, SEARCH_OPTIONS, "the options of generate")
+class Plan(NamedTuple):
+    """All that a traced search depends on, but for the model and the shapes of its inputs."""
+
+    options: DecodingOptions
+    ids: SpecialIds
+    length_bound: int | None = None  # see `MultiHeadAttention`
+
+
+class Outputs(NamedTuple):
+    ids: Tensor  # [batch, n, length]
+    scores: Tensor  # [batch, n]
+    limits: Tensor  # [batch]
+
+
+def generate(
+    model: keras.Model, source: Any, prefix: Any, jit_compile: bool | str, return_scores: bool, **given: Any
+) -> Any:
+    """See `Transformer.generate`. A `LanguageModel`'s prompts are its `source`."""
+    check_names(given, [*SEARCH_OPTIONS, "start_id", "end_id"], "the options of generate")
+    if jit_compile not in (True, False, "auto"):
+        raise InputError(f'jit_compile must be True, False or "auto", but is {jit_compile!r}.')
+    special_ids = ids_for_generating(model, given.pop("start_id", None), given.pop("end_id", None))
     options = DecodingOptions(**given)
-    source, prefix = _as_tensors(model.input[0], source, "source"), _as_tensors(model.input[1], prefix, "prefix")
-    if tf.executing_eagerly():
-        _check_ids(prefix, model.target_embedding.vocab_size, "prefix")
-        if model.front_end is None:
-            _check_ids(source, model.source_embedding.vocab_size, "source")
-            if source.shape[1] > (model.max_positions or 2**30):
-                raise InputError(f"The model reads at most {model.max_positions} ids. Give a shorter source.")
-        # Kept with the model, but not as its attribute, which Keras would track. Adapters bring new weights to trace.
-        traces = vars(model).setdefault("_traces", lru_cache(KEPT_TRACES)(partial(_traced, model)))
-        kind = prefix is not None, bound_on_length((source, prefix)), tuple(map(id, model.weights))
-        run = traces(dataclasses.replace(options, seed=0), *kind)
-        ids = run(source, prefix, tf.constant(options.seed, tf.int64))
+    plan = Plan(dataclasses.replace(options, seed=0), special_ids)  # a seed is an input, so it needs no new trace
+    seed = np.asarray(within_int32(options.seed), np.int32)
+
+    source = as_batch(model.input if model.encoder is None else model.input[0], source, "source", model.pad_id)
+    prefix = None if prefix is None else as_batch(model.input[1], prefix, "prefix", model.pad_id)
+    if is_tracing():
+        ids, scores, _ = _within_trace(model, plan, jit_compile is True)(source, prefix, seed)
     else:
-        ids = hypotheses(model, source, options, prefix=prefix).ids
-    return ids if options.n_best else ids[:, 0]
+        check_ids(model, source, prefix)
+        if jit_compile == "auto":
+            jit_compile = BACKEND == "jax" or has_accelerator()
+        run = _run_compiled if jit_compile else _run_uncompiled
+        ids, scores, _ = run(model, plan, source, prefix, seed)
+    if not options.n_best:
+        ids, scores = ids[:, 0], scores[:, 0]
+    ids, scores = ops.convert_to_tensor(ids), ops.convert_to_tensor(scores)
+    return (ids, scores) if return_scores else ids
 
 
-def hypotheses(
-    model: keras.Model,
-    source: Any,
-    options: DecodingOptions,
-    *,
-    prompt: Any = (START,),
-    rules: Callable[[Step, Any], tuple[Step, Any]] | None = None,
-    **constraints: Any,
-) -> Decoded:
-    """What `generate` finds, with its scores. Call it inside a `tf.function`.
+def find_outputs(model: keras.Model, plan: Plan, source: Any, prefix: Tensor | None, seed: Tensor) -> Outputs:
+    options, (start_id, end_id, pad_id) = plan.options, plan.ids
+    pad = -1 if pad_id is None else pad_id
+    has_encoder = model.encoder is not None
 
-    Args:
-        prompt: What the decoder reads before it writes, `[length]` or `[batch, length]`, with no padding.
-        rules: Wraps the step and its first state, as `decoding.block_ngrams` does. Position 0 is the first id written.
-        constraints: The `forbidden`, `prefix`, `phrases` and `randomness` of `search`.
-    """
-    rows, prompt = tf.shape(tf.nest.flatten(source)[0])[0], tf.convert_to_tensor(prompt, tf.int32)
-    prompt = prompt if prompt.shape.rank == 2 else tf.tile(prompt[None], [rows, 1])
-    if can_use_cache(model):
-        decoder = cached_decoder(model, source, prepare(model))
-        step, state = after_prompt(decoder.step, decoder.first_state, prompt[:, :-1])
+    # What the decoder has read before it writes.
+    if has_encoder:
+        source_lengths, width = _source_lengths(model, source)
+        prompt_lengths = ops.ones_like(source_lengths)
+        prompts = ops.expand_dims(prompt_lengths * start_id, 1)
     else:
-        step, state = after_prompt(*uncached_step(model, source), prompt[:, :-1])
-    step, state = rules(step, state) if rules else (step, state)
+        prompts, prompt_lengths = _prompts_and_lengths(source, start_id, pad)
+        source, source_lengths, width = None, prompt_lengths, ops.shape(prompts)[1]
 
-    prefix, room = constraints.get("prefix"), (model.max_positions or 2**30) + 1 - tf.shape(prompt)[1]
-    given = 0 if prefix is None else tf.math.count_nonzero(prefix != PAD, axis=1, dtype=tf.int32)
-    limits = output_limits(options, tf.zeros([rows]) if options.max_length else _lengths(model, source), room, given)
-    constraints["in_one_pass"] = rules is None
-    return search(step, state, limits, options, count=options.n_best or 1, start=prompt[:, -1], **constraints)
+    room = model.max_positions or NO_LIMIT
+    prefix_lengths = 0 if prefix is None else ops.sum(ops.cast(prefix != pad, "int32"), axis=1)
+    limits = output_limits(options, source_lengths, room + 1 - prompt_lengths, prefix_lengths)
+    size = None
+    if is_compiling():  # the most that inputs of this shape can need
+        size = _highest_limit(options, width, room, 0 if prefix is None else ops.shape(prefix)[1])
+
+    step, state = _as_step(model, source, prompts, prompt_lengths, size, plan.length_bound)
+    never_written = {pad_id, start_id if has_encoder else None} - {None, end_id}
+    decoded = search(
+        step,
+        state,
+        limits,
+        options,
+        count=options.n_best or 1,
+        start=ops.squeeze(gather_each(prompts, ops.expand_dims(prompt_lengths - 1, 1)), 1),
+        end=end_id,
+        pad=pad,
+        forbidden=sorted(never_written),  # type: ignore[arg-type]
+        prefix=prefix,
+        randomness=Randomness(seed),
+        longest=size,
+    )
+    written = indexes(ops.shape(decoded.ids)[2]) < ops.expand_dims(decoded.lengths, 2)
+    return Outputs(ops.where(written, decoded.ids, end_id if pad_id is None else pad_id), decoded.scores, limits)
 
 
-def _traced(model: keras.Model, options: DecodingOptions, has_prefix: bool, longest: int | None, _weights: Any) -> Any:
-    @expecting_at_most(longest)
-    def run(source: Any, prefix: tf.Tensor | None, seed: tf.Tensor) -> tf.Tensor:
-        return hypotheses(model, source, options, prefix=prefix, randomness=(seed, None)).ids
+def _as_step(
+    model: keras.Model, source: Any, prompts: Tensor, lengths: Tensor, size: Tensor | None, length_bound: int | None
+) -> tuple[Step, Any]:
+    if not can_use_cache(model, fixed=size is not None):
+        return uncached_step(model, source, prompts, lengths, size)
+    if model.encoder is None:
+        return language_model_step(model, prompts, lengths, size)
+    if BACKEND == "tensorflow" and size is None and decodes_as_stock(model):
+        encoded = model.forward_pass.encode(source, length_bound=length_bound, training=False)
+        decoder = growing_decoder(model, encoded, prepare(model))
+    else:
+        decoder = layered_decoder(model, model.encode(source), size)
+    return decoder.step, decoder.first_state
 
-    source, ids = (keras.tree.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), each) for each in model.input)
-    specs = source, ids if has_prefix else None, tf.TensorSpec([], tf.int64)
-    return tf.function(run, autograph=False).get_concrete_function(*specs)
 
-
-def _lengths(model: keras.Model, source: Any) -> tf.Tensor:
+def _source_lengths(model: keras.Model, source: Any) -> tuple[Tensor, Tensor]:
+    """How many real vectors the encoder reads of each row, and how many with the padding."""
     vectors = model.source_embedding(source, training=False)
+    rows, width, _ = ops.shape(vectors)
     real = mask_of(vectors)
-    return tf.math.count_nonzero(tf.ones_like(vectors[:, :, 0]) if real is None else real, axis=1, dtype=tf.int32)
+    if real is None:
+        return ops.zeros((rows,), "int32") + width, width
+    return ops.sum(ops.cast(real, "int32"), axis=1), width
 
 
-def _as_tensors(inputs: Any, values: Any, name: str) -> Any:
-    """`values` in the structure and the types of the model's `inputs`."""
-
-    def convert(wanted: keras.KerasTensor, value: Any) -> tf.Tensor:
-        tensor = tf.convert_to_tensor(value)
-        if not tensor.shape.is_compatible_with(wanted.shape):
-            raise InputError(f"The {name} must be a batch of shape {wanted.shape}, but has the shape {tensor.shape}.")
-        return tf.cast(tensor, wanted.dtype)
-
-    if values is None:
-        return None
-    values = type(inputs)(values) if isinstance(inputs, list | tuple) else values
-    return keras.tree.map_structure_up_to(inputs, convert, inputs, values)
+def _prompts_and_lengths(prompts: Tensor, start_id: int, pad: int) -> tuple[Tensor, Tensor]:
+    """A prompt ends at its last id that is not padding. One that has none becomes the start id."""
+    places = indexes(ops.shape(prompts)[1])
+    lengths = ops.max(ops.where(prompts != pad, places + 1, 0), axis=1)
+    is_empty = ops.expand_dims(lengths == 0, 1)
+    prompts = ops.where(is_empty & (places == 0), start_id, prompts)
+    return ops.where(prompts == -1, 0, prompts), ops.maximum(lengths, 1)  # -1 pads where no id does
 
 
-def _check_ids(ids: tf.Tensor | None, vocab_size: int, name: str) -> None:
-    """On a GPU, an id outside the table would quietly be read as zeros."""
-    if ids is not None and tf.reduce_any((ids < 0) | (ids >= vocab_size)):
-        raise InputError(f"The {name} holds an id outside 0 to {vocab_size - 1}. Use the model's own tokenizer.")
+def _highest_limit(options: DecodingOptions, width: Tensor, room: int, prefix_width: Tensor) -> Tensor:
+    if isinstance(width, int) and isinstance(prefix_width, int):
+        return int(output_limits(options, width, room, prefix_width, xp=np))
+    return output_limits(options, width, room, prefix_width)
+
+
+def _within_trace(model: keras.Model, plan: Plan, jit_compile: bool) -> Callable[..., Outputs]:
+    """The caller's trace decides whether shapes are fixed, unless this call asks for XLA itself."""
+    function = partial(find_outputs, model, plan)
+    if BACKEND == "tensorflow" and jit_compile:
+        return tf.function(function, jit_compile=True, autograph=False)
+    return function
+
+
+def _run_compiled(model: keras.Model, plan: Plan, source: Any, prefix: np.ndarray | None, seed: np.ndarray) -> Outputs:
+    rows = len(keras.tree.flatten(source)[0])
+    if rows == 0:
+        return _run_uncompiled(model, plan, source, prefix, seed)
+    pad = -1 if model.pad_id is None else model.pad_id
+    if model.encoder is None or (model.front_end is None and model.pad_id is not None):
+        source = pad_ids(source, pad, model.max_positions)
+    if prefix is not None:
+        prefix = pad_ids(prefix, pad)
+    ids, scores, limits = _kept(model, _compiled, plan)(*pad_rows((source, prefix)), seed)
+    return Outputs(ids[:rows, :, : limits.max()], scores[:rows], limits[:rows])
+
+
+def _run_uncompiled(
+    model: keras.Model, plan: Plan, source: Any, prefix: np.ndarray | None, seed: np.ndarray
+) -> Outputs:
+    if BACKEND != "tensorflow":
+        return run_eagerly(partial(find_outputs, model, plan), source, prefix, seed)
+    plan = plan._replace(length_bound=bound_on_length(source))
+    return _kept(model, _graph, plan, prefix is not None)(source, prefix, seed)
+
+
+def _compiled(model: keras.Model, plan: Plan) -> Compiled:
+    return Compiled(partial(find_outputs, model, plan), [model])
+
+
+def _graph(model: keras.Model, plan: Plan, has_prefix: bool) -> Callable[..., Outputs]:
+    """One TensorFlow graph for inputs of every size."""
+    specs = keras.tree.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), model.input)
+    source, prefix = (specs, None) if model.encoder is None else specs
+    function = tf.function(partial(find_outputs, model, plan), autograph=False)
+    return function.get_concrete_function(source, prefix if has_prefix else None, tf.TensorSpec([], tf.int32))
+
+
+def _kept(model: keras.Model, make: Callable[..., Any], *arguments: Any) -> Any:
+    """`make(model, *arguments)`, from an earlier call if there was one. New adapters are new weights, and a new key."""
+
+    def made(make: Callable[..., Any], arguments: tuple[Any, ...], _weights: tuple[int, ...]) -> Any:
+        return make(model, *arguments)
+
+    programs = vars(model).setdefault("_programs", lru_cache(KEPT_PROGRAMS)(made))  # past Keras, which would track it
+    return programs(make, arguments, tuple(map(id, model.weights)))
+
+
+if BACKEND == "tensorflow":  # inside a caller's tf.function, AutoGraph would rewrite the whole search
+    generate = tf.autograph.experimental.do_not_convert(generate)

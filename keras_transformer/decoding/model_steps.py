@@ -1,145 +1,118 @@
-"""A Transformer as the step function that a search takes.
+"""A model as the step function that a search takes.
 
-These steps also take several tokens for each row, `[rows, new]`, and then give logits `[rows * new, vocab]`.
+With a `size`, the state has room for that many positions and never changes its shape. With None, it grows.
 """
 
-import logging
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import keras
-import numpy as np
-import tensorflow as tf
+from keras import ops
 
-from keras_transformer.decoding.step import Shared, Step, loop
-from keras_transformer.layers import DecoderLayer, Memory, MultiHeadAttention
-from keras_transformer.layers.embedding import OutputProjection
-from keras_transformer.layers.names import named_layers
-from keras_transformer.layers.subclasses import is_stock, overrides
-
-logger = logging.getLogger(__name__)
+from keras_transformer.decoding.backend import gather, gather_each, loop, map_tensors
+from keras_transformer.decoding.step import Shared, Step, indexes
+from keras_transformer.layers import Memory
+from keras_transformer.layers.tensors import Tensor
 
 
 class CachedDecoder(NamedTuple):
-    """A decoder that has read its sources. One pass may take several new positions, as a check of a draft does."""
+    """A Transformer's decoder that has read its sources."""
 
-    first_state: Any  # the cache, and the memory
-    hidden: Callable[[tf.Tensor, tf.Tensor, Any], tuple[tf.Tensor, Any]]  # tokens [rows, new] to [rows * new, d_model]
-    logits: OutputProjection
-    encoded: Callable[[], tf.Tensor]  # the encoder's output, for a drafter
+    first_state: Any  # the empty cache, and the memory
+    hidden: Step  # gives the decoder's output `[rows, d_model]`, in place of logits
+    logits: Callable[[Tensor], Tensor]  # of that output
     release: Callable[[], object] = lambda: None  # after the search, for a runtime that keeps the cache itself
 
-    def step(self, tokens: tf.Tensor, position: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
-        hidden, state = self.hidden(_in_columns(tokens), position, state)
+    def step(self, tokens: Tensor, position: Tensor, state: Any) -> tuple[Tensor, Any]:
+        hidden, state = self.hidden(tokens, position, state)
         return self.logits(hidden), state
 
-    @staticmethod
-    def rewind(state: Any, length: tf.Tensor) -> Any:
-        """The state after the first `length` positions."""
+
+def layered_decoder(model: keras.Model, memory: list[Memory], size: Tensor | None = None) -> CachedDecoder:
+    """Through the layers' own `step`. `memory` is what `model.encode` gives."""
+
+    def hidden(tokens: Tensor, position: Tensor, state: Any) -> tuple[Tensor, Any]:
         cache, memory = state
-        return tf.nest.map_structure(lambda heads: heads[:, :, :length], cache), memory
+        output, cache = model.decode_hidden(tokens, position, cache, memory.value)
+        return output, (cache, memory)
+
+    rows = ops.shape(memory[0].key_values.keys)[0]
+    first_state = model.decoder.empty_cache(rows, size), Shared(memory)
+    return CachedDecoder(first_state, hidden, model.target_embedding.output_projection())
 
 
-def layered_decoder(model: keras.Model, source: Any, projection: OutputProjection) -> CachedDecoder:
-    """Through the model's own `encode` and the layers' own `step`."""
-    encoded = partial(model.forward_pass.encode, source, training=False)
-    return decoder_reading(model, model.encode(source), projection, encoded)
-
-
-def decoder_reading(
-    model: keras.Model, memories: list[Memory], projection: OutputProjection, encoded: Callable[[], tf.Tensor]
-) -> CachedDecoder:
-
-    def hidden(tokens: tf.Tensor, position: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
-        cache, memory = state
-        if tokens.shape[1] == 1:
-            rows, cache = model.decode_hidden(tokens[:, 0], position, cache, memory.value)
-        elif decodes_as_stock(model):
-            rows, cache = model.decoder.step(model.target_embedding(tokens, start=position), cache, memory.value)
-        else:  # a subclass's step may be right only for one position at a time
-
-            def read_next(done: tuple[tf.Tensor, Any]) -> tuple[tf.Tensor, Any]:
-                index = tf.shape(done[0])[1]
-                row, cache = model.decode_hidden(tokens[:, index], position + index, done[1], memory.value)
-                return tf.concat([done[0], row[:, None]], axis=1), cache
-
-            nothing = tf.zeros([tf.shape(tokens)[0], 0, model.config.d_model], model.compute_dtype)
-            rows, cache = loop(lambda done: tf.shape(done[0])[1] < tf.shape(tokens)[1], read_next, (nothing, cache))
-        return tf.reshape(rows, [-1, rows.shape[-1]]), (cache, memory)
-
-    state = model.decoder.empty_cache(tf.shape(memories[0].key_values.keys)[0]), Shared(memories)
-    return CachedDecoder(state, hidden, projection, encoded)
-
-
-def uncached_step(model: keras.Model, source: Any) -> tuple[Step, Any]:
-    """Calls the whole model again for each token. That is right for any subclass, and slow."""
-
-    def step(tokens: tf.Tensor, position: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
-        rows, target = state  # [rows, length, 1], as a search lets only the earlier axes grow
-        longer = tf.concat([target, _in_columns(tokens)[:, :, None]], axis=1)
-        sources = tf.nest.map_structure(lambda part: tf.gather(part, rows), source)
-        logits = model((sources, longer[:, :, 0]), training=False)[:, tf.shape(target)[1] :]
-        return tf.reshape(logits, [-1, logits.shape[-1]]), (rows, longer)
-
-    batch = tf.shape(tf.nest.flatten(source)[0])[0]
-    return step, (tf.range(batch), tf.zeros([batch, 0, 1], tf.int32))
-
-
-def after_prompt(step: Step, state: Any, prompt: tf.Tensor) -> tuple[Step, Any]:
-    """Reads `prompt`, `[rows, length]`, in one pass. A search then counts its positions from the token after it."""
-    if prompt.shape[1] == 0:
+def after_prompt(step: Step, state: Any, prompt: Tensor) -> tuple[Step, Any]:
+    """Feeds `prompt`, `[rows, length]`. A search then counts its positions from the token after it."""
+    length = prompt.shape[1]
+    if length == 0:
         return step, state
-    length = prompt.shape[1] or tf.shape(prompt)[1]
-    return lambda tokens, position, state: step(tokens, position + length, state), step(prompt, 0, state)[1]
+    columns = ops.transpose(prompt)
+
+    def feed_one(fed: tuple[Tensor, Any]) -> tuple[Tensor, Any]:
+        position, state = fed
+        return position + 1, step(gather(columns, position), position, state)[1]
+
+    def shifted(tokens: Tensor, position: Tensor, state: Any) -> tuple[Tensor, Any]:
+        return step(tokens, position + length, state)
+
+    _, state = loop(lambda fed: fed[0] < length, feed_one, (ops.convert_to_tensor(0, "int32"), state))
+    return shifted, state
 
 
-def _in_columns(tokens: tf.Tensor) -> tf.Tensor:
-    return tokens[:, None] if tokens.shape.rank == 1 else tokens
+def language_model_step(model: keras.Model, prompts: Tensor, lengths: Tensor, size: Tensor | None) -> tuple[Step, Any]:
+    """Reads all but the last token of each prompt, in one pass. `size` counts only the positions after the prompts.
+
+    The prompts move to the right, so that all rows write their next token at the same place of the cache.
+    """
+    embedding, decoder = model.target_embedding, model.decoder
+    rows, width = ops.shape(prompts)
+    offsets = ops.expand_dims(lengths - 1 - width, 1)  # the position of each row's first column, which is negative
+    positions = indexes(width) + offsets
+    fed = gather_each(prompts, ops.maximum(positions, 0))
+    real = positions >= 0
+    if model.pad_id is not None:
+        real = real & (fed != model.pad_id)
+
+    _, cache = decoder.step(embedding(fed, start=offsets, training=False), decoder.empty_cache(rows), mask=real)
+    if size is not None:
+        cache = [each.with_size(width + size) for each in cache]
+    projection = embedding.output_projection()
+
+    def step(tokens: Tensor, position: Tensor, state: Any) -> tuple[Tensor, Any]:
+        cache, real, offsets = state
+        start = offsets + width + position
+        if model.max_positions is not None:  # a row that is done may run past the table
+            start = ops.minimum(start, model.max_positions - 1)
+        x = embedding(ops.expand_dims(tokens, 1), start=start, training=False)
+        later = ops.ones((ops.shape(real)[0], position + 1 if size is None else size), "bool")
+        x, cache = decoder.step(x, cache, mask=ops.concatenate([real, later], axis=1))
+        return projection(ops.squeeze(x, 1)), (cache, real, offsets)
+
+    return step, (cache, real, offsets)
 
 
-def decodes_as_stock(model: keras.Model) -> bool:
-    """Whether no class that the user wrote takes part in a step."""
-    return all(map(is_stock, [model, *named_layers(model.decoder).values()]))
+def uncached_step(
+    model: keras.Model, source: Any, prompts: Tensor, lengths: Tensor, size: Tensor | None
+) -> tuple[Step, Any]:
+    """Calls the whole model again for each token. That is right for any subclass, and slow.
 
+    The first token that it is fed must be each prompt's last. `size` counts only the positions after that one.
+    """
+    filler = model.pad_id or 0
 
-def can_use_cache(model: keras.Model) -> bool:
-    """Whether cached steps give what `call` does. A subclass may have changed one and not the other."""
-    if decodes_as_stock(model):
-        return True
-    reason = _overridden_call(model) or _differing_steps(model)
-    if reason:
-        logger.warning(f"Decoding goes without a cache, which is far slower, because {reason}.")
-    return not reason
+    def step(tokens: Tensor, position: Tensor, state: Any) -> tuple[Tensor, Any]:
+        rows, fed = state  # `fed` is [rows, length, 1], as a loop lets only the earlier axes grow
+        places = ops.expand_dims(gather(lengths, rows) - 1 + position, 1)
+        is_new = ops.equal(indexes(ops.shape(fed)[1]), places)
+        target = ops.where(is_new, ops.expand_dims(tokens, 1), ops.squeeze(fed, 2))
+        readable = target[:, : model.max_positions]
+        inputs = readable if source is None else (map_tensors(lambda x: gather(x, rows), source), readable)
+        last = ops.minimum(places, ops.shape(readable)[1] - 1)
+        logits = ops.squeeze(gather_each(model(inputs, training=False), last), 1)
+        if size is None:
+            target = ops.pad(target, [[0, 0], [0, 1]], constant_values=filler)
+        return logits, (rows, ops.expand_dims(target, 2))
 
-
-def _overridden_call(model: keras.Model) -> str | None:
-    # The class `Transformer`, which imports this file.
-    transformer = next(kind for kind in reversed(type(model).__mro__) if "attention_weights" in vars(kind))
-    parts: list[tuple[Any, type, str]] = [(model, transformer, "decode_hidden")]
-    for layer in model.decoder.layers:
-        parts += [(layer, DecoderLayer, "step")]
-        parts += [(each, MultiHeadAttention, "attend") for each in (layer.self_attention, layer.cross_attention)]
-    for part, base, cached in parts:
-        if overrides(part, base, "call") and not overrides(part, base, cached):
-            return f"{type(part).__name__} overrides call but not {cached}"
-    return None
-
-
-def _differing_steps(model: keras.Model) -> str | None:
-    with tf.init_scope():
-        source, ids = model.example_inputs()
-        decoder = layered_decoder(model, source, model.target_embedding.output_projection())
-        state, logits = decoder.first_state, []
-        for position in range(ids.shape[1]):
-            scores, state = decoder.step(ids[:, position], position, state)
-            logits.append(scores)
-        same = logits_agree(tf.stack(logits, axis=1), model((source, ids), training=False), model.compute_dtype)
-    return None if same else "the model's cached steps give other logits than its call"
-
-
-def logits_agree(left: tf.Tensor, right: tf.Tensor, dtype: str) -> bool:
-    """To within the rounding of `dtype`. GPUs round float32's products to 10 bits."""
-    first, second = (tf.cast(logits, tf.float32).numpy() for logits in (left, right))
-    tolerance = 0.05 if dtype != "float32" else 5e-3 if tf.config.list_logical_devices("GPU") else 1e-4
-    return bool(np.allclose(first, second, 0, tolerance * (1 + np.nanmax(np.abs(second), initial=0)), equal_nan=True))
+    if size is not None:
+        prompts = ops.pad(prompts, [[0, 0], [0, size]], constant_values=filler)
+    return step, (indexes(ops.shape(prompts)[0]), ops.expand_dims(prompts, 2))

@@ -4,14 +4,13 @@ import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 from keras_transformer.support.errors import InputError
 from keras_transformer.support.options import check_fields, check_names, field_names, option
 
 logger = logging.getLogger(__name__)
 
-SpeedUps: TypeAlias = Mapping[str, Mapping[str, Any]]  # the NumPy arrays of a "shortlist" and of "drafts"
 WINDOW = 1024  # texts that are decoded in one call of the graph
 SAMPLING_DEFAULTS = {"temperature": 1.0, "top_k": None, "top_p": None}
 UNSERVABLE = {"sample": False, "mbr": None, "alignment": False}  # with the value that turns each off
@@ -61,10 +60,6 @@ class DecodingOptions:
     )
     truncate: bool = option(False, "Cut a text that is too long, in place of refusing it.")
     batch_size: int = option(32, "The most sentences decoded together. It does not change the outputs.", minimum=1)
-    shortlist: bool = option(True, "Score only the pieces that the translator's shortlist, if it has one, offers.")
-    drafts: bool = option(
-        True, "In greedy decoding, use the translator's drafts, if it has any. The output is the same."
-    )
     tag: str | None = option(None, "The language or domain that is wanted, of those that the model was trained with.")
     split_sentences: bool = option(False, "Translate a text sentence by sentence, and keep what lies between.")
     protect: bool = option(

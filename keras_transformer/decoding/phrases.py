@@ -1,79 +1,98 @@
 """Phrases that a translation must hold, by dynamic beam allocation (Post and Vilar 2018; Hu et al. 2019).
 
 A hypothesis that has written a phrase scores worse than one that puts it off. So hypotheses compete only with
-those that have come as far, and the beam is shared out between these banks. It is no wider for more phrases.
+those that have written as many tokens of their phrases. Such a group is a bank, and the beam is shared out between
+the banks. It is no wider for more phrases.
 """
 
 from typing import NamedTuple, Self
 
-import tensorflow as tf
+from keras import ops
 
-from keras_transformer.decoding.step import IMPOSSIBLE
+from keras_transformer.decoding.backend import gather_each
+from keras_transformer.decoding.step import IMPOSSIBLE, indexes
+from keras_transformer.layers.tensors import Tensor
 from keras_transformer.support.special_ids import PAD
+
+LOWEST_PRIORITY = -(2**30)
 
 
 class Phrases(NamedTuple):
     """How far each hypothesis has come with each phrase."""
 
-    ids: tf.Tensor  # [sentences, 1, phrases, longest + 1], padded with 0
-    twins: tf.Tensor  # [sentences, 1, phrases]: how many earlier phrases are the same
-    written: tf.Tensor  # [sentences, hypotheses, phrases]: how many of its tokens
+    ids: Tensor  # [sentences, 1, phrases, longest + 1], padded with 0
+    earlier_copies: Tensor  # [sentences, 1, phrases]: how many earlier phrases are the same
+    written: Tensor  # [sentences, hypotheses, phrases]: how many of its tokens
 
     @classmethod
-    def none_written(cls, ids: tf.Tensor) -> Self:
-        ids = tf.pad(tf.convert_to_tensor(ids, tf.int32), [[0, 0], [0, 1], [0, 1]])[:, None]
-        twins = tf.reduce_sum(tf.cast(_same(ids) & _earlier(tf.shape(ids)[2]), tf.int32), axis=-1)
-        return cls(ids, twins, tf.zeros_like(twins))
+    def none_written(cls, ids: Tensor, hypotheses: int) -> Self:
+        ids = ops.cast(ops.convert_to_tensor(ids), "int32")
+        ids = ops.expand_dims(ops.pad(ids, [[0, 0], [0, 1], [0, 1]]), 1)
+        earlier_copies = _count(_equal_phrases(ids) & _earlier(ops.shape(ids)[2]))
+        return cls(ids, earlier_copies, ops.tile(ops.zeros_like(earlier_copies), (1, hypotheses, 1)))
 
     @property
-    def next_ids(self) -> tf.Tensor:
+    def next_tokens(self) -> Tensor:
         """`[sentences, hypotheses, phrases]`, 0 for a phrase that is complete."""
-        places = tf.range(tf.shape(self.ids)[3])
-        return tf.reduce_sum(tf.where(self.written[..., None] == places, self.ids, 0), axis=-1)
+        is_next = ops.equal(ops.expand_dims(self.written, 3), indexes(ops.shape(self.ids)[3]))
+        return ops.sum(ops.where(is_next, self.ids, 0), axis=3)
 
     @property
-    def all_met(self) -> tf.Tensor:
-        return tf.reduce_all(self.next_ids == PAD, axis=2)
+    def all_written(self) -> Tensor:
+        return ops.all(self.next_tokens == PAD, axis=2)
 
-    def offer(self, logits: tf.Tensor, likeliest: tf.Tensor, end: int) -> tuple[tf.Tensor, tf.Tensor]:
-        """The tokens that each beam may go on with, and their logits: the likeliest, and the next of each phrase."""
-        rows = tf.shape(logits)[0]
-        ids = tf.concat([likeliest, tf.reshape(self.next_ids, [rows, -1])], axis=1)
-        repeated = tf.reduce_any((ids[:, :, None] == ids[:, None]) & _earlier(tf.shape(ids)[1]), axis=2)
-        too_soon = (ids == end) & ~tf.reshape(self.all_met, [rows, 1])
-        return tf.where(repeated | too_soon | (ids == PAD), IMPOSSIBLE, tf.gather(logits, ids, batch_dims=1)), ids
+    def with_next_tokens(self, logits: Tensor, likeliest: Tensor, end: int) -> tuple[Tensor, Tensor]:
+        """The logits and the tokens that each beam may go on with: the likeliest, and the next of each phrase."""
+        rows = ops.shape(logits)[0]
+        tokens = ops.concatenate([likeliest, ops.reshape(self.next_tokens, (rows, -1))], axis=1)
+        same = ops.equal(ops.expand_dims(tokens, 2), ops.expand_dims(tokens, 1))
+        repeated = ops.any(same & _earlier(ops.shape(tokens)[1]), axis=2)
+        ends_too_soon = (tokens == end) & ~ops.reshape(self.all_written, (rows, 1))
+        return ops.where(repeated | ends_too_soon | (tokens == PAD), IMPOSSIBLE, gather_each(logits, tokens)), tokens
 
-    def after(self, parents: tf.Tensor, tokens: tf.Tensor) -> Self:
+    def after(self, parents: Tensor, tokens: Tensor) -> Self:
         """Of each candidate `[sentences, candidates]`. A phrase that is broken off starts again."""
-        before = self.pick(parents)
-        next_ids, tokens = before.next_ids, tokens[:, :, None]
-        met = next_ids == PAD
-        twins_met = tf.reduce_sum(tf.cast(_same(self.ids) & met[:, :, None], tf.int32), axis=-1)
-        restarted = tf.cast(tokens == self.ids[..., 0], tf.int32)
-        written = tf.where(tokens == next_ids, before.written + 1, restarted)
-        return self._replace(written=tf.where(met | (twins_met < self.twins), before.written, written))
+        before = self.of_hypotheses(parents)
+        tokens, expected = ops.expand_dims(tokens, 2), before.next_tokens
+        restarted = ops.cast(ops.equal(tokens, self.ids[:, :, :, 0]), "int32")
+        written = ops.where(ops.equal(tokens, expected), before.written + 1, restarted)
 
-    def allocate(self, scores: tf.Tensor, beam_size: int) -> tf.Tensor:
+        # A phrase that is wanted twice must be written twice, so a copy waits for those before it.
+        complete = expected == PAD
+        waits = _count(_equal_phrases(self.ids) & ops.expand_dims(complete, 2)) < self.earlier_copies
+        return self._replace(written=ops.where(complete | waits, before.written, written))
+
+    def allocate(self, scores: Tensor, beam_size: int) -> Tensor:
         """The candidates that go on: the best, each bank's best from the fullest down, each bank's second and so on.
 
-        `scores` `[sentences, candidates]` must fall along each row.
+        `scores` `[sentences, candidates]` must fall along each row, but for those that are -inf.
         """
-        met = self.next_ids == PAD
-        banks = tf.reduce_sum(tf.where(met, self.written, 0), 2) + tf.reduce_max(tf.where(met, 0, self.written), 2)
-        count, possible = tf.reduce_max(banks) + 1, scores > IMPOSSIBLE
-        members = tf.one_hot(tf.where(possible, banks, -1), count, dtype=tf.int32)
-        place_in_bank = tf.reduce_sum(tf.cumsum(members, axis=1) * members, axis=2)
-        is_best = possible & (tf.cumsum(tf.cast(possible, tf.int32), axis=1) == 1)
-        priority = tf.where(is_best, count, tf.where(possible, banks - place_in_bank * count, tf.int32.min))
-        return tf.math.top_k(priority, tf.minimum(beam_size, tf.shape(scores)[1])).indices
+        complete = self.next_tokens == PAD
+        in_complete_phrases = ops.sum(ops.where(complete, self.written, 0), axis=2)
+        banks = in_complete_phrases + ops.max(ops.where(complete, 0, self.written), axis=2)
+        bank_count = ops.shape(self.ids)[2] * ops.shape(self.ids)[3]
 
-    def pick(self, hypotheses: tf.Tensor) -> Self:
-        return self._replace(written=tf.gather(self.written, hypotheses, batch_dims=1))
+        possible = scores > IMPOSSIBLE
+        members = ops.equal(ops.expand_dims(ops.where(possible, banks, -1), 2), indexes(bank_count))
+        members = ops.cast(members, "int32")  # [sentences, candidates, banks]
+        place_in_bank = ops.sum(ops.cumsum(members, axis=1) * members, axis=2)
+        priority = ops.where(possible, banks - place_in_bank * bank_count, LOWEST_PRIORITY)
+        is_best = possible & (ops.cumsum(ops.cast(possible, "int32"), axis=1) == 1)
+        return ops.top_k(ops.where(is_best, bank_count, priority), beam_size)[1]
+
+    def of_hypotheses(self, hypotheses: Tensor) -> Self:
+        return self._replace(written=gather_each(self.written, hypotheses))
 
 
-def _same(ids: tf.Tensor) -> tf.Tensor:
-    return tf.reduce_all(ids[:, :, :, None] == ids[:, :, None], axis=-1)
+def _equal_phrases(ids: Tensor) -> Tensor:
+    """`[sentences, 1, phrases, phrases]`."""
+    return ops.all(ops.equal(ops.expand_dims(ids, 3), ops.expand_dims(ids, 2)), axis=4)
 
 
-def _earlier(count: tf.Tensor) -> tf.Tensor:
-    return tf.range(count)[:, None] > tf.range(count)
+def _earlier(count: Tensor) -> Tensor:
+    """`[count, count]`: true where the column comes before the row."""
+    return ops.expand_dims(indexes(count), 1) > indexes(count)
+
+
+def _count(flags: Tensor) -> Tensor:
+    return ops.sum(ops.cast(flags, "int32"), axis=-1)

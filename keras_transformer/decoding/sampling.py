@@ -3,51 +3,75 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import tensorflow as tf
+from keras import ops
 
-from keras_transformer.decoding.step import IMPOSSIBLE, TINY, Decoded, Step, Written, loop, pad_last, run_step, take
+from keras_transformer.decoding.backend import gather, gather_each
+from keras_transformer.decoding.randomness import stream_keys, uniform
+from keras_transformer.decoding.search_loop import Advanced, limits_and_longest, run_search
+from keras_transformer.decoding.step import (
+    IMPOSSIBLE,
+    TINY,
+    Decoded,
+    Step,
+    as_decoded,
+    indexes,
+    run_step,
+    take,
+    write_at,
+)
 from keras_transformer.decoding.top_k import top_k as highest
+from keras_transformer.layers.tensors import Tensor
 from keras_transformer.support.special_ids import END, START
 
+Choose = Callable[[Tensor, Tensor, Tensor], Tensor]  # from logits, random keys and the position to tokens [rows, 1]
 
-class Path(NamedTuple):
-    """All that one step hands to the next."""
 
-    position: tf.Tensor
-    active: tf.Tensor  # [rows]: those of the batch that have not ended
-    tokens: tf.Tensor  # [rows]: the last token of each
-    written: tuple[tf.Tensor, ...]  # [batch, longest] each: ids, their log-probabilities, and 1 where there is one
-    state: Any  # the step function's own
+class Paths(NamedTuple):
+    ids: Tensor  # [rows, longest]
+    log_probs: Tensor  # [rows, longest]
+    lengths: Tensor  # [rows]
+
+
+class PathProgress(NamedTuple):
+    limits: Tensor  # [rows]. A row that has ended has its length here
+    last_tokens: Tensor  # [rows]
+    random_keys: Tensor | None  # [rows]
+    result: Paths
 
 
 def greedy(
     step: Step,
     state: Any,
-    limits: tf.Tensor,
+    limits: Tensor,
     *,
-    start: tf.Tensor | int = START,
+    start: Tensor | int = START,
     end: int = END,
-    written: Written | None = None,
+    longest: int | None = None,
 ) -> Decoded:
     """One hypothesis for each sentence. The arguments are those of `beam_search`."""
-    decoded = _follow(step, state, limits, lambda logits, *_: highest(logits, 1)[1][:, 0], start, end, written)
-    return Decoded(*(part[:, None] for part in decoded))
+    limits, longest = limits_and_longest(limits, longest)
+
+    def likeliest(logits: Tensor, _keys: None, _position: Tensor) -> Tensor:
+        return highest(logits, 1)[1]
+
+    paths = _follow(step, state, limits, longest, likeliest, None, _for_each_row(start, limits), end)
+    return as_decoded(*(ops.expand_dims(part, 1) for part in paths), end)
 
 
 def sample(
     step: Step,
     state: Any,
-    limits: tf.Tensor,
+    limits: Tensor,
     *,
-    seed: tf.Tensor | int,
+    seed: Tensor | int,
     samples: int = 1,
     temperature: float = 1.0,
     top_k: int | None = None,
     top_p: float | None = None,
-    streams: tf.Tensor | None = None,
-    start: tf.Tensor | int = START,
+    streams: Tensor | None = None,
+    start: Tensor | int = START,
     end: int = END,
-    written: Written | None = None,
+    longest: int | None = None,
 ) -> Decoded:
     """`samples` random hypotheses for each sentence, in the order drawn. Scores are the model's own.
 
@@ -59,67 +83,83 @@ def sample(
     """
     if temperature <= 0:
         raise ValueError(f"temperature must be above 0, but is {temperature}. For the likeliest token, use greedy.")
-    limits = tf.convert_to_tensor(limits, tf.int32)
-    batch, longest = tf.size(limits), tf.maximum(tf.reduce_max(limits), 0)
-    seed = tf.cast(seed, tf.int64) if tf.is_tensor(seed) else tf.constant(seed, tf.int64)
-    uniforms = tf.map_fn(
-        lambda stream: tf.random.stateless_uniform([longest, samples], tf.stack([seed, stream])),
-        tf.cast(tf.range(batch) if streams is None else streams, tf.int64),
-        fn_output_signature=tf.float32,
-    )
-    uniforms = tf.reshape(tf.transpose(uniforms, [0, 2, 1]), [batch * samples, longest])
+    limits, longest = limits_and_longest(limits, longest)
+    batch = ops.shape(limits)[0]
 
-    def draw(logits: tf.Tensor, rows: tf.Tensor, position: tf.Tensor) -> tf.Tensor:
-        ids = None
-        if top_k is not None or top_p is not None:
-            logits, ids = highest(logits, top_k or 2**30)
-        if temperature < 1e-3:  # or the logits themselves could overflow
-            logits -= tf.reduce_max(logits, axis=1, keepdims=True)
-        probabilities = tf.nn.softmax(logits / min(max(temperature, TINY), 1 / TINY))
+    def draw(logits: Tensor, keys: Tensor, position: Tensor) -> Tensor:
+        if top_k is None and top_p is None:
+            return _draw_column(_softmax(logits, temperature), uniform(keys, position))
+        logits, tokens = _sorted(logits, top_k)
+        probabilities = _softmax(logits, temperature)
         if top_p is not None:
-            probabilities *= tf.cast(tf.cumsum(probabilities, axis=1, exclusive=True) < max(top_p, TINY), tf.float32)
-        # The first token whose running sum reaches a point in (0, total], so never one of probability 0.
-        sums = tf.cumsum(probabilities, axis=1)
-        points = (1 - tf.gather(uniforms[:, position], rows))[:, None] * sums[:, -1:]
-        picks = tf.searchsorted(sums, points)[:, 0]
-        return picks if ids is None else tf.gather(ids, picks, batch_dims=1)
+            likelier = ops.pad(ops.cumsum(probabilities, axis=1), [[0, 0], [1, 0]])[:, :-1]
+            probabilities = ops.where(likelier < max(top_p, TINY), probabilities, 0.0)
+        return gather_each(tokens, _draw_column(probabilities, uniform(keys, position)))
 
-    copies = tf.repeat(tf.range(batch), samples)
-    start = tf.gather(tf.broadcast_to(start, [batch]), copies)
-    state, written = take((state, written), copies, copies)
-    decoded = _follow(step, state, tf.gather(limits, copies), draw, start, end, written)
-    return Decoded(*(tf.reshape(part, [batch, samples, longest][: part.shape.rank + 1]) for part in decoded))
+    # Each sample is searched as a sentence of its own.
+    copies = indexes(batch * samples) // samples
+    keys = stream_keys(seed, indexes(batch) if streams is None else streams, samples)
+    starts = gather(_for_each_row(start, limits), copies)
+    paths = _follow(step, take(state, copies, copies), gather(limits, copies), longest, draw, keys, starts, end)
+    history = (batch, samples, longest)
+    lengths = ops.reshape(paths.lengths, (batch, samples))
+    return as_decoded(ops.reshape(paths.ids, history), ops.reshape(paths.log_probs, history), lengths, end)
 
 
 def _follow(
     step: Step,
     state: Any,
-    limits: tf.Tensor,
-    choose: Callable[..., tf.Tensor],
-    start: tf.Tensor | int,
+    limits: Tensor,
+    longest: Tensor,
+    choose: Choose,
+    random_keys: Tensor | None,
+    starts: Tensor,
     end: int,
-    written: Written | None,
-) -> Decoded:
-    limits = tf.convert_to_tensor(limits, tf.int32)
-    batch, longest = tf.size(limits), tf.maximum(tf.reduce_max(limits), 0)
+) -> Paths:
+    def advance(position: Tensor, progress: PathProgress, state: Any) -> Advanced:
+        scores, state = run_step(step, progress.last_tokens, position, state)
+        chosen = choose(scores.logits, progress.random_keys, position)
+        tokens = ops.squeeze(chosen, 1)
+        log_probs = ops.squeeze(gather_each(scores.logits, chosen) - scores.log_total, 1)
 
-    def advance(path: Path) -> Path:
-        position, active = path.position, path.active
-        scores, state = run_step(step, path.tokens, position, path.state)
-        tokens = choose(scores.logits, active, position)
-        log_probs = tf.gather(scores.logits, tokens, batch_dims=1) - scores.log_total[:, 0]
-        places = tf.stack([active, tf.fill(tf.shape(active), position)], axis=1)
-        news = zip(path.written, (tokens, log_probs, tf.ones_like(tokens)), strict=True)
-        written = tuple(tf.tensor_scatter_nd_update(old, places, new) for old, new in news)
+        length = position + 1
+        goes_on = (tokens != end) & (log_probs > IMPOSSIBLE)
+        limits = ops.where(goes_on, progress.limits, ops.minimum(progress.limits, length))
+        paths = Paths(
+            write_at(progress.result.ids, position, tokens),
+            write_at(progress.result.log_probs, position, log_probs),
+            ops.minimum(limits, length),
+        )
+        return Advanced(PathProgress(limits, tokens, progress.random_keys, paths), state, length >= limits)
 
-        goes_on = (tokens != end) & (position + 1 < tf.gather(limits, active)) & (log_probs > IMPOSSIBLE)
-        staying = tf.where(goes_on)[:, 0]
-        state = tf.cond(tf.reduce_all(goes_on), lambda: state, lambda: take(state, staying, staying))
-        return Path(position + 1, tf.gather(active, staying), tf.gather(tokens, staying), written, state)
+    history = (ops.shape(limits)[0], longest)
+    nothing = Paths(ops.zeros(history, "int32"), ops.zeros(history, "float32"), ops.zeros_like(limits))
+    return run_search(advance, PathProgress(limits, starts, random_keys, nothing), state)
 
-    ids, log_probs = written or Written.nothing(batch)
-    begun = tuple(pad_last(part, longest) for part in (ids, log_probs, tf.ones_like(ids)))
-    first = Path(tf.shape(ids)[1], tf.range(batch), tf.broadcast_to(start, [batch]), begun, state)
-    ids, log_probs, used = loop(lambda path: tf.size(path.active) > 0, advance, first).written
-    finished = tf.reduce_any((ids == end) & (used == 1), axis=1)
-    return Decoded(ids, log_probs, tf.reduce_sum(log_probs, axis=1), tf.reduce_sum(used, axis=1), finished)
+
+def _for_each_row(start: Tensor | int, limits: Tensor) -> Tensor:
+    return ops.zeros_like(limits) + ops.cast(ops.convert_to_tensor(start), "int32")
+
+
+def _sorted(logits: Tensor, count: int | None) -> tuple[Tensor, Tensor]:
+    """The `count` highest logits, or all, from the highest down, and their tokens."""
+    vocab = ops.shape(logits)[1]
+    if count is not None and (not isinstance(vocab, int) or count < vocab):
+        return highest(logits, count)
+    logits, tokens = ops.top_k(logits, vocab)
+    return logits, ops.cast(tokens, "int32")
+
+
+def _softmax(logits: Tensor, temperature: float) -> Tensor:
+    logits = logits - ops.max(logits, axis=1, keepdims=True)  # or a low temperature would make them overflow
+    weights = ops.exp(logits / min(max(temperature, TINY), 1 / TINY))
+    return weights / ops.sum(weights, axis=1, keepdims=True)
+
+
+def _draw_column(probabilities: Tensor, uniforms: Tensor) -> Tensor:
+    """`[rows, 1]`: the first column whose running sum reaches that share of the total. Its probability is never 0."""
+    sums = ops.where(probabilities > 0, ops.cumsum(probabilities, axis=1), -1.0)
+    points = ops.expand_dims(uniforms, 1) * ops.max(sums, axis=1, keepdims=True)
+    columns = ops.shape(sums)[1]
+    first = ops.min(ops.where(sums >= points, indexes(columns), columns - 1), axis=1, keepdims=True)
+    return ops.cast(first, "int32")

@@ -4,9 +4,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import keras
-import tensorflow as tf
+from keras import ops
 
-Step: TypeAlias = Callable[[tf.Tensor, tf.Tensor, Any], tuple[Any, Any]]
+from keras_transformer.decoding.backend import gather, is_compiling, map_tensors
+from keras_transformer.layers.tensors import Tensor
+
+Step: TypeAlias = Callable[[Tensor, Tensor, Any], tuple[Any, Any]]
 IMPOSSIBLE = float("-inf")
 NO_SCORE = -1e9  # JSON has no infinity
 TINY = 1e-30  # float32 takes much less for 0
@@ -27,8 +30,8 @@ class Scores(NamedTuple):
     A constraint removes logits and leaves `log_total` alone, so scores stay the model's own.
     """
 
-    logits: tf.Tensor  # [rows, vocab]
-    log_total: tf.Tensor  # [rows, 1]
+    logits: Tensor  # [rows, vocab]
+    log_total: Tensor  # [rows, 1]
 
 
 class Decoded(NamedTuple):
@@ -42,85 +45,72 @@ class Decoded(NamedTuple):
         finished: `[batch, n]`, false where the limit cut the hypothesis.
     """
 
-    ids: tf.Tensor
-    log_probs: tf.Tensor
-    scores: tf.Tensor
-    lengths: tf.Tensor
-    finished: tf.Tensor
+    ids: Tensor
+    log_probs: Tensor
+    scores: Tensor
+    lengths: Tensor
+    finished: Tensor
 
 
-class Written(NamedTuple):
-    """How every hypothesis of a sentence begins, where a search is to go on from there. Each is `[batch, length]`."""
-
-    ids: tf.Tensor
-    log_probs: tf.Tensor
-
-    @classmethod
-    def nothing(cls, batch: tf.Tensor) -> "Written":
-        return cls(tf.zeros([batch, 0], tf.int32), tf.zeros([batch, 0]))
+def as_decoded(ids: Tensor, log_probs: Tensor, lengths: Tensor, end: int) -> Decoded:
+    """What lies past a hypothesis's length is cleared. A length of 0 marks an empty slot."""
+    written = indexes(ops.shape(ids)[2]) < ops.expand_dims(lengths, 2)
+    log_probs = ops.where(written, log_probs, 0.0)
+    scores = ops.where(lengths > 0, ops.sum(log_probs, axis=2), IMPOSSIBLE)
+    finished = ops.any(written & (ids == end), axis=2)
+    return Decoded(ops.where(written, ids, 0), log_probs, scores, lengths, finished)
 
 
-def run_step(step: Step, tokens: tf.Tensor, position: tf.Tensor, state: Any) -> tuple[Scores, Any]:
+def run_step(step: Step, tokens: Tensor, position: Tensor, state: Any) -> tuple[Scores, Any]:
     output, state = step(tokens, position, state)
     if isinstance(output, Scores):
         return output, state
-    logits = tf.cast(output, tf.float32)
+    logits = ops.cast(output, "float32")
     return Scores(logits, _log_total(logits)), state
 
 
-def _log_total(logits: tf.Tensor) -> tf.Tensor:
+def _log_total(logits: Tensor) -> Tensor:
     """Log-sum-exp. Subtracting the maximum costs two more passes, so it is done only if exp leaves float32's range."""
-    direct = tf.math.log(tf.reduce_sum(tf.exp(logits), axis=1, keepdims=True))
-    in_range = tf.reduce_all(tf.abs(direct) < 60)
-    return tf.cond(in_range, lambda: direct, lambda: tf.reduce_logsumexp(logits, axis=1, keepdims=True))
+
+    def stable() -> Tensor:
+        return ops.logsumexp(logits, axis=1, keepdims=True)
+
+    if is_compiling():  # the compiler merges the passes
+        return stable()
+    direct = ops.log(ops.sum(ops.exp(logits), axis=1, keepdims=True))
+    return ops.cond(ops.max(ops.abs(direct)) < 60, lambda: direct, stable)
 
 
-def take(state: Any, rows: tf.Tensor, sentences: tf.Tensor, sentences_changed: tf.Tensor | bool = True) -> Any:
-    """The state of some rows, which belong to `sentences`."""
+def take(state: Any, rows: Tensor, sentences: Tensor | None = None, sentences_changed: Tensor | None = None) -> Any:
+    """The state of some `rows`. A scalar belongs to all rows.
 
-    def gather(nest: Any, indexes: tf.Tensor) -> Any:
-        return tf.nest.map_structure(lambda leaf: None if leaf is None else tf.gather(leaf, indexes), nest)
+    Args:
+        sentences: Those that the rows belong to, if they are not the same ones as before.
+        sentences_changed: False where the run knows that they are the same after all.
+    """
+
+    def of_rows(nest: Any, wanted: Tensor) -> Any:
+        return map_tensors(lambda x: gather(x, wanted) if ops.ndim(ops.convert_to_tensor(x)) else x, nest)
+
+    def of_sentences(shared: Shared) -> Shared:
+        if sentences is None:
+            return shared
+        if sentences_changed is None:
+            return of_rows(shared, sentences)
+        return ops.cond(sentences_changed, lambda: of_rows(shared, sentences), lambda: shared)
 
     def visit(node: Any) -> Any:
         if isinstance(node, Shared):
-            return tf.cond(tf.convert_to_tensor(sentences_changed), lambda: gather(node, sentences), lambda: node)
-        return None if tf.nest.is_nested(node) else gather(node, rows)
+            return of_sentences(node)
+        return None if keras.tree.is_nested(node) else of_rows(node, rows)  # None goes on into the nest
 
     return keras.tree.traverse(visit, state)
 
 
-def loop(condition: Callable[[Any], tf.Tensor], body: Callable[[Any], Any], variables: Any) -> Any:
-    """`tf.while_loop`, where every axis may change but a last one that starts longer than 1, such as a width."""
-
-    def invariant(leaf: tf.Tensor) -> tf.TensorShape:
-        if not leaf.shape.rank:
-            return leaf.shape
-        fixed = leaf.shape.rank > 1 and (leaf.shape[-1] or 0) > 1
-        return tf.TensorShape([None] * (leaf.shape.rank - 1) + [leaf.shape[-1] if fixed else None])
-
-    def tensors(nest: Any) -> list[tf.Tensor]:  # the loop cannot carry a None
-        return [tf.convert_to_tensor(leaf) for leaf in tf.nest.flatten(nest) if leaf is not None]
-
-    def nested(leaves: Any) -> Any:
-        rest = iter(leaves)
-        return tf.nest.map_structure(lambda old: None if old is None else next(rest), variables)
-
-    first = tensors(variables)
-    last = tf.while_loop(
-        lambda *leaves: condition(nested(leaves)),
-        lambda *leaves: tensors(body(nested(leaves))),
-        first,
-        shape_invariants=[invariant(leaf) for leaf in first],
-    )
-    return nested(last)
+def indexes(count: Tensor) -> Tensor:
+    return ops.arange(count, dtype="int32")
 
 
-def with_rows(tensor: tf.Tensor, rows: tf.Tensor, new: tf.Tensor) -> tf.Tensor:
-    """`tensor` with those rows replaced. Booleans go as floats, for TensorFlow cannot scatter them on a GPU."""
-    if tensor.dtype == tf.bool:
-        return with_rows(tf.cast(tensor, tf.float32), rows, tf.cast(new, tf.float32)) > 0
-    return tf.tensor_scatter_nd_update(tensor, rows[:, None], new)
-
-
-def pad_last(tensor: tf.Tensor, width: tf.Tensor) -> tf.Tensor:
-    return tf.pad(tensor, [[0, 0]] * (tensor.shape.rank - 1) + [[0, width - tf.shape(tensor)[-1]]])
+def write_at(history: Tensor, position: Tensor, new: Tensor) -> Tensor:
+    """`[..., length]` with `new` `[...]` at `position` of its last axis."""
+    return ops.where(indexes(ops.shape(history)[-1]) == position, ops.expand_dims(new, -1), history)

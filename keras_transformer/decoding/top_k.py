@@ -1,23 +1,37 @@
 """An exact top-k that sorts only a small part of a large vocabulary."""
 
-import tensorflow as tf
+from keras import ops
+
+from keras_transformer.decoding.backend import gather_each
+from keras_transformer.decoding.step import IMPOSSIBLE
+from keras_transformer.layers.tensors import Tensor
+
+BLOCK_SIZES = range(64, 31, -1)
 
 
-def top_k(logits: tf.Tensor, k: int) -> tuple[tf.Tensor, tf.Tensor]:
-    """The k highest of each row, or the whole row if it is shorter, and their columns.
+def top_k(logits: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """The k highest of each row, and their columns. A row that is shorter is filled up with -inf."""
+    vocab = ops.shape(logits)[1]
+    if not isinstance(vocab, int):
+        values, columns = ops.top_k(_padded(logits, ops.maximum(k - vocab, 0)), k)
+    elif vocab < 4 * k * BLOCK_SIZES[0]:
+        values, columns = ops.top_k(_padded(logits, k - vocab) if vocab < k else logits, k)
+    else:
+        values, columns = _top_k_by_blocks(logits, k)
+    return values, ops.minimum(ops.cast(columns, "int32"), vocab - 1)  # padding can win a tie at -inf
 
-    They lie in the k blocks with the highest maxima, and a maximum is far cheaper than a heap.
-    """
+
+def _top_k_by_blocks(logits: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """They lie in the k blocks with the highest maxima, and a maximum is far cheaper than a heap."""
     vocab = logits.shape[1]
-    if vocab is None:
-        return tf.math.top_k(logits, tf.minimum(k, tf.shape(logits)[1]))
-    size = next((size for size in range(64, 31, -1) if vocab % size == 0), 64)
-    if vocab < 4 * k * size:
-        return tf.math.top_k(logits, min(k, vocab))
+    size = next((size for size in BLOCK_SIZES if vocab % size == 0), BLOCK_SIZES[0])
     if vocab % size:  # a copy, but still far cheaper than the heap
-        logits = tf.pad(logits, [[0, 0], [0, -vocab % size]], constant_values=float("-inf"))
-    blocks = tf.reshape(logits, [-1, -(-vocab // size), size])
-    best_blocks = tf.math.top_k(tf.reduce_max(blocks, axis=2), k).indices  # [rows, k]
-    values, columns = tf.math.top_k(tf.reshape(tf.gather(blocks, best_blocks, batch_dims=1), [-1, k * size]), k)
-    ids = tf.gather(best_blocks, columns // size, batch_dims=1) * size + columns % size
-    return values, tf.minimum(ids, vocab - 1) if vocab % size else ids  # padding can win a tie at -inf
+        logits = _padded(logits, -vocab % size)
+    blocks = ops.reshape(logits, (-1, logits.shape[1] // size, size))
+    _, best_blocks = ops.top_k(ops.max(blocks, axis=2), k)  # [rows, k]
+    values, places = ops.top_k(ops.reshape(gather_each(blocks, best_blocks), (-1, k * size)), k)
+    return values, gather_each(best_blocks, places // size) * size + places % size
+
+
+def _padded(logits: Tensor, count: Tensor) -> Tensor:
+    return ops.pad(logits, [[0, 0], [0, count]], constant_values=IMPOSSIBLE)

@@ -17,10 +17,10 @@ from keras_transformer.layers.names import named_weights
 from keras_transformer.model import Transformer
 from keras_transformer.speech.transcriber import Transcriber
 from keras_transformer.storage.model_copy import blank_copy
+from keras_transformer.storage.provenance import Provenance
 from keras_transformer.storage.translator_folder import Stored, signed_by
 from keras_transformer.training.loss import MaskedCrossentropy
 from keras_transformer.training.weights import copy_weights, ema_weights
-from keras_transformer.translation.provenance import remember
 from keras_transformer.translation.translator import Translator
 
 logger = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ def save_final_model(
         logger.info(f"The {kind} is in {folder.path}.")
     if folder.writes:
         folder.text.remove_tokenized()
-    remember(stored)
+    stored.model.provenance = Provenance.of(stored)
     return Transcriber(stored) if plan.speech else Translator._from_stored(stored, folder.path)
 
 

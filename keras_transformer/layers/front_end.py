@@ -1,6 +1,6 @@
 """A model of the user's own in place of the source's embedding, for images, sound or any other input."""
 
-from typing import Any
+from typing import Any, Self
 
 import keras
 from keras import ops
@@ -27,7 +27,8 @@ class FrontEnd(keras.Layer):
                 f"front_end must give [batch, length, {d_model}], or that and a mask [batch, length], but gives "
                 f"{' and '.join(map(str, shapes))}. End it with Reshape and Dense({d_model})."
             )
-        self.supports_masking, self.model = True, model
+        self.supports_masking = True
+        self.model, self.d_model = model, d_model
         self.with_mask = WithMask(dtype=self.dtype_policy, name="with_mask")
 
     def new_input(self) -> Any:
@@ -40,6 +41,17 @@ class FrontEnd(keras.Layer):
 
     def call(self, source: Any, training: bool | None = None) -> Tensor:
         return self.with_mask(keras.tree.flatten(self.model(source, training=training)))
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "model": keras.saving.serialize_keras_object(self.model),
+            "d_model": self.d_model,
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**{**config, "model": keras.saving.deserialize_keras_object(config["model"])})
 
     def compute_mask(self, source: Any, previous_mask: Any = None) -> None:
         return None  # `call` has set it

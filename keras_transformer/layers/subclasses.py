@@ -36,7 +36,16 @@ def length_bound_for(layer: keras.Layer, length_bound: int | None) -> dict[str, 
 
 
 def is_stock(layer: Any) -> bool:
-    return type(layer).__module__.partition(".")[0] in ("keras", "keras_transformer")
+    return _is_stock_class(type(layer))
+
+
+def stock_class(layer: Any) -> type:
+    """The class of ours or of Keras's that the layer's own class is, or is made from."""
+    return next(kind for kind in type(layer).__mro__ if _is_stock_class(kind))
+
+
+def _is_stock_class(kind: type) -> bool:
+    return kind.__module__.partition(".")[0] in ("keras", "keras_transformer")
 
 
 def _only_one_called(base: type, name: str) -> type:

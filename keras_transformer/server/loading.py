@@ -18,7 +18,6 @@ from keras_transformer.speech.transcriber import Transcriber
 from keras_transformer.storage.translator_folder import holds_speech
 from keras_transformer.support.errors import InputError
 from keras_transformer.translation.candidates import word_links
-from keras_transformer.translation.engines import OWN_ENGINE
 from keras_transformer.translation.handling.glossary import Terms
 from keras_transformer.translation.signatures import WARMUP_REQUESTS, signature_functions
 from keras_transformer.translation.translator import Translator
@@ -28,7 +27,7 @@ logger = logging.getLogger(__name__)
 EXAMPLES = ("A dog runs. Save <b>%s</b> in 12 STEPS.", "", "Über Öl: the the the 1,234 of, and 5 of it")
 
 
-def open_models(folders: Sequence[Path], engine: str = OWN_ENGINE, **options: Any) -> list[Model]:
+def open_models(folders: Sequence[Path], engine: str | None = None, **options: Any) -> list[Model]:
     """An export has its own `engine` and decoding `options` baked in."""
     exports = [latest_export(folder) for folder in folders]
     names = [_name(folder, export) for folder, export in zip(folders, exports, strict=True)]
@@ -38,7 +37,7 @@ def open_models(folders: Sequence[Path], engine: str = OWN_ENGINE, **options: An
     for name, folder, export in zip(names, folders, exports, strict=True):
         logger.info(f"Loading and warming up {name}.")
         if export:
-            if options or engine != OWN_ENGINE:
+            if options or engine is not None:
                 logger.warning(f"{name} is a SavedModel, so --engine and decoding options do not change it.")
             models.append(open_export(name, export))
         elif holds_speech(folder):

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from keras_transformer.data.tokenizer.tokenizer import Tokenizer
-from keras_transformer.speech.decoding import WindowResult
 from keras_transformer.speech.pauses import TICKS_A_SECOND, TWO_SYLLABLES
+from keras_transformer.speech.search import WindowResult
 from keras_transformer.speech.timestamps import Runs
 from keras_transformer.speech.windows import MeasuredWindows
 from keras_transformer.support.special_ids import END, PAD

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from keras_transformer.decoding.step import loop
 from keras_transformer.speech import RATE
 from keras_transformer.speech.checks import FLAGS, Verdict, check_windows
-from keras_transformer.speech.decoding import WindowBatch, WindowResult, decode
+from keras_transformer.speech.decoding import WindowBatch, WindowDecoder
 from keras_transformer.speech.pauses import TICK, TWO_SYLLABLES
+from keras_transformer.speech.search import WindowResult
 from keras_transformer.speech.timestamps import Runs, runs_of_text
 from keras_transformer.speech.windows import (
     MeasuredWindows,
@@ -26,6 +26,7 @@ from keras_transformer.speech.windows import (
 )
 from keras_transformer.storage.speech_setup import SpeechSetup
 from keras_transformer.storage.translator_folder import Stored
+from keras_transformer.support.tensors import loop
 
 BATCH_SECONDS, BATCH_ROWS = 180, 32  # a batch's memory grows with its seconds
 RETRIES, SHORTEST_RETRY = 2, 2 * RATE
@@ -61,9 +62,9 @@ class RoundState(NamedTuple):
 
 class SpeechGraph:
     def __init__(self, stored: Stored, engine: Any = None) -> None:
-        self.engine = engine  # another runtime for the model
         self.model, self.tokenizer, self.options = stored.model, stored.tokenizer, stored.options
         self.setup = SpeechSetup(**stored.speech or {})
+        self.decode = WindowDecoder(self.model, self.setup, self.options, engine)
         self.longest = self.setup.windows[-1] * RATE
 
     def __call__(self, parts: Parts) -> Transcribed:
@@ -100,7 +101,7 @@ class SpeechGraph:
 
     def _transcribe(self, parts: Parts, windows: MeasuredWindows, seconds: tf.Tensor, state: RoundState) -> RoundState:
         spans = windows.spans
-        result = decode(self.model, self.setup, self.options, _batch(parts, windows, seconds, state.done), self.engine)
+        result = self.decode(_batch(parts, windows, seconds, state.done))
         ticks = (spans.lengths + TICK - 1) // TICK
         runs = runs_of_text(result.decoded.ids, ticks, self.setup.no_timestamps or self.tokenizer.vocab_size)
         if self.options.check:

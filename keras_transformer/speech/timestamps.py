@@ -1,42 +1,11 @@
 """Whisper's timestamps: <|0.00|> text <|2.40|><|2.40|> text <|5.00|>. Each counts ticks from the window's start."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import tensorflow as tf
 
-from keras_transformer.decoding.step import IMPOSSIBLE, Scores, Step, run_step
 from keras_transformer.speech.pauses import TICKS_A_SECOND
 from keras_transformer.support.special_ids import END
-
-
-def with_timestamps(
-    step: Step, state: Any, timed: tf.Tensor, no_timestamps: int, forbidden_first: list[int]
-) -> tuple[Step, Any]:
-    """Rows that are `timed` put each run of text between rising times. The others first write `no_timestamps`."""
-    zero = no_timestamps + 1
-
-    def wrapped(tokens: tf.Tensor, position: tf.Tensor, state: Any) -> tuple[Scores, Any]:
-        (timed, in_text, latest), inner = state  # each [rows, 1]
-        scores, inner = run_step(step, tokens, position, inner)
-        text, times = scores.logits[:, :zero], scores.logits[:, zero:]
-        ids, ticks, last = tf.range(zero), tf.range(times.shape[1]), tokens[:, None]
-        is_time, first = last >= zero, position == 0
-        opened, closed, latest = is_time & ~in_text, is_time & in_text, tf.maximum(latest, last - zero)
-
-        in_order = tf.where(first, ticks <= TICKS_A_SECOND, tf.where(closed, ticks >= latest, ticks > latest))
-        times = tf.where(timed & ~opened & in_order, times, IMPOSSIBLE)
-        early = tf.scatter_nd(
-            [[at] for at in (no_timestamps, *forbidden_first)], [1] * (len(forbidden_first) + 1), [zero]
-        )
-        later = tf.where(closed, ids == END, tf.where(last == no_timestamps, early == 0, ids != no_timestamps))
-        text = tf.where(tf.where(first, ~timed & (ids == no_timestamps), later), text, IMPOSSIBLE)
-        # A time is due once all times together are likelier than any piece.
-        due = tf.reduce_logsumexp(times, axis=1, keepdims=True) > tf.reduce_max(text, axis=1, keepdims=True)
-        logits = tf.concat([tf.where(due, IMPOSSIBLE, text), times], axis=1)
-        return scores._replace(logits=logits), ((timed, ~is_time & ~first, latest), inner)
-
-    timed = timed[:, None]
-    return wrapped, ((timed, tf.zeros_like(timed), tf.zeros_like(timed, tf.int32)), state)
 
 
 class Runs(NamedTuple):

@@ -26,17 +26,19 @@ from keras_transformer.speech.windows import Parts
 from keras_transformer.storage import translator_folder
 from keras_transformer.storage.speech_setup import SpeechSetup
 from keras_transformer.storage.translator_folder import MANIFEST, Stored
+from keras_transformer.support.backends import require_tensorflow
 from keras_transformer.support.errors import InputError, as_strings, listed
 from keras_transformer.support.files import PathLike, local_path
 from keras_transformer.support.languages import closest, language_of
 from keras_transformer.support.options import check_names
 from keras_transformer.support.progress import progress_bar
 from keras_transformer.translation.engines import OWN_ENGINE, runtime_and_quantization
-from keras_transformer.translation.engines.onnx import engine_for
+from keras_transformer.translation.engines.choice import check_engine, default_engine
+from keras_transformer.translation.engines.onnx import onnx_model
 
 logger = logging.getLogger(__name__)
 
-SPEECH_ENGINES = (OWN_ENGINE, "onnx", "onnx-int8")
+SPEECH_ENGINES = (OWN_ENGINE, "xla", "onnx", "onnx-int8")
 
 
 class Transcriber:
@@ -62,7 +64,7 @@ class Transcriber:
         self.languages = tuple(self._tokens or filter(None, [self.language]))
         self._codes: dict[int, str | None] = {token: code for code, token in self._tokens.items()}
         self._codes[0] = None if self._tokens else self.language  # a model with no such tokens has one language
-        self.engine = OWN_ENGINE
+        self.engine = default_engine()
         self._traces = lru_cache(maxsize=4)(self._traced)
         self._traced_weights: list[Any] = []
 
@@ -74,13 +76,15 @@ class Transcriber:
         return cls(stored._replace(options=stored.options.with_changes(**options)))
 
     @classmethod
-    def load(cls, folder: PathLike, *, engine: str = OWN_ENGINE) -> Self:
+    def load(cls, folder: PathLike, *, engine: str | None = None) -> Self:
         """Open what `save`, `train` or `import` wrote, or the last checkpoint of a run that has not ended.
 
         Args:
-            engine: What [runs the model](engines.md): "onnx" or "onnx-int8". It is also an attribute that may be set.
+            engine: What [runs the search](engines.md): "tensorflow", "xla", "onnx" or "onnx-int8". The default is a
+                translator's. It is also an attribute that may be set.
         """
-        check_names([engine], SPEECH_ENGINES, "the engines for speech")
+        engine = engine or default_engine()
+        _check_engine(engine)
         transcriber = cls(translator_folder.load(local_path(folder)))
         transcriber.engine = engine
         return transcriber
@@ -173,6 +177,7 @@ class Transcriber:
 
     def export(self, folder: PathLike, *, language: str | None = None, **options: Any) -> Path:
         """Write a [SavedModel](speech.md#serving) to `folder/<next version>`, and return that path."""
+        require_tensorflow("An export")
         if options.pop("format", "savedmodel") != "savedmodel" or options.pop("quantization", "float32") != "float32":
             raise InputError("A speech model is exported only as a float32 SavedModel. Leave the format out.")
         stored, token = self._with(options), self._token(language)
@@ -193,7 +198,8 @@ class Transcriber:
 
     def signature(self, *, language: str | None = None, **options: Any) -> Any:
         """The function that `export` writes: `audio`, a batch of WAV files' bytes, to a dict of tensors."""
-        return serving_default(SpeechGraph(self._with(options)), self._token(language), self._codes)
+        engine = "xla" if self.engine == "xla" else None
+        return serving_default(SpeechGraph(self._with(options), engine), self._token(language), self._codes)
 
     def _stream(
         self, recordings: list[Audio], timed: bool, language: str | None = None, sample_rate: int = RATE, **options: Any
@@ -208,10 +214,11 @@ class Transcriber:
         if list(map(id, self.model.weights)) != list(map(id, self._traced_weights)):
             self._traces.cache_clear()
             self._traced_weights = self.model.weights
-        check_names([self.engine], SPEECH_ENGINES, "the engines for speech")
+        _check_engine(self.engine)
         runtime, quantization = runtime_and_quantization(self.engine)
-        engine = engine_for(self.model, quantization) if runtime == "onnx" else None
-        if engine is not None:
+        engine: Any = "xla" if runtime == "xla" else None
+        if runtime == "onnx":
+            engine = onnx_model(self.model, quantization)
             engine.follow_the_weights()
         return self._traces(options, engine)
 
@@ -228,6 +235,11 @@ class Transcriber:
         if language is None or not self.languages:
             return 0
         return self._tokens.get(language_code(language, self.languages), 0)
+
+
+def _check_engine(engine: str) -> None:
+    check_names([engine], SPEECH_ENGINES, "the engines for speech")
+    check_engine(engine)
 
 
 def language_code(wanted: str, offered: Sequence[str]) -> str:

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from keras_transformer.decoding.step import loop
 from keras_transformer.speech import RATE
 from keras_transformer.speech.pauses import LONG_PAUSE, MARGIN, TICK, edge_of_long_pause, gains, measure, quietest
+from keras_transformer.support.tensors import loop
 
 SHORTEST_REST = RATE * 6 // 10  # after a cut. In less, steady noise cannot be told from a word
 

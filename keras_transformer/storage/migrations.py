@@ -7,6 +7,7 @@ The formats of `translator.json`:
 3. Adds languages, tags and text handling.
 4. Adds the shortlist and the drafts.
 5. Adds the checks of the output. `split_sentences` is true or false, and never null.
+6. Drops the shortlist and the drafts. The model gains its special ids, an initializer and the rotary base.
 
 Each step below states its own values, as today's defaults may change.
 """
@@ -20,14 +21,16 @@ from typing import Any
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
+RETIRED_FILES = ("shortlist", "drafts")  # of formats 4 and 5. Each was also the name of a decoding option
 
 Manifest = dict[str, Any]
 
 
 def current_manifest(manifest: Manifest) -> Manifest:
     """The content of a `translator.json` of any format, as today's would state it."""
-    for version, step in ((2, _to_format_2), (3, _to_format_3), (5, _to_format_5)):  # 4 only allowed more files
+    steps = {2: _to_format_2, 3: _to_format_3, 5: _to_format_5, 6: _to_format_6}  # 4 only allowed more files
+    for version, step in steps.items():
         if manifest["format_version"] < version:
             manifest = step(manifest)
     return {**manifest, "format_version": FORMAT_VERSION}
@@ -52,6 +55,14 @@ def _to_format_3(manifest: Manifest) -> Manifest:
 def _to_format_5(manifest: Manifest) -> Manifest:
     decoding = current_handling(manifest["decoding"])
     return {**manifest, "decoding": {**decoding, "split_sentences": bool(decoding.get("split_sentences"))}}
+
+
+def _to_format_6(manifest: Manifest) -> Manifest:
+    return {**manifest, "decoding": without_retired(manifest["decoding"]), "files": without_retired(manifest["files"])}
+
+
+def without_retired(entries: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in entries.items() if name not in RETIRED_FILES}
 
 
 def current_handling(decoding: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,13 +4,14 @@ from typing import Any
 
 import keras
 
-from keras_transformer.decoding.model_steps import logits_agree
+from keras_transformer.decoding.cache_check import logits_agree
 from keras_transformer.layers.blank import blank_weights
 from keras_transformer.layers.subclasses import overrides
 from keras_transformer.model import Transformer
 from keras_transformer.support.errors import InputError
 from keras_transformer.training.weights import MismatchError, copy_weights
 
+_STOCK_ARGUMENTS = ("config", "encoder_layer", "decoder_layer", "encoder_options", "decoder_options", "front_end")
 _FORWARD_METHODS = ("call", "encode", "decode_hidden")
 
 
@@ -46,17 +47,14 @@ def blank_copy(model: Transformer, dtype: str = "float32", **changes: Any) -> Tr
 def plain_arguments(model: Transformer) -> dict[str, Any]:
     """`get_config`, less what only training needs."""
     config = model.get_config()
-    return {name: value for name, value in config.items() if name not in ("dtype", "name", "trainable", "changes")}
+    left_out = "dtype", "name", "trainable", "changes", "seen_ids"
+    return {name: value for name, value in config.items() if name not in left_out}
 
 
 def _rebuilt(model: Transformer, kind: type[Transformer], dtype: str, changes: dict[str, Any]) -> Transformer:
     arguments = plain_arguments(model)
     if kind is Transformer:
-        arguments = {
-            name: arguments[name]
-            for name in ("config", "encoder_layer", "decoder_layer", "front_end")
-            if name in arguments
-        }
+        arguments = {name: value for name, value in arguments.items() if name in _STOCK_ARGUMENTS}
     classes = [type(stack.layers[0]) for stack in (model.encoder, model.decoder)]
     with keras.saving.custom_object_scope({keras.saving.get_registered_name(each): each for each in classes}):
         return kind.from_config({**arguments, **changes, "dtype": dtype})

@@ -6,9 +6,7 @@ short leaves the previous translator whole. Nothing in the folder is code, and n
 
 import dataclasses
 import hashlib
-import io
 import json
-import logging
 import operator
 import re
 from collections.abc import Iterator, Mapping
@@ -17,12 +15,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import keras
-import numpy as np
 
 from keras_transformer.config import TransformerConfig
 from keras_transformer.data.tokenizer.tokenizer import Tokenizer
 from keras_transformer.data.tokenizer.vocabulary import Vocabulary
-from keras_transformer.decoding.options import DecodingOptions, SpeedUps
+from keras_transformer.decoding.options import DecodingOptions
 from keras_transformer.layers.blank import blank_weights
 from keras_transformer.layers.subclasses import UnknownClassError, find_subclass
 from keras_transformer.model import Transformer
@@ -32,19 +29,13 @@ from keras_transformer.storage.model_copy import plain_arguments, plain_copy
 from keras_transformer.storage.origin import Origin
 from keras_transformer.support.errors import InputError
 from keras_transformer.support.files import locked_folder, sha256_of, write_bytes
-from keras_transformer.support.options import check_names
 from keras_transformer.training.checkpoints import Checkpoints
 from keras_transformer.training.weights import MismatchError, merged_weights
 
-logger = logging.getLogger(__name__)
-
 MANIFEST = "translator.json"
-SPEED_UPS = ("shortlist", "drafts")  # sets of arrays that speed decoding up
 CHECKPOINTS = "checkpoints"  # a run keeps a translator there too, whose weights are those of the last checkpoint
-_OUR_FILE = re.compile(
-    r"(weights|shortlist|drafts|(target_)?(tokenizer|vocabulary))-[0-9a-f]{12}\.(npz|model|json)"
-    r"|\.+(weights|shortlist|drafts|(target_)?(tokenizer|vocabulary)|translator\.json)[-.\w]*\.partial"
-)
+_ROLES = "|".join(["weights", "(target_)?(tokenizer|vocabulary)", *migrations.RETIRED_FILES])
+_OUR_FILE = re.compile(rf"({_ROLES})-[0-9a-f]{{12}}\.(npz|model|json)|\.+({_ROLES}|translator\.json)[-.\w]*\.partial")
 
 
 class Stored(NamedTuple):
@@ -55,7 +46,6 @@ class Stored(NamedTuple):
     origin: Origin | None = None
     languages: tuple[str | None, str | None] = (None, None)
     tags: tuple[str, ...] = ()
-    aids: SpeedUps = {}  # noqa: RUF012
     speech: dict[str, Any] | None = None  # what only a `Transcriber` has
 
 
@@ -77,27 +67,11 @@ def save(folder: Path, stored: Stored, *, signer: str | None = None, with_weight
     with locked_folder(folder):
         _refuse_foreign_manifest(folder)
         files = manifest["files"] = _write_tokenizers(folder, stored)
-        files.update({name: _write_speed_up(folder, name, arrays) for name, arrays in stored.aids.items()})
         if with_weights:
             name, checksum = weight_files.write(folder, weights, _description(manifest))
             files["weights"] = {"name": name, "sha256": checksum}
         if signer:
-            files.update(_speed_ups_to_keep(folder, files["weights"]))
             manifest["run_signature"] = _signature(manifest, signer)
-        _publish(folder, manifest)
-
-
-def check_finished(folder: Path) -> None:
-    if not (folder / MANIFEST).is_file():
-        raise InputError(f"{folder / MANIFEST} is missing. Give a translator's folder, or let its run finish first.")
-
-
-def add_speed_up(folder: Path, name: str, arrays: Mapping[str, np.ndarray]) -> None:
-    """Add a shortlist or drafts to a saved translator, or replace them. All else stays as it is."""
-    check_finished(folder)
-    with locked_folder(folder):
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-        manifest["files"][name] = _write_speed_up(folder, name, arrays)
         _publish(folder, manifest)
 
 
@@ -125,9 +99,8 @@ def load(folder: Path) -> Stored:
             raise InputError(f"{folder / MANIFEST} does not fit its weights: {error}. Undo any edit to it.") from None
         except UnknownClassError as error:
             raise InputError(f"{folder}: {error}") from None
-        aids = {name: dict(np.load(io.BytesIO(files[name].read_bytes()))) for name in SPEED_UPS if name in files}
         languages = source_language, target_language
-        return Stored(model, *_read_tokenizers(files), options, origin, languages, tags, aids, manifest.get("speech"))
+        return Stored(model, *_read_tokenizers(files), options, origin, languages, tags, manifest.get("speech"))
 
 
 def load_tokenizers(folder: Path) -> tuple[Tokenizer, Tokenizer]:
@@ -229,22 +202,6 @@ def _write_tokenizers(folder: Path, stored: Stored) -> dict[str, dict[str, str]]
     return {role: _write_file(folder, role, suffix, content) for (role, suffix), content in contents.items()}
 
 
-def _write_speed_up(folder: Path, name: str, arrays: Mapping[str, Any]) -> dict[str, str]:
-    check_names([name], SPEED_UPS, "the aids")
-    np.savez_compressed(content := io.BytesIO(), **arrays)
-    return _write_file(folder, name, "npz", content.getvalue())
-
-
-def _speed_ups_to_keep(folder: Path, weights: Mapping[str, str]) -> dict[str, Any]:
-    """Those of the translator that a run replaces, if they were learnt for the same weights."""
-    earlier = json.loads((folder / MANIFEST).read_bytes())["files"] if (folder / MANIFEST).exists() else {}
-    speed_ups = {role: earlier[role] for role in SPEED_UPS if role in earlier}
-    if speed_ups and earlier["weights"] != weights:
-        logger.warning(f"The weights in {folder} have changed, so the {' and '.join(speed_ups)} must be learnt again.")
-        return {}
-    return speed_ups
-
-
 def _write_file(folder: Path, role: str, suffix: str, content: bytes) -> dict[str, str]:
     checksum = hashlib.sha256(content).hexdigest()
     write_bytes(folder / (name := f"{role}-{checksum[:12]}.{suffix}"), content)
@@ -273,8 +230,7 @@ def _description(manifest: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _signature(manifest: Mapping[str, Any], signer: str) -> str:
-    """A translator that has gained a shortlist or drafts is still its run's."""
-    files = {role: file for role, file in manifest["files"].items() if role not in SPEED_UPS}
+    files = migrations.without_retired(manifest["files"])  # a run signed before they were added
     return hashlib.sha256((signer + json.dumps({**manifest, "files": files}, sort_keys=True)).encode()).hexdigest()
 
 

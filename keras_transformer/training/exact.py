@@ -73,9 +73,12 @@ class ExactTraining(keras_private.BuildsFromShapes, _Model):
 
     def get_compile_config(self) -> dict[str, Any]:
         config = super().get_compile_config()
-        if not config:
-            return config
-        return {**config, "accumulation_steps": self._updates.accumulation_steps, "recompute": self._updates.recompute}
+        # Only those in use, as `clone_model` may hand this to a plain model.
+        if config and self._updates.accumulation_steps > 1:
+            config["accumulation_steps"] = self._updates.accumulation_steps
+        if config and self._updates.recompute:
+            config["recompute"] = True
+        return config
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
         self.compile(**keras.saving.deserialize_keras_object(config))

@@ -22,8 +22,7 @@ def attention_of(graph: TextGraph, source: list[bytes], target: list[bytes]) -> 
     """For one pair."""
     source_ids = graph.frame(graph.read(tf.constant(source), graph.tokenizer)[0])
     fed = frame_target(graph.read(tf.constant(target), graph.target_tokenizer)[0], graph.target_tokenizer)[0]
-    weights = graph.models[0].attention_weights(source_ids, fed)
-    arrays = {kind: tf.cast(tf.concat(layers, axis=0), tf.float32).numpy() for kind, layers in weights.items()}
+    arrays = graph.passes.all_attention(source_ids.numpy(), fed.numpy())
     written = graph.target_tokenizer.pieces([*fed.numpy()[0, 1:], END])
     return Attention(graph.tokenizer.pieces(source_ids.numpy()[0]), written, **arrays)
 
@@ -33,8 +32,7 @@ def align(graph: TextGraph, source: tf.Tensor, target: tf.Tensor) -> Alignment:
     room = graph.max_positions - len(graph.target_tokenizer.target_prefix) - 1
     target_units, target_ids, target_pieces = _pieces_of_units(target, graph.target_tokenizer, room)
     fed = frame_target(target_ids, graph.target_tokenizer)[0]
-    layers = graph.models[0].attention_weights(graph.frame(source_ids), fed)["cross"]
-    weights = tf.cast(tf.concat(layers, axis=0), tf.float32)  # [layers, heads, fed, framed source]
+    weights = graph.passes.cross_attention(graph.frame(source_ids), fed)  # [layers, heads, fed, framed source]
     sizes = tf.size(target_ids.values), tf.size(source_ids.values)
     weights = _combined(weights[:, :, -1 - sizes[0] :, -1 - sizes[1] : -1])
     links = tf.matmul(target_pieces @ weights, source_pieces, transpose_b=True)

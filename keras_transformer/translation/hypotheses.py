@@ -6,7 +6,8 @@ from typing import NamedTuple, Self
 import tensorflow as tf
 
 from keras_transformer.decoding import Decoded
-from keras_transformer.decoding.step import NO_SCORE, pad_last, with_rows
+from keras_transformer.decoding.step import NO_SCORE
+from keras_transformer.support.tensors import pad_last, with_rows
 from keras_transformer.translation.handling import checks, sentences
 from keras_transformer.translation.handling.postprocessing import Joined
 from keras_transformer.translation.handling.sentences import Sentences

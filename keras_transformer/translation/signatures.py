@@ -9,6 +9,7 @@ from keras_transformer.decoding.fused_step import prepare
 from keras_transformer.export.probes import PROBES, servable_copy
 from keras_transformer.export.saved_model import Servable
 from keras_transformer.support.languages import Languages
+from keras_transformer.translation.engines.tensorflow import TensorFlowEngine
 from keras_transformer.translation.graph import TextGraph
 from keras_transformer.translation.handling.checks import as_names
 from keras_transformer.translation.handling.glossary import Terms
@@ -23,11 +24,17 @@ WARMUP_REQUESTS = {
 
 
 def servable(live: TextGraph, languages: Languages) -> Servable:
-    graph = served_graph(live)
+    models = [servable_copy(model) for model in live.models]
+    prepared = tf.nest.map_structure(partial(tf.Variable, trainable=False), [prepare(model) for model in models])
+
+    def make_engine(graph: TextGraph) -> TensorFlowEngine:
+        return TensorFlowEngine(graph.search, graph.longest_source, prepared)
+
+    graph = TextGraph(models, live.tokenizer, live.target_tokenizer, live.options, make_engine)
     # The server's loader cannot find the variables of a Keras model held by a module, so hold them directly.
     module = tf.Module()
-    module.weights = [weight.value for model in graph.models for weight in model.weights]
-    module.prepared = tf.nest.flatten(graph.prepared)
+    module.weights = [weight.value for model in models for weight in model.weights]
+    module.prepared = tf.nest.flatten(prepared)
     module.tokenizers = [graph.tokenizer, graph.target_tokenizer]
     signatures = {
         name: tf.function(function, autograph=False).get_concrete_function(
@@ -37,12 +44,6 @@ def servable(live: TextGraph, languages: Languages) -> Servable:
     }
     description = {"languages": languages, "tag": graph.options.tag, "protect": graph.options.protect}
     return Servable(module, signatures, WARMUP_REQUESTS, description)
-
-
-def served_graph(live: TextGraph) -> TextGraph:
-    models = [servable_copy(model) for model in live.models]
-    prepared = tf.nest.map_structure(partial(tf.Variable, trainable=False), [prepare(model) for model in models])
-    return TextGraph(models, live.tokenizer, live.target_tokenizer, live.options, live.aids, prepared)
 
 
 def signature_functions(pipeline: Pipeline) -> dict[str, Callable[..., dict[str, tf.Tensor]]]:

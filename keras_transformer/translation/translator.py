@@ -1,12 +1,9 @@
 """Text to text."""
 
-import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Self
-
-import keras
 
 from keras_transformer.data.tokenizer.tokenizer import Tokenizer
 from keras_transformer.decoding.options import NO_HANDLING, WINDOW, DecodingOptions
@@ -18,23 +15,20 @@ from keras_transformer.export.hub import push_to_hub
 from keras_transformer.model import Transformer
 from keras_transformer.pretrained.importing import import_model
 from keras_transformer.storage import translator_folder
+from keras_transformer.storage.provenance import Provenance
+from keras_transformer.support.backends import require_tensorflow
 from keras_transformer.support.errors import InputError, as_strings
 from keras_transformer.support.files import PathLike, local_path
 from keras_transformer.translation.alignment import attention_of
 from keras_transformer.translation.call_options import for_documents, with_glossary_read, with_tag
 from keras_transformer.translation.candidates import Search
-from keras_transformer.translation.engines import OWN_ENGINE
-from keras_transformer.translation.engines.choice import aids_for, check_engine, refuse_options
-from keras_transformer.translation.fingerprint import weights_fingerprint
+from keras_transformer.translation.engines.choice import check_engine, default_engine, refuse_options
 from keras_transformer.translation.handling.glossary import Terms
 from keras_transformer.translation.inputs import checked_pairs
 from keras_transformer.translation.pipeline import Pipeline
-from keras_transformer.translation.pipeline_cache import GraphParts, PipelineCache
-from keras_transformer.translation.provenance import provenance_of, remember
+from keras_transformer.translation.pipeline_cache import GraphParts, PipelineCache, check_kinds
 from keras_transformer.translation.results import Hypothesis
 from keras_transformer.translation.signatures import servable
-
-logger = logging.getLogger(__name__)
 
 
 class Translator:
@@ -43,9 +37,8 @@ class Translator:
     `engine` is what runs the search, as in `load`. It may be set, and is not saved.
     `origin` is an imported model's `Origin`, and `folder` is where `load` or `train` found it. Each may be None.
     `languages` are the source's and the target's codes, where they are known, and `tags` those that it learnt.
-    `aids` holds its shortlist and its drafts, if it has any. They are not saved or exported with other weights.
 
-    A model that was loaded, imported or trained by `train` brings its origin, languages, tags and text handling along.
+    They start from `model.provenance`, if the model has one, and so does the text handling.
 
     Args:
         model: A `Transformer`.
@@ -57,21 +50,21 @@ class Translator:
     def __init__(
         self, model: Transformer, tokenizer: Tokenizer, *, target_tokenizer: Tokenizer | None = None, **options: Any
     ) -> None:
-        if keras.backend.backend() != "tensorflow":
-            raise InputError("Translator needs Keras's TensorFlow back end. Set KERAS_BACKEND=tensorflow.")
-        known = provenance_of(model)
+        check_kinds(model, tokenizer, target_tokenizer or tokenizer)
+        known: Provenance = model.provenance or Provenance()
         self.model, self.tokenizer = model, tokenizer
         self.target_tokenizer = target_tokenizer or known.target_tokenizers.get(tokenizer.identity, tokenizer)
         self.origin, self.languages = known.origin, known.languages
         self.options = DecodingOptions(**known.options).with_changes(**with_glossary_read(options, self.languages))
+        self.tags = known.tags
+        if self.options.tag and self.options.tag not in self.tags:
+            self.tags = (*self.tags, self.options.tag)
         self.folder: Path | None = None
-        self.engine = OWN_ENGINE
-        self.tags: tuple[str, ...] = tuple(dict.fromkeys([*known.tags, *filter(None, [self.options.tag])]))
-        self.aids: dict[str, Mapping[str, Any]] = {}
-        self._others: list[Transformer] = []
-        self._aids_learnt_for: bytes | None = None  # the weights' fingerprint. Without it, aids are taken on trust
-        self._pipelines, self._terms = PipelineCache(), lru_cache(maxsize=4)(Terms.of)
-        self._parts.check_sizes()
+        self.engine = default_engine()
+        self._other_models: list[Transformer] = []  # of an ensemble
+        self._pipelines = PipelineCache()
+        self._terms = lru_cache(maxsize=4)(Terms.of)
+        self._parts.check()
 
     @classmethod
     def from_pretrained(
@@ -99,21 +92,22 @@ class Translator:
         return cls._opened(stored, name_or_folder, **options)
 
     @classmethod
-    def load(cls, folder: PathLike, *, engine: str = OWN_ENGINE, **options: Any) -> Self:
+    def load(cls, folder: PathLike, *, engine: str | None = None, **options: Any) -> Self:
         """Open what `save`, `train` or `import` wrote, or the last checkpoint of a run that has not ended.
 
         No code from the folder runs. A model with layers of your own needs their classes to be defined.
 
         Args:
-            engine: What [runs the model](engines.md): "onnx", "onnx-int8", "ctranslate2" or "ctranslate2-int8".
+            engine: What [runs the search](engines.md): "tensorflow", "xla", "onnx", "onnx-int8", "ctranslate2" or
+                "ctranslate2-int8". By default "tensorflow" on TensorFlow with only a CPU, and otherwise "xla".
         """
+        engine = engine or default_engine()
+        check_engine(engine)  # a mistake should not cost the wait for the weights
         translator = cls._opened(translator_folder.load(local_path(folder)), folder, **options)
         translator.folder = Path(folder)
         check_engine(engine, translator._models)
         refuse_options(engine, options)
         translator.engine = engine
-        if unused := sorted(translator.aids.keys() - aids_for(engine, translator.aids)):
-            logger.info(f"The engine {engine} goes without the translator's {' and '.join(unused)}.")
         return translator
 
     @classmethod
@@ -122,7 +116,7 @@ class Translator:
         if len({(each.tokenizer.identity, each.target_tokenizer.identity) for each in translators}) != 1:
             raise InputError("An ensemble needs translators that share a tokenizer. Train them with --tokenizer-from.")
         combined = cls._from_stored(translators[0]._stored())
-        combined._others = [model for each in translators for model in (each.model, *each._others)][1:]
+        combined._other_models = [model for each in translators for model in (each.model, *each._other_models)][1:]
         for each in translators:
             check_engine(each.engine, combined._models)
         combined.engine = translators[0].engine
@@ -269,6 +263,7 @@ class Translator:
                 "transformers" write `folder` itself.
             quantization: For ONNX and CTranslate2, "float32" or "int8".
         """
+        require_tensorflow("An export")
         graph = self._parts.graph(self._options_for_export(options, bakes_in=format in ("savedmodel", "transformers")))
         signatures = partial(servable, graph, self.languages)
         return export_model(graph, signatures, self._stored(), local_path(folder), format, quantization)
@@ -279,7 +274,7 @@ class Translator:
             raise InputError(f"{name} is a speech model. Use `keras-transformer transcribe`, or kt.Transcriber.")
         translator = cls._from_stored(stored)
         translator.options = translator.options_with(**options)
-        remember(stored._replace(options=translator.options))
+        stored.model.provenance = Provenance.of(stored._replace(options=translator.options))
         return translator
 
     @classmethod
@@ -288,29 +283,20 @@ class Translator:
             stored.model, stored.tokenizer, target_tokenizer=stored.target_tokenizer, **vars(stored.options)
         )
         translator.origin, translator.folder = stored.origin, folder
-        translator.languages, translator.tags, translator.aids = stored.languages, stored.tags, dict(stored.aids)
-        translator._aids_learnt_for = weights_fingerprint(stored.model).numpy() if stored.aids else None
+        translator.languages, translator.tags = stored.languages, stored.tags
         return translator
 
     def _stored(self) -> translator_folder.Stored:
-        self._drop_stale_aids()
         parts = self.model, self.tokenizer, self.target_tokenizer, self.options
-        return translator_folder.Stored(*parts, self.origin, self.languages, self.tags, self.aids)
+        return translator_folder.Stored(*parts, self.origin, self.languages, self.tags)
 
     def _to_save(self) -> translator_folder.Stored:
-        if self._others:
+        if self._other_models:
             raise InputError("An ensemble cannot be saved as one folder. Save each of its translators.")
-        self._parts.check_sizes()
+        self._parts.check()
         return self._stored()
 
-    def _drop_stale_aids(self) -> None:
-        if self.aids and self._aids_learnt_for not in (None, weights_fingerprint(self.model).numpy()):
-            logger.warning(f"The weights have changed, so the {' and '.join(self.aids)} must be learnt again.")
-            self.aids.clear()
-            self._aids_learnt_for = None
-
     def _options_for_export(self, changes: dict[str, Any], *, bakes_in: bool) -> DecodingOptions:
-        self._drop_stale_aids()
         chosen = self.options.for_export(with_glossary_read(changes, self.languages), bakes_in=bakes_in)
         return self._with_tag(chosen)
 
@@ -324,11 +310,11 @@ class Translator:
 
     @property
     def _models(self) -> list[Transformer]:
-        return [self.model, *self._others]
+        return [self.model, *self._other_models]
 
     @property
     def _parts(self) -> GraphParts:
-        return GraphParts(self._models, self.tokenizer, self.target_tokenizer, self.aids)
+        return GraphParts(self._models, self.tokenizer, self.target_tokenizer)
 
     def _pipeline(self, options: DecodingOptions) -> Pipeline:
         return self._pipelines.get(self._parts, self._with_tag(options), self.engine, self.languages[1])

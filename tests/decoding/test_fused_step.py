@@ -8,12 +8,12 @@ from helpers import SMALL, randomize, small_model
 
 import keras_transformer as kt
 from keras_transformer.decoding import fused_step
-from keras_transformer.decoding.fused_step import cached_decoder, prepare
+from keras_transformer.decoding.fused_step import growing_decoder, prepare
 from keras_transformer.decoding.step import take
 from keras_transformer.support.options import option
 
 SOURCE = tf.constant([[5, 6, 7, 3], [8, 3, 0, 0]])
-TARGET = tf.constant([[2, 9, 4, 11, 5], [2, 7, 7, 6, 10], [2, 5, 8, 4, 4], [2, 12, 6, 9, 1]])
+TARGET = tf.constant([[2, 9, 4, 11, 5], [2, 7, 7, 6, 10], [2, 5, 8, 4, 4], [2, 12, 6, 9, 8]])
 VARIANTS = [
     {},
     {"norm_first": True, "positions": "rotary", "gated": True, "activation": "silu", "output_bias": True},
@@ -23,6 +23,8 @@ VARIANTS = [
     {"positions": "relative", "activation": "gelu", "target_vocab_size": 15, "value_dim": 8, "num_key_value_heads": 2},
     {"activation": "gelu_tanh", "sinusoids": "halves", "first_position": 2, "norm_epsilon": 0.1, "dropout": 0.5},
     {"positions": "bucketed", "position_buckets": 4, "max_distance": 3, "attention_dropout": 0.5},
+    {"positions": "rotary", "rotary_base": 50.0, "kernel_initializer": "he_normal"},
+    {"positions": None, "pad_id": 1, "start_id": 0, "end_id": 5},
 ]
 
 
@@ -31,15 +33,15 @@ def model_with(**options):
 
 
 @pytest.mark.parametrize("options", VARIANTS, ids=str)
-def test_fused_passes_of_one_or_several_positions_give_the_models_logits(options):
+def test_fused_steps_give_the_models_logits(options):
     model = model_with(**options)
     prepared = prepare(model)
     assert prepared.joined_kernels
-    passes = cached_decoder(model, SOURCE, prepared)
-    state, found = take(passes.first_state, tf.constant([0, 0, 1, 1]), tf.range(2)), []  # two beams for each
-    for start, end in ((0, 1), (1, 4), (4, 5)):
-        hidden, state = passes.hidden(TARGET[:, start:end], tf.constant(start), state)
-        found.append(tf.reshape(passes.logits(hidden), [4, end - start, -1]))
+    decoder = growing_decoder(model, model.forward_pass.encode(SOURCE), prepared)
+    state, found = take(decoder.first_state, tf.constant([0, 0, 1, 1])), []  # two beams for each
+    for position in range(5):
+        logits, state = decoder.step(TARGET[:, position], tf.constant(position), state)
+        found.append(logits[:, None])
     np.testing.assert_allclose(tf.concat(found, 1), model((tf.repeat(SOURCE, 2, axis=0), TARGET)), atol=1e-4)
 
 
@@ -66,4 +68,4 @@ def test_every_config_field_is_listed_or_takes_the_plain_path():
     for field in dataclasses.fields(usual):
         model.config = copy.copy(usual)
         object.__setattr__(model.config, field.name, "a value to come")
-        assert fused_step._suits(model) == (field.name in fused_step.ANY_VALUE), field.name
+        assert fused_step.can_fuse(model) == (field.name in fused_step.ANY_VALUE), field.name

@@ -9,7 +9,6 @@ from helpers import LEAN, SMALL, small_model
 
 import keras_transformer as kt
 from keras_transformer import plots
-from keras_transformer.storage.translator_folder import add_speed_up
 from keras_transformer.training.checkpoints import Checkpoints
 
 
@@ -63,16 +62,6 @@ def test_a_translator_saved_into_a_finished_run_outlives_a_rerun(train, finished
     with pytest.raises(kt.InputError, match="not this run's"):
         train(folder, steps=4)
     assert contents(folder) == before
-
-
-def test_a_shortlist_outlives_a_rerun_and_goes_when_the_run_is_extended(train, finished, tmp_path, capsys):
-    folder = shutil.copytree(finished[0].folder, tmp_path / "run")
-    add_speed_up(folder, "shortlist", {"common": np.arange(9), "suggested": np.zeros((9, 1))})
-    train(folder)
-    assert list(kt.Translator.load(folder).aids) == ["shortlist"]
-    train(folder, steps=4)
-    assert (kt.Translator.load(folder).aids, list(folder.glob("earlier-*"))) == ({}, [])
-    assert "shortlist must be learnt again" in capsys.readouterr().err
 
 
 def test_a_run_that_is_cut_short_opens_and_goes_on_without_learning_pieces(train, finished, cli, tmp_path, monkeypatch):

@@ -9,6 +9,7 @@ CODE = """
 import keras_transformer.layers, keras_transformer as kt, numpy as np
 model = kt.Transformer(kt.TransformerConfig.tiny(vocab_size=9, encoder_layers=1, decoder_layers=1))
 assert tuple(model((np.ones((1, 2)), np.ones((1, 3)))).shape) == (1, 3, 9)
+assert tuple(model.generate([[4, 5]], max_length=3).shape) == (1, 3)
 """
 
 

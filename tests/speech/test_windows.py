@@ -2,6 +2,7 @@
 
 import random
 import re
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from tiny_whisper import FIXTURE
 import keras_transformer as kt
 from keras_transformer.decoding import Decoded, greedy
 from keras_transformer.speech import decoding, graph
-from keras_transformer.speech.timestamps import with_timestamps
+from keras_transformer.speech.search import with_timestamps
 from keras_transformer.storage import translator_folder
 from keras_transformer.support.special_ids import END
 
@@ -82,7 +83,7 @@ class Listener:
 def listener():
     listener = Listener()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(graph, "decode", listener.decode)
+        patch.setattr(graph, "WindowDecoder", lambda *arguments: partial(listener.decode, *arguments[:3]))
         yield listener
 
 

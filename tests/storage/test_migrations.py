@@ -24,7 +24,11 @@ def test_every_stored_manifest_becomes_one_of_today(path):
     [(4, True, True, True), (4, None, True, False), (4, True, False, False), (5, True, True, False)],
 )
 def test_an_older_translator_retries_if_it_split_and_protected(version, split_sentences, protect, retry):
-    stored = {"format_version": version, "decoding": {"split_sentences": split_sentences, "protect": protect}}
+    stored = {
+        "format_version": version,
+        "files": {},
+        "decoding": {"split_sentences": split_sentences, "protect": protect},
+    }
     assert kt.DecodingOptions(**current_manifest(stored)["decoding"]).retry is retry
 
 

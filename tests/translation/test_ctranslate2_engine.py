@@ -103,10 +103,9 @@ def test_sentences_placeholders_and_terms_come_through(translator):
     assert ([first], "Halbdutzend" in second, third.count("{name}")) == (engine.translate(["two hundred"]), True, 1)
 
 
-@pytest.mark.parametrize("name", ["sample", "shortlist", "drafts"])
-def test_what_the_engine_cannot_do_is_refused_by_name(engine, name):
-    with pytest.raises(kt.InputError, match=f"cannot honour {name}"):
-        engine.translate(["six"], **{name: True})
+def test_sampling_is_refused_by_name(engine):
+    with pytest.raises(kt.InputError, match="cannot honour sample"):
+        engine.translate(["six"], sample=True)
 
 
 def test_saved_sampling_is_refused_until_it_is_turned_off(engine):
@@ -114,15 +113,6 @@ def test_saved_sampling_is_refused_until_it_is_turned_off(engine):
     with pytest.raises(kt.InputError, match="--no-sample"):
         sampling.translate(["six"])
     assert sampling.translate(["six"], sample=False) == engine.translate(["six"])
-
-
-def test_a_saved_shortlist_is_left_out_aloud(cli, engine, tmp_path):
-    aided, (source, _) = on_engine(engine), write_pairs(tmp_path, [("six", "sechs")])
-    aided.aids["shortlist"] = {"unread": np.zeros(1)}
-    aided.save(tmp_path / "aided")
-    _, output, errors = cli("translate", tmp_path / "aided", "--input", source, "--engine", "ctranslate2")
-    assert output.splitlines() == engine.translate(["six"])
-    assert "goes without the translator's shortlist" in errors
 
 
 def test_loading_names_an_unknown_engine_an_ensemble_and_a_missing_extra(saved, engine, translator, monkeypatch):

@@ -2,7 +2,6 @@
 
 import functools
 
-import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import small_model
@@ -10,7 +9,7 @@ from tensorflow.python.framework.kernels import get_registered_kernels_for_op
 
 import keras_transformer as kt
 from keras_transformer.translation import graph as graph_module
-from keras_transformer.translation.drafts.drafter import DrafterWeights
+from keras_transformer.translation.engines import tensorflow as engine
 
 ONCE_A_BATCH = ("RaggedGather", "RaggedTensorToTensor", "Const")  # they pad the sources, or hold a message
 
@@ -54,15 +53,12 @@ def lacking_in_loops(function):
         ({"no_repeat_ngram": 2}, {"count": 1, "prefixes": True, "phrases": True}),
         ({"sample": True, "top_k": 5, "top_p": 0.9}, {"count": 2, "randomness": True}),
     ],
-    ids=["beam_with_shortlist", "drafts", "constrained", "sampling"],
+    ids=["beam", "greedy", "constrained", "sampling"],
 )
 def test_every_op_of_a_search_has_a_gpu_kernel(tokenizer, monkeypatch, options, arguments):
-    monkeypatch.setattr(graph_module, "decoding_lanes", lambda _: 1)  # as where there is a GPU
-    shortlist = {"common": np.arange(9), "suggested": np.zeros((tokenizer.vocab_size, 2))}
-    drafts = {"common": np.arange(9), **dict.fromkeys(DrafterWeights._fields, np.zeros((16, 16), "float32"))}
-    aids = {"drafts": drafts} if options.get("beam_size") == 1 else {"shortlist": shortlist}
+    monkeypatch.setattr(engine, "decoding_lanes", lambda _: 1)  # as where there is a GPU
     model = small_model(tokenizer.vocab_size)
-    graph = graph_module.TextGraph([model], tokenizer, tokenizer, kt.DecodingOptions(**options), aids)
+    graph = graph_module.TextGraph([model], tokenizer, tokenizer, kt.DecodingOptions(**options))
 
     def search(texts):
         given = {

@@ -14,7 +14,6 @@ from keras import ops
 
 import keras_transformer as kt
 from keras_transformer.translation.engines import weight_watch
-from keras_transformer.translation.shortlist.learning import learn_shortlist
 
 pytest.importorskip("onnxruntime")
 import onnx
@@ -36,7 +35,7 @@ def texts(pairs):
 
 def on_engine(translator, engine="onnx"):
     other = kt.Translator(translator.model, translator.tokenizer, **vars(translator.options))
-    other.engine, other.aids = engine, translator.aids
+    other.engine = engine
     return other
 
 
@@ -56,18 +55,13 @@ def engine(translator):
 @pytest.mark.parametrize("options", [{}, {"sample": True, "n_best": 3}, {"glossary": {"hundred": "elf"}, "n_best": 1}])
 def test_every_search_finds_what_it_does_on_tensorflow_and_leaves_no_cache_behind(engine, translator, texts, options):
     assert_same_candidates(engine, translator, texts, **options)
-    (runtime,) = engine._pipeline(engine.options_with(**options)).graph.engines
+    (runtime,) = engine._pipeline(engine.options_with(**options)).graph.engine._models
     assert next(runtime._numbers) > 0
     assert not runtime._decodings
 
 
-def test_prefixes_and_a_shortlist_work(translator, pairs, texts):
-    listed = kt.Translator(translator.model, translator.tokenizer)
-    listed.aids["shortlist"] = learn_shortlist(translator, *zip(*pairs, strict=True)).arrays
-    assert_same_candidates(on_engine(listed), listed, texts, n_best=1)
-    assert_same_candidates(on_engine(listed), listed, texts[:2], n_best=1, prefixes=["zwei hundert", ""])
-    assert on_engine(listed)._pipeline(listed.options).graph.shortlist
-    assert not on_engine(listed, "onnx-int8")._pipeline(listed.options).graph.shortlist  # it would be slower
+def test_prefixes_work(engine, translator, texts):
+    assert_same_candidates(engine, translator, texts[:2], n_best=1, prefixes=["zwei hundert", ""])
 
 
 def test_int8_is_close_and_does_not_depend_on_a_sentences_neighbours(translator, texts):

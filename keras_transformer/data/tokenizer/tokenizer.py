@@ -13,6 +13,7 @@ from keras_transformer.data.tokenizer.byte_pairs import HEADER, BytePairSegmente
 from keras_transformer.data.tokenizer.model_file import piece_fields
 from keras_transformer.data.tokenizer.segmenter import LINE_BREAK, Segmenter, are_line_breaks_usual, learn_pieces
 from keras_transformer.data.tokenizer.vocabulary import Lookup, Vocabulary
+from keras_transformer.support.backends import leave_accelerators_to_keras
 from keras_transformer.support.errors import InputError
 from keras_transformer.support.options import check_names
 from keras_transformer.support.special_ids import END, PAD, START, UNKNOWN
@@ -20,6 +21,8 @@ from keras_transformer.support.special_ids import END, PAD, START, UNKNOWN
 LINE_BREAK_BYTES = b"\n\v\f\r\x1c\x1d\x1e"
 MAX_TRAINING_BYTES = 4096  # SentencePiece skips a much longer text, so such a one is learnt from in parts
 _SIDES = {"both": slice(0, 2), "source": slice(0, 1), "target": slice(1, 2)}
+
+leave_accelerators_to_keras()  # whatever uses TensorFlow for text or sound starts with a tokenizer
 
 
 class Tokenizer(tf.Module):

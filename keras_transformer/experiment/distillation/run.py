@@ -95,8 +95,6 @@ def _untrained_student(teacher: Translator, recipe: Recipe, beam_size: int | Non
     """Of several tags it has only the one that it is taught."""
     model = make_student(teacher.model, student_config(teacher.model.config, recipe.model), recipe.settings.seed)
     options = teacher.options.with_changes(beam_size=beam_size or 1, n_best=None, sample=False, mbr=None)
-    if teacher.aids:
-        logger.info(f"The student goes without the teacher's {' and '.join(teacher.aids)}. Build its own afterwards.")
     tags = (options.tag,) if options.tag else ()
     return Stored(model, teacher.tokenizer, teacher.target_tokenizer, options, teacher.origin, teacher.languages, tags)
 

@@ -12,12 +12,14 @@ import onnx
 import tensorflow as tf
 from tf2onnx import optimizer, tf_loader, tfonnx
 
-from keras_transformer.decoding.fused_step import cached_decoder, prepare
+from keras_transformer.decoding.cache_check import decodes_as_stock
+from keras_transformer.decoding.fused_step import growing_decoder, prepare
+from keras_transformer.decoding.model_steps import CachedDecoder, layered_decoder
 from keras_transformer.decoding.step import Shared
 from keras_transformer.export.onnx import int8
 from keras_transformer.export.onnx.graph_files import Graph, nodes_in
 from keras_transformer.export.onnx.rewriters import REWRITERS
-from keras_transformer.layers.long_attention import LONG, expecting_at_most
+from keras_transformer.layers.long_attention import LONG
 from keras_transformer.model import Transformer
 
 OPSET = 18
@@ -47,22 +49,28 @@ def graphs_of(model: Transformer, quantization: str, long_sources: bool) -> dict
         return tf.function(with_values, autograph=False).get_concrete_function(*specs)
 
     prepared = prepare(model)
-    decoder = cached_decoder(model, model.example_inputs()[0], prepared)  # made eagerly, so that it holds only values
+
+    def decoder_of(source: Any) -> CachedDecoder:
+        if not decodes_as_stock(model):
+            return layered_decoder(model, model.encode(source))
+        encoded = model.forward_pass.encode(source, length_bound=None if long_sources else LONG, training=False)
+        return growing_decoder(model, encoded, prepared)
+
+    decoder = decoder_of(model.example_inputs()[0])  # made eagerly, so that it holds only values
 
     def memory_of(source: Any) -> Any:
-        return cached_decoder(model, source, prepared).first_state[1].value
+        return decoder_of(source).first_state[1].value
 
     def step(tokens: tf.Tensor, position: tf.Tensor, parents: tf.Tensor, cache: Any, memory: Any) -> Any:
         cache = tf.nest.map_structure(lambda part: tf.gather(part, parents), cache)
-        hidden, (cache, _) = decoder.hidden(tokens[:, None], position, (cache, Shared(memory)))
+        hidden, (cache, _) = decoder.hidden(tokens, position, (cache, Shared(memory)))
         return hidden, cache
 
     def output(hidden: tf.Tensor) -> tf.Tensor:
         return projection(hidden if scales is None else hidden * scales)
 
     source = _specs(model.input[0])
-    with expecting_at_most(None if long_sources else LONG):
-        encoder = traced(memory_of, source)
+    encoder = traced(memory_of, source)
     memory = _specs(encoder.structured_outputs)
     # [rows, heads, positions, dim]
     cache = tf.nest.map_structure(

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_transformer.decoding.model_steps import can_use_cache, logits_agree
+from keras_transformer.decoding.cache_check import can_use_cache, logits_agree
 from keras_transformer.export.onnx import import_onnx_runtime
 from keras_transformer.export.probes import Live, servable_copy
 from keras_transformer.layers.long_attention import LONG
@@ -68,9 +68,12 @@ def _check(folder: Path, model: Transformer, quantization: str) -> None:
     runtime, (source, target) = import_onnx_runtime(), model.example_inputs()
     sources = keras.tree.map_structure(lambda part: tf.repeat(part, 2, axis=0), source)
     decoding = runtime.Decoding(runtime.Sessions(folder, 1), [part.numpy() for part in tf.nest.flatten(sources)])
-    hidden = decoding.hidden(np.repeat(target, 4, axis=0), 0, np.array([0, 0, 1, 1], np.int32))
-    expected = np.tile(model((source, target), training=False)[0], (4, 1))
-    found = decoding.sessions.logits(hidden)
+    parents, steps = np.array([0, 0, 1, 1], np.int32), []
+    for position, token in enumerate(target.numpy()[0]):
+        steps.append(decoding.sessions.logits(decoding.hidden(np.full(4, token, np.int32), position, parents)))
+        parents = np.array([1, 0, 3, 3], np.int32)
+    found = np.concatenate(steps)
+    expected = np.repeat(model((source, target), training=False)[0], 4, axis=0)
     # Rounding moves the logits of unlikely pieces far, so int8 is judged by the probability that has moved.
     moved = np.abs(tf.nn.softmax(found) - tf.nn.softmax(expected)).sum(axis=1).mean() / 2
     if not (moved < MOST_MOVED if quantization == "int8" else logits_agree(found, expected, quantization)):

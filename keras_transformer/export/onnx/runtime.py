@@ -49,13 +49,10 @@ class Decoding:
             self.memory, self.sentences = {name: part[sentences] for name, part in self.memory.items()}, len(sentences)
 
     def hidden(self, tokens: np.ndarray, position: int, parents: np.ndarray) -> np.ndarray:
-        """`[rows, new]` to `[rows * new, d_model]`. Each row goes on from its parent, a row of the last step."""
+        """`[rows]` to `[rows, d_model]`. Each row goes on from its parent, a row of the last step."""
         if position == 0:  # which may come again, as after Whisper has told the language
             self.cache, parents = self.sessions.empty_cache, np.zeros_like(parents)
-        found = []
-        for at, column in enumerate(tokens.T, start=position):
-            inputs = {"tokens": column, "position": np.array(at, np.int32), "parents": parents}
-            hidden, *cache = self.sessions.decoder.run(None, inputs | self.cache | self.memory)
-            self.cache, parents = dict(zip(self.cache, cache, strict=True)), np.arange(len(column), dtype=np.int32)
-            found.append(hidden)
-        return found[0] if len(found) == 1 else np.stack(found, axis=1).reshape(-1, found[0].shape[1])
+        inputs = {"tokens": tokens, "position": np.array(position, np.int32), "parents": parents}
+        hidden, *cache = self.sessions.decoder.run(None, inputs | self.cache | self.memory)
+        self.cache = dict(zip(self.cache, cache, strict=True))
+        return hidden

@@ -22,26 +22,20 @@ from keras_transformer.support.tracing import Traced
 from keras_transformer.translation.engines import OWN_ENGINE
 from keras_transformer.translation.engines.cache import open_converted
 from keras_transformer.translation.engines.weight_watch import WeightWatch
-from keras_transformer.translation.graph import SLICE_TOKENS, TextGraph, Translations
+from keras_transformer.translation.graph import BATCH_TOKENS, TextGraph, Translations
 from keras_transformer.translation.handling.strings import TEXTS
 from keras_transformer.translation.pipeline import Pipeline, Request
 
-REFUSED = {
-    "sample": "its draws cannot follow a seed for each line",
-    "shortlist": "it scores every piece",
-    "drafts": "it writes one piece at a time",
-}
 POSITIONS_STEP = 4096  # the table of positions grows by this much, so that most options share one conversion
 SCORED_TOKENS = 512  # at a time, as each has a row of logits
 
 
 def refuse_options(asked: Mapping[str, Any]) -> None:
-    for name, reason in REFUSED.items():
-        if asked.get(name):
-            raise InputError(
-                f"CTranslate2 cannot honour {name}: {reason}. Pass {name}=False (--no-{name}), "
-                f"or use the engine {OWN_ENGINE}."
-            )
+    if asked.get("sample"):
+        raise InputError(
+            "CTranslate2 cannot honour sample: its draws cannot follow a seed for each line. "
+            f"Pass sample=False (--no-sample), or use the engine {OWN_ENGINE}."
+        )
 
 
 def open_translator(graph: TextGraph, quantization: str, positions: int, fingerprint: bytes) -> Any:
@@ -213,6 +207,6 @@ def _batches(sentences: list[Sentence], most: int) -> Iterator[list[Sentence]]:
     """Of similar lengths, and of a bounded number of pieces."""
     waiting = sorted(sentences, key=lambda sentence: len(sentence.source), reverse=True)
     while waiting:
-        size = max(1, min(most, SLICE_TOKENS // len(waiting[0].source)))
+        size = max(1, min(most, BATCH_TOKENS // len(waiting[0].source)))
         yield waiting[:size]
         del waiting[:size]

@@ -16,23 +16,41 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from keras_transformer.decoding import Decoded
 from keras_transformer.decoding.model_steps import CachedDecoder
 from keras_transformer.decoding.step import Shared
 from keras_transformer.export.onnx import import_onnx_runtime
 from keras_transformer.export.onnx.folder import write_model
+from keras_transformer.layers.long_attention import LONG
 from keras_transformer.model import Transformer
 from keras_transformer.support.cores import LANES, usable_cores
 from keras_transformer.support.lanes import decoding_lanes
 from keras_transformer.translation.engines.cache import open_converted, open_uncached
 from keras_transformer.translation.engines.weight_watch import WeightWatch
+from keras_transformer.translation.sentence_search import SentenceBatch, SentenceSearch
 
-_in_use = weakref.WeakValueDictionary[object, "OnnxEngine"]()
+_in_use = weakref.WeakValueDictionary[object, "OnnxModel"]()
 
 
-def engine_for(model: Transformer, quantization: str, long_sources: bool = False) -> "OnnxEngine":
+class OnnxEngine:
+    lanes = LANES
+
+    def __init__(self, search: SentenceSearch, quantization: str, max_pieces: int) -> None:
+        self._search = search
+        self._models = [onnx_model(model, quantization, max_pieces > LONG) for model in search.models]
+
+    def searcher(self, count: int) -> Callable[[SentenceBatch], Decoded]:
+        return partial(self._search.run, lambda source, _: [model.decoder(source) for model in self._models], count)
+
+    def follow_the_weights(self) -> None:
+        for model in self._models:
+            model.follow_the_weights()
+
+
+def onnx_model(model: Transformer, quantization: str, long_sources: bool = False) -> "OnnxModel":
     """One serves every set of options."""
     key = quantization, long_sources, *map(id, model.weights)
-    return _in_use.get(key) or _in_use.setdefault(key, OnnxEngine(model, quantization, long_sources))
+    return _in_use.get(key) or _in_use.setdefault(key, OnnxModel(model, quantization, long_sources))
 
 
 @dataclass
@@ -43,7 +61,7 @@ class Opened:
     for_several: Any
 
 
-class OnnxEngine:
+class OnnxModel:
     def __init__(self, model: Transformer, quantization: str, long_sources: bool) -> None:
         self.model, self.quantization, self.long_sources = model, quantization, long_sources
         self._runtime = import_onnx_runtime()
@@ -59,28 +77,22 @@ class OnnxEngine:
                 self._sessions, self._converted_from = self._opened(fingerprint), fingerprint
 
     def decoder(self, source: Any) -> CachedDecoder:
+        """Its `hidden` gives the logits already, so that a step is one call of Python."""
         parts = tf.nest.flatten(source)
         number = tf.numpy_function(self._begin, parts, tf.int64)
 
-        def run(function: Callable[..., Any], width: int, tokens: tf.Tensor, position: Any, state: Any) -> Any:
-            rows, sentences = state
-            tokens = tokens[:, None] if tokens.shape.rank == 1 else tokens
-            result = tf.numpy_function(function, [number, tokens, position, rows, sentences.value], tf.float32)
-            result.set_shape([None, width])
-            return result, (tf.range(tf.size(rows)), Shared(tf.range(tf.size(sentences.value))))
+        def step(tokens: tf.Tensor, position: Any, state: Any) -> tuple[tf.Tensor, Any]:
+            parents, sentences = state
+            logits = tf.numpy_function(self._logits, [number, tokens, position, parents, sentences.value], tf.float32)
+            logits.set_shape([None, self.model.target_embedding.vocab_size])
+            with tf.control_dependencies([logits]):  # the runtime's cache is in the next step's state only after this
+                return logits, (tf.range(tf.size(parents)), Shared(tf.range(tf.size(sentences.value))))
 
-        embedding, rows = self.model.target_embedding, tf.range(tf.shape(parts[0])[0])
+        def release() -> None:
+            tf.numpy_function(self._end, [number], [])
 
-        class InTheRuntime(CachedDecoder):
-            step = staticmethod(partial(run, self._logits, embedding.vocab_size))  # one call of Python, and not two
-
-        return InTheRuntime(
-            (rows, Shared(rows)),
-            partial(run, self._hidden, embedding.d_model),
-            embedding.output_projection(),
-            partial(self.model.forward_pass.encode, source, training=False),
-            lambda: tf.numpy_function(self._end, [number], []),
-        )
+        rows = tf.range(tf.shape(parts[0])[0])
+        return CachedDecoder((rows, Shared(rows)), step, lambda logits: logits, release)
 
     def _opened(self, fingerprint: bytes) -> Any:
         model, cores = self.model, usable_cores()
@@ -106,13 +118,12 @@ class OnnxEngine:
         self._decodings[number := next(self._numbers)] = self._runtime.Decoding(sessions, source)
         return np.int64(number)
 
-    def _hidden(self, number: int, tokens: Any, position: int, rows: np.ndarray, sentences: np.ndarray) -> np.ndarray:
+    def _logits(
+        self, number: int, tokens: Any, position: int, parents: np.ndarray, sentences: np.ndarray
+    ) -> np.ndarray:
         decoding = self._decodings[int(number)]
         decoding.keep(sentences)
-        return decoding.hidden(tokens, int(position), rows)
-
-    def _logits(self, number: int, *step: Any) -> np.ndarray:
-        return self._decodings[int(number)].sessions.logits(self._hidden(number, *step))
+        return decoding.sessions.logits(decoding.hidden(tokens, int(position), parents))
 
     def _end(self, number: int) -> None:
         del self._decodings[int(number)]

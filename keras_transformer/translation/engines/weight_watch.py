@@ -4,7 +4,6 @@ import numpy as np
 import tensorflow as tf
 
 from keras_transformer.model import Transformer
-from keras_transformer.translation.fingerprint import weights_fingerprint
 
 
 class WeightWatch:
@@ -15,7 +14,10 @@ class WeightWatch:
     """
 
     def __init__(self, model: Transformer) -> None:
-        self._model, self._held, self._addresses, self._fingerprint = model, list[np.ndarray](), list[int](), b""
+        self._model = model
+        self._held: list[np.ndarray] = []
+        self._addresses: list[int] = []
+        self._fingerprint = b""
         read = tf.function(lambda: list(map(tf.convert_to_tensor, model.weights)), autograph=False)
         self._read = read.get_concrete_function()
 
@@ -25,3 +27,9 @@ class WeightWatch:
             self._fingerprint = weights_fingerprint(self._model).numpy()
             self._held, self._addresses = views, addresses
         return self._fingerprint
+
+
+def weights_fingerprint(model: Transformer) -> tf.Tensor:
+    """One string that depends on every number of every weight. It costs one reading of them, and no copy."""
+    hashes = [tf.fingerprint(tf.reshape(weight, [1, -1])) for weight in model.weights]
+    return tf.io.serialize_tensor(tf.concat(hashes, axis=0))

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from keras_transformer.data.tokenizer.tokenizer import Tokenizer
 from keras_transformer.decoding.options import DecodingOptions
-from keras_transformer.decoding.step import with_rows
+from keras_transformer.support.tensors import with_rows
 from keras_transformer.support.tracing import Traced
 from keras_transformer.translation.handling import (
     accelerators,

@@ -2,8 +2,8 @@
 
 import tensorflow as tf
 
-from keras_transformer.decoding.step import with_rows
 from keras_transformer.support import printf
+from keras_transformer.support.tensors import with_rows
 from keras_transformer.translation.handling.spans import (
     BRACES,
     CLOSE,

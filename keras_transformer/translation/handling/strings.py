@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from keras_transformer.decoding.step import with_rows
+from keras_transformer.support.tensors import with_rows
 
 CUT = b"\xff"  # no UTF-8 text holds this byte
 TEXT, TEXTS, OUTPUTS = (tf.TensorSpec([None] * rank, tf.string) for rank in range(3))

@@ -1,0 +1,103 @@
+"""The few things that a search needs and `keras.ops` lacks, or does slowly. No other file of a search names a back end.
+
+This file uses one private name of TensorFlow, `get_enclosing_xla_context`.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeVar
+
+import keras
+from keras import ops
+
+from keras_transformer.layers.tensors import Tensor
+
+BACKEND = keras.backend.backend()
+if BACKEND == "tensorflow":
+    import tensorflow as tf
+
+    from keras_transformer.support import tensors
+elif BACKEND == "jax":
+    import jax
+
+Nest = TypeVar("Nest")
+
+
+def is_tracing() -> bool:
+    """Whether ops are being recorded to run later, so that tensors have no values."""
+    if BACKEND == "tensorflow":
+        return not tf.executing_eagerly()
+    return BACKEND == "jax" and isinstance(jax.lax.neg(0), jax.core.Tracer)
+
+
+def is_compiling() -> bool:
+    """Whether ops are being recorded for XLA, in whose loops no shape may change."""
+    if BACKEND == "tensorflow":
+        return is_tracing() and tf.__internal__.get_enclosing_xla_context() is not None
+    return is_tracing()
+
+
+def outside_trace() -> AbstractContextManager[Any]:
+    """Within this, ops run at once."""
+    if BACKEND == "tensorflow":
+        return tf.init_scope()
+    return jax.ensure_compile_time_eval() if BACKEND == "jax" and is_tracing() else nullcontext()
+
+
+def has_accelerator() -> bool:
+    if BACKEND == "tensorflow":
+        return any(device.device_type != "CPU" for device in tf.config.list_logical_devices())
+    if BACKEND == "jax":
+        return jax.default_backend() != "cpu"
+    return ops.zeros(()).device.type != "cpu"
+
+
+def map_tensors(function: Callable[..., Tensor], nest: Nest, *others: Nest) -> Nest:
+    """`keras.tree.map_structure`, which leaves each None as it is."""
+    return keras.tree.map_structure(lambda x, *rest: None if x is None else function(x, *rest), nest, *others)
+
+
+def gather(x: Tensor, rows: Tensor) -> Tensor:
+    """`x[rows]`. On TensorFlow, `ops.take` would add four ops to allow for negative indexes."""
+    return tf.gather(x, rows) if BACKEND == "tensorflow" else ops.take(x, rows, axis=0)
+
+
+def gather_each(x: Tensor, columns: Tensor) -> Tensor:
+    """From `[rows, n, ...]`, each row's own `columns` `[rows, k]`."""
+    if BACKEND == "tensorflow":
+        return tf.gather(x, columns, batch_dims=1)
+    rows = ops.expand_dims(ops.arange(x.shape[0], dtype="int32"), 1)
+    return x[rows, columns]
+
+
+def only_if(needed: Tensor, compute: Callable[[], Nest], unchanged: Nest) -> Nest:
+    """`compute()`, which must equal `unchanged` where it is not `needed`. A GPU would wait for the host to branch."""
+    return compute() if is_compiling() else ops.cond(needed, compute, lambda: unchanged)
+
+
+def loop(condition: Callable[[Nest], Tensor], body: Callable[[Nest], Nest], first: Nest) -> Nest:
+    """A while loop over a nest of tensors. Unless it is compiled, their shapes may change."""
+    if not is_tracing():
+        current = first
+        while condition(current):
+            current = body(current)
+        return current
+    if not is_compiling():
+        return tensors.loop(condition, body, first)
+
+    def flat(nest: Nest) -> list[Tensor]:  # a loop cannot carry a None
+        return [ops.convert_to_tensor(leaf) for leaf in keras.tree.flatten(nest) if leaf is not None]
+
+    def nested(leaves: Any) -> Nest:
+        remaining = iter(leaves)
+        return keras.tree.pack_sequence_as(
+            first, [None if leaf is None else next(remaining) for leaf in keras.tree.flatten(first)]
+        )
+
+    def flat_condition(*leaves: Tensor) -> Tensor:
+        return condition(nested(leaves))
+
+    def flat_body(*leaves: Tensor) -> list[Tensor]:
+        return flat(body(nested(leaves)))
+
+    return nested(ops.while_loop(flat_condition, flat_body, flat(first)))

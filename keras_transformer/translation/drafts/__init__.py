@@ -1,1 +1,0 @@
-"""Speculative decoding: a small drafter guesses tokens, and the model checks them."""

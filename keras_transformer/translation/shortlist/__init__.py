@@ -1,1 +1,0 @@
-"""A vocabulary shortlist: learning one, and scoring only its pieces."""
