@@ -12,7 +12,7 @@ from tiny_whisper import FIXTURE
 
 import keras_transformer as kt
 from keras_transformer.decoding import Decoded, greedy
-from keras_transformer.speech import decoding, graph
+from keras_transformer.speech import graph, search
 from keras_transformer.speech.search import with_timestamps
 from keras_transformer.storage import translator_folder
 from keras_transformer.support.special_ids import END
@@ -71,7 +71,7 @@ class Listener:
         )
         tokens = list(setup.languages.values())
         of_all_ids = tf.ensure_shape(probabilities, [None, 2]) @ tf.one_hot(tokens, self.zero)
-        return decoding.WindowResult(decoded, zeros + 0.5, decoding._languages(of_all_ids, tokens, windows))
+        return decoding.WindowResult(decoded, zeros + 0.5, search._languages(of_all_ids, tokens, windows))
 
     def initials(self, *recordings, fault=lambda words: words):
         """The first letters of the words in each transcript."""
