@@ -155,7 +155,7 @@ def _form(content: bytes) -> dict[str, Any]:
 
 def _fields(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     """A repeated `q` is a list. Any other field with several values is one too, which its reader then refuses."""
-    given = defaultdict(list)
+    given: dict[str, list[Any]] = defaultdict(list)
     for name, value in pairs:
         if name == "q" or value not in given[name]:
             given[name].append(value)

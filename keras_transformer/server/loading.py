@@ -4,7 +4,6 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +49,7 @@ def open_models(folders: Sequence[Path], engine: str | None = None, **options: A
 def _speech_model(name: str, transcriber: Transcriber, options: dict[str, Any]) -> Model:
     options = {key: value for key, value in options.items() if key in speech.OPTIONS}
     model = Model(name, {DEFAULT: Signature(transcriber.signature(**options), {"audio": probes()})})
-    model.segments = partial(transcriber._segments_by_pass, **options)
+    model.segments = lambda content, **asked: transcriber._segments_by_pass(content, **asked, **options)
     list(model.segments(probes()[-1], timed=True))
     return model
 

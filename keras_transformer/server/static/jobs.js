@@ -114,7 +114,7 @@ async function translate(job, form, signal) {
 async function transcribe(job, form, signal) {
   form.set("all_formats", "true");
   const {formats, flags} = await requestJSON("transcribe", form, signal);
-  if (!formats.txt.trim()) return {downloads: {}, flags: [], warnings: ["No speech was found."]};
+  if (!formats.txt.trim()) return {downloads: {}, flags, warnings: ["No speech was found."]};
   const stem = job.file.name.replace(/(?<=.)\.[^.]*$/, "");
   const downloads = {};
   for (const [format, text] of Object.entries(formats)) {
