@@ -8,6 +8,7 @@ The formats of `translator.json`:
 4. Adds the shortlist and the drafts.
 5. Adds the checks of the output. `split_sentences` is true or false, and never null.
 6. Drops the shortlist and the drafts. The model gains its special ids, an initializer and the rotary base.
+   A vocabulary may list `added` tokens.
 
 Each step below states its own values, as today's defaults may change.
 """

@@ -10,12 +10,14 @@ from keras_transformer.evaluation.attention import Attention
 from keras_transformer.model import Transformer
 from keras_transformer.support.special_ids import END
 from keras_transformer.translation.graph import TextGraph
+from keras_transformer.translation.handling.lengths import in_letters
 from keras_transformer.translation.handling.markup import Alignment
 from keras_transformer.translation.handling.strings import contains, update_each
 from keras_transformer.translation.handling.words import SPACES, units
 
 SHARPNESS = 3.0
-STRETCH, LEAST_COVERED = 5, 0.3  # so many source words in a row are left out if they have less of a piece each
+OMITTED_WORDS, LEAST_COVERAGE = 5, 0.3  # so many source words in a row are omitted if each has less of a piece
+SAME_WORD, OTHER_KIND = 4.0, 0.25  # factors for a link between equal units, and between a word and punctuation
 
 
 def attention_of(graph: TextGraph, source: list[bytes], target: list[bytes]) -> Attention:
@@ -33,33 +35,35 @@ def align(graph: TextGraph, source: tf.Tensor, target: tf.Tensor) -> Alignment:
     target_units, target_ids, target_pieces = _pieces_of_units(target, graph.target_tokenizer, room)
     fed = frame_target(target_ids, graph.target_tokenizer)[0]
     weights = graph.passes.cross_attention(graph.frame(source_ids), fed)  # [layers, heads, fed, framed source]
-    sizes = tf.size(target_ids.values), tf.size(source_ids.values)
-    weights = _combined(weights[:, :, -1 - sizes[0] :, -1 - sizes[1] : -1])
-    links = tf.matmul(target_pieces @ weights, source_pieces, transpose_b=True)
+    target_length, source_length = tf.size(target_ids.values), tf.size(source_ids.values)
+    weights = _combined(weights[:, :, -1 - target_length :, -1 - source_length : -1])  # without the framing tokens
+    to_source_units = tf.matmul(weights, source_pieces, transpose_b=True)  # [target pieces, source units]
+    coverage = tf.reduce_sum(_normalized(to_source_units**SHARPNESS), axis=0)
 
-    is_word, is_source_word = (contains(each, r"[\pL\pN]") for each in (target_units, source_units))
-    same = tf.strings.lower(target_units, "utf-8")[:, None] == tf.strings.lower(source_units, "utf-8")
-    links *= tf.where(same, 4.0, tf.where(is_word[:, None] == is_source_word, 1.0, 0.25))
+    links = target_pieces @ to_source_units  # [target units, source units]
+    is_same = tf.strings.lower(target_units, "utf-8")[:, None] == tf.strings.lower(source_units, "utf-8")
+    is_same_kind = contains(target_units, r"[\pL\pN]")[:, None] == contains(source_units, r"[\pL\pN]")
+    links *= tf.where(is_same, SAME_WORD, tf.where(is_same_kind, 1.0, OTHER_KIND))
     links = _normalized(_normalized(links) ** SHARPNESS)
-    coverage = tf.reduce_sum(_normalized(tf.matmul(weights, source_pieces, transpose_b=True) ** SHARPNESS), axis=0)
     return Alignment(source_units, target_units, links, coverage)
 
 
 def confirmed_omissions(
     graph: TextGraph, aligned: Callable[..., Alignment], sources: tf.Tensor, outputs: tf.Tensor, suspected: tf.Tensor
 ) -> tf.Tensor:
-    """Which of the `suspected` outputs `[sentences, n]` have no word for a stretch of their source."""
+    """Which of the `suspected` outputs `[sentences, n]` have nothing for several source words in a row."""
 
     def omits(row: tf.Tensor, slot: tf.Tensor) -> tf.Tensor:
         source, output = sources[row], outputs[row, slot]
         if graph.models[0].has_own_layers or type(graph.models[0]) is not Transformer:  # it may not tell its attention
-            return 2 * tf.strings.length(output) < tf.strings.length(source)
+            return 2 * in_letters(output) < in_letters(source)
         source_units, _, _, coverage = aligned(source, output)
         is_word = contains(source_units, r"[\pL\pN]")
         covered = tf.boolean_mask(tf.minimum(coverage, 1.0), is_word)  # [source words]
-        stretch = tf.clip_by_value(tf.size(covered) // 2, 2, STRETCH)
+        run = tf.clip_by_value(tf.size(covered) // 2, 2, OMITTED_WORDS)
         sums = tf.cumsum(tf.pad(covered, [[1, 0]]))
-        return tf.reduce_any(sums[stretch:] - sums[:-stretch] < LEAST_COVERED * tf.cast(stretch, tf.float32))
+        mean_of_each_run = (sums[run:] - sums[:-run]) / tf.cast(run, tf.float32)
+        return tf.reduce_any(mean_of_each_run < LEAST_COVERAGE)
 
     return update_each(suspected, omits, suspected)
 

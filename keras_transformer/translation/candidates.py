@@ -1,5 +1,6 @@
 """Running the pipeline from Python: a window at a time, so that memory is bounded, and with results as objects."""
 
+import dataclasses
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
@@ -16,7 +17,7 @@ from keras_transformer.support.errors import InputError, TextError
 from keras_transformer.support.progress import counting_lines, is_watched
 from keras_transformer.translation.handling.checks import FLAGS
 from keras_transformer.translation.handling.glossary import Terms
-from keras_transformer.translation.handling.postprocessing import Joined
+from keras_transformer.translation.handling.postprocessing import Outputs
 from keras_transformer.translation.handling.preprocessing import ModelInput
 from keras_transformer.translation.handling.sentences import Sentences
 from keras_transformer.translation.hypotheses import Hypotheses
@@ -47,7 +48,9 @@ class Search:
     ) -> None:
         self.pipeline, self.options, self.terms = pipeline, options, terms
         self.name, self.first_line, self.log_probs = name, first_line, log_probs
-        self.texts = checked_texts(texts, name, pipeline.graph.tokenizer, options, pipeline.graph.max_pieces)
+        graph = pipeline.graph
+        self.texts, self._shortened = checked_texts(texts, name, graph.tokenizer, options, graph.max_pieces)
+        self._unspelt = [""] * len(self.texts)
         self.prefixes = None if prefixes is None else checked_prefixes(pipeline, prefixes, len(self.texts), first_line)
 
     def best_texts(self, *, tell_of_cuts: bool = True, show_progress: bool = False) -> list[str]:
@@ -60,52 +63,63 @@ class Search:
 
     def candidates(self, on_progress: Callable[[int], None] | None = None) -> list[list[Hypothesis]]:
         size = min(self.pipeline.graph.most_rows, WATCHED_WINDOW if on_progress and is_watched() else WINDOW)
-        found, self._unspelt = dict[int, list[Hypothesis]](), [""] * len(self.texts)
+        found: dict[int, list[Hypothesis]] = {}
         for rows in _windows(self.texts, size):
             texts = tf.constant([self.texts[row] for row in rows], tf.string)
-            plain = self.pipeline.are_plain(texts, self.terms)
-            found.update(
-                zip(rows, self._plain(texts, rows) if plain else self._handled(texts, rows, size), strict=True)
-            )
+            all_plain = tf.reduce_all(self.pipeline.is_plain(texts, self.terms))
+            results = self._of_plain_texts(texts, rows) if all_plain else self._of_any_texts(texts, rows, size)
+            found.update(zip(rows, results, strict=True))
             if on_progress:
                 on_progress(len(rows))
+        for row in self._shortened:
+            found[row] = list(map(_as_truncated, found[row]))
         warn_of_unspelt(self._unspelt, self.name, self.first_line)
         return [found[row] for row in range(len(self.texts))]
 
-    def _plain(self, texts: tf.Tensor, rows: list[int]) -> list[list[Hypothesis]]:
+    def _of_plain_texts(self, texts: tf.Tensor, rows: list[int]) -> list[list[Hypothesis]]:
         if not self.options.protect:
             self._note_unspelt(texts, rows)
         found, fits = self.pipeline.translate(ModelInput.plain(texts), self._request(rows, [0] * len(rows)))
         return self._hypotheses(found, fits, texts, rows)
 
-    def _handled(self, texts: tf.Tensor, rows: list[int], size: int) -> list[list[Hypothesis]]:
-        parts, apostrophes = self.pipeline.split(texts, self.terms)
-        owners, sources = [rows[index] for index in parts.rows.numpy()], parts.texts.numpy()
-        groups = [list(group) for _, group in groupby(range(len(owners)), owners.__getitem__)]
-        unsplit = np.array_equal(sources, texts.numpy())  # and so known not to be plain
-        inputs = (self.pipeline.prepare_in_full if unsplit else self.pipeline.prepare)(parts.texts, self.terms)
-        copied = inputs.copied.numpy()
-        earlier = [count for group in groups for count in accumulate((not copied[at] for at in group[:-1]), initial=0)]
-        request, each = self._request(owners, earlier), dict[int, list[Hypothesis]]()
-        self._note_unspelt(inputs.text, owners)
-        for window in _windows(sources, size):
-            own, asked = ModelInput(*(tf.gather(field, window) for field in inputs)), request.of_rows(window)
-            found, fits = self.pipeline.translate(own, asked)
-            found = self.pipeline.restore(found, own, tf.gather(apostrophes, window), asked)
-            hypotheses = self._hypotheses(found, fits, tf.gather(parts.texts, window), [owners[at] for at in window])
+    def _of_any_texts(self, texts: tf.Tensor, rows: list[int], size: int) -> list[list[Hypothesis]]:
+        """`rows` are the texts' indexes in the call. Their sentences go `size` at a time."""
+        parts, apostrophes, is_fragment = self.pipeline.split(texts, self.terms)
+        sentence_rows = [rows[index] for index in parts.rows.numpy()]
+        sentence_indexes = range(len(sentence_rows))
+        by_text = [list(group) for _, group in groupby(sentence_indexes, sentence_rows.__getitem__)]
+        inputs = self.pipeline.prepare(parts.texts, self.terms)
+        self._note_unspelt(inputs.text, sentence_rows)
+
+        is_translated = ~inputs.is_copied.numpy()
+        earlier = [count for group in by_text for count in accumulate(is_translated[group[:-1]].tolist(), initial=0)]
+        request = self._request(sentence_rows, earlier)
+        each: dict[int, list[Hypothesis]] = {}
+        for window in _windows(parts.texts.numpy(), size):
+            own_inputs, own_request = inputs.of_rows(window), request.of_rows(window)
+            found, fits = self.pipeline.translate(own_inputs, own_request)
+            context = tf.gather(apostrophes, window), tf.gather(is_fragment, window)
+            found = self.pipeline.restore(found, own_inputs, *context, own_request)
+            own_rows = [sentence_rows[index] for index in window]
+            hypotheses = self._hypotheses(found, fits, tf.gather(parts.texts, window), own_rows)
             each.update(zip(window, hypotheses, strict=True))
-        return self._joined(parts, [each[at] for at in range(len(owners))], groups)
+        return self._joined(parts, [each[index] for index in sentence_indexes], by_text)
 
     def _request(self, rows: list[int], earlier: list[int]) -> Request:
         """`earlier` counts the translated sentences of each one's text before it. The first gets the prefix."""
-        places, options, prefixes = list(zip(rows, earlier, strict=True)), self.options, None
+        options, prefixes = self.options, None
+        places = list(zip(rows, earlier, strict=True))
         if self.prefixes is not None:
             prefixes = tf.constant([b"" if count else self.prefixes[row] for row, count in places], tf.string)
-        streams = tf.constant(
-            [self.first_line + row + STREAMS_OF_A_SENTENCE * count for row, count in places], tf.int64
+        streams = [self.first_line + row + STREAMS_OF_A_SENTENCE * count for row, count in places]
+        return Request(
+            hypotheses=options.mbr or options.list_length,
+            prefixes=prefixes,
+            streams=tf.constant(streams, tf.int64),
+            seed=tf.constant(options.seed, tf.int64),
+            log_probs=self.log_probs,
+            check=options.check,
         )
-        seed = tf.constant(options.seed, tf.int64)
-        return Request(options.mbr or options.list_length, prefixes, streams, seed, self.log_probs, options.check)
 
     def _note_unspelt(self, texts: tf.Tensor, rows: list[int]) -> None:
         if self.pipeline.graph.tokenizer.vocabulary:
@@ -116,7 +130,8 @@ class Search:
         self, found: Hypotheses, fits: tf.Tensor, sources: tf.Tensor, rows: list[int]
     ) -> list[list[Hypothesis]]:
         options, tokenizer = self.options, self.pipeline.graph.target_tokenizer
-        (texts, decoded, flags), fits = found.each_field(np.asarray), fits.numpy()
+        texts, decoded, flags = found.each_field(np.asarray)
+        fits = fits.numpy()
         results = []
         for at, row in enumerate(rows):
             if not fits[at]:
@@ -136,27 +151,23 @@ class Search:
             ]
             if not hypotheses:
                 raise InputError("The model gives no finite score. Its weights hold NaN: train it again.")
-            results.append((_by_agreement(hypotheses) if options.mbr else hypotheses)[: options.list_length])
+            ranked = _by_agreement(hypotheses) if options.mbr else hypotheses
+            results.append(ranked[: options.list_length])
         return results
 
     def _joined(
-        self, parts: Sentences, each: list[list[Hypothesis]], groups: list[list[int]]
+        self, parts: Sentences, each: list[list[Hypothesis]], by_text: list[list[int]]
     ) -> list[list[Hypothesis]]:
-        count, blank = max(map(len, each)), Hypothesis("", NO_SCORE, False, (), ())
-        table = [[*hypotheses, *[blank] * (count - len(hypotheses))] for hypotheses in each]
-        fields = (
-            tf.constant([[getattr(one, name) for one in row] for row in table])
-            for name in ("text", "score", "finished")
-        )
-        raised = tf.constant([[[name in one.flags for name in FLAGS] for one in row] for row in table])
-        texts, scores, finished, flags = (
-            field.numpy() for field in self.pipeline.join(parts, Joined._make([*fields, raised]))
-        )
-        lengths = np.stack([tf.strings.length(side, unit="UTF8_CHAR") for side in (parts.gaps, parts.texts)], axis=1)
+        """From the hypotheses of each sentence to those of each text. `by_text` has the indexes of its sentences."""
+        joined = self.pipeline.join(parts, _as_outputs(each))
+        texts, scores, finished, flags = (field.numpy() for field in joined)
+        gap_lengths = tf.strings.length(parts.gaps, unit="UTF8_CHAR").numpy()
+        lengths = gap_lengths + tf.strings.length(parts.texts, unit="UTF8_CHAR").numpy()
 
         def candidate(row: int, slot: int) -> Hypothesis:
-            chosen = [each[at][slot if slot < len(each[at]) else 0] for at in groups[row]]
-            text, source_starts = texts[row, slot].decode(), np.cumsum(lengths[groups[row]])[::2].tolist()
+            own, text = by_text[row], texts[row, slot].decode()
+            chosen = [each[at][slot] if slot < len(each[at]) else each[at][0] for at in own]
+            source_starts = (np.cumsum(lengths[own]) - lengths[own] + gap_lengths[own]).tolist()
             return Hypothesis(
                 text,
                 float(scores[row, slot]),
@@ -169,7 +180,7 @@ class Search:
 
         return [
             [candidate(row, slot) for slot in np.flatnonzero(scores[row] > NO_SCORE).tolist()]
-            for row in range(len(groups))
+            for row in range(len(by_text))
         ]
 
 
@@ -177,24 +188,42 @@ def word_links(pipeline: Pipeline, source: tf.Tensor, target: bytes) -> tuple[Li
     """For one sentence and its translation."""
     source_units, units, weights, _ = (each.numpy() for each in pipeline.align(source, tf.constant(target)))
     source_words, words = _word_places(source_units), _word_places(units)
-    return tuple(
-        Link(*source_words[max(source_words, key=weights[at].__getitem__)], *place)
-        for at, place in words.items()
-        if weights[at, list(source_words)].any()
-    )
+    links = []
+    for unit, place in words.items():
+        if weights[unit, list(source_words)].any():
+            source_unit = max(source_words, key=weights[unit].__getitem__)
+            links.append(Link(*source_words[source_unit], *place))
+    return tuple(links)
 
 
 def _windows(texts: Sequence[bytes], size: int) -> Iterator[list[int]]:
     """Indexes. Texts of similar length share a window."""
-    window, held = list[int](), 0
+    window: list[int] = []
+    size_in_bytes = 0
     for index in sorted(range(len(texts)), key=lambda index: len(texts[index])):
-        if len(window) == size or held > WINDOW_BYTES:
+        if len(window) == size or size_in_bytes > WINDOW_BYTES:
             yield window
-            window, held = [], 0
+            window, size_in_bytes = [], 0
         window.append(index)
-        held += len(texts[index])
+        size_in_bytes += len(texts[index])
     if window:
         yield window
+
+
+def _as_outputs(each: list[list[Hypothesis]]) -> Outputs:
+    count, blank = max(map(len, each)), Hypothesis("", NO_SCORE, False, (), ())
+    table = [hypotheses + [blank] * (count - len(hypotheses)) for hypotheses in each]
+    return Outputs(
+        tf.constant([[one.text for one in row] for row in table]),
+        tf.constant([[one.score for one in row] for row in table]),
+        tf.constant([[one.finished for one in row] for row in table]),
+        tf.constant([[[name in one.flags for name in FLAGS] for one in row] for row in table]),
+    )
+
+
+def _as_truncated(hypothesis: Hypothesis) -> Hypothesis:
+    flags = tuple(name for name in FLAGS if name in (*hypothesis.flags, "truncated"))
+    return dataclasses.replace(hypothesis, flags=flags)
 
 
 def _by_agreement(hypotheses: list[Hypothesis]) -> list[Hypothesis]:

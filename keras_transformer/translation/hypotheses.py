@@ -9,7 +9,7 @@ from keras_transformer.decoding import Decoded
 from keras_transformer.decoding.step import NO_SCORE
 from keras_transformer.support.tensors import pad_last, with_rows
 from keras_transformer.translation.handling import checks, sentences
-from keras_transformer.translation.handling.postprocessing import Joined
+from keras_transformer.translation.handling.postprocessing import Outputs
 from keras_transformer.translation.handling.sentences import Sentences
 from keras_transformer.translation.handling.strings import indexes
 
@@ -21,15 +21,20 @@ class Hypotheses(NamedTuple):
 
     @classmethod
     def unchecked(cls, texts: tf.Tensor, decoded: Decoded) -> Self:
-        return cls(texts, decoded, tf.zeros([*tf.unstack(tf.shape(texts), 2), len(checks.FLAGS)], tf.bool))
+        sentence_count, n = tf.unstack(tf.shape(texts), 2)
+        return cls(texts, decoded, tf.zeros([sentence_count, n, len(checks.FLAGS)], tf.bool))
 
     @property
     def exists(self) -> tf.Tensor:
         return self.decoded.scores > NO_SCORE
 
     @property
-    def outline(self) -> Joined:
-        return Joined(self.texts, self.decoded.scores, self.decoded.finished, self.flags)
+    def outputs(self) -> Outputs:
+        return Outputs(self.texts, self.decoded.scores, self.decoded.finished, self.flags)
+
+    def with_flag(self, name: str, rows: tf.Tensor) -> Self:
+        """On every hypothesis of the sentences where `rows` is true."""
+        return self._replace(flags=checks.with_flag(self.flags, name, rows))
 
     def each_field(self, change: Callable[[tf.Tensor], tf.Tensor]) -> Self:
         return tf.nest.map_structure(change, self)
@@ -41,34 +46,35 @@ class Hypotheses(NamedTuple):
 
     def without(self, dropped: tf.Tensor) -> Self:
         """The others move up."""
-        scores, finished = tf.where(dropped, NO_SCORE, self.decoded.scores), self.decoded.finished & ~dropped
-        kept = self._replace(
-            texts=tf.where(dropped, "", self.texts), decoded=self.decoded._replace(scores=scores, finished=finished)
-        )
+        scores = tf.where(dropped, NO_SCORE, self.decoded.scores)
+        decoded = self.decoded._replace(scores=scores, finished=self.decoded.finished & ~dropped)
+        kept = self._replace(texts=tf.where(dropped, "", self.texts), decoded=decoded)
         return kept.sorted_by(tf.zeros_like(self.decoded.lengths))
 
     def with_rows(self, rows: tf.Tensor, other: "Hypotheses", accepted: tf.Tensor) -> Self:
         """With `other`, which has one row for each of `rows`, in those that are `accepted`."""
-        width = tf.maximum(*(tf.shape(each.decoded.ids)[2] for each in (self, other)))
-
         places = indexes(accepted)
-        rows = tf.gather(rows, places)
-        return tf.nest.map_structure(
-            lambda old, new: with_rows(old, rows, tf.gather(new, places)), self._padded(width), other._padded(width)
-        )
+        replaced = tf.gather(rows, places)
+
+        def merged(old: tf.Tensor, new: tf.Tensor) -> tf.Tensor:
+            return with_rows(old, replaced, tf.gather(new, places))
+
+        width = tf.maximum(tf.shape(self.decoded.ids)[2], tf.shape(other.decoded.ids)[2])
+        return tf.nest.map_structure(merged, self._padded(width), other._padded(width))
 
     def joined(self, parts: Sentences) -> Self:
         """From the hypotheses of `parts` to those of their texts: the k-th of each part, one after another."""
         ids, log_probs, scores, lengths, finished = self.decoded
         starts = tf.cumsum(lengths, exclusive=True)
-        starts -= tf.gather(starts, tf.searchsorted(parts.rows, parts.rows))  # [parts, n]
-        totals = tf.math.segment_sum(lengths, parts.rows)
-        places = tf.cast(tf.where(tf.sequence_mask(lengths, tf.shape(ids)[2])), tf.int32)  # (part, slot, position)
-        row, position = tf.gather(parts.rows, places[:, 0]), tf.gather_nd(starts, places[:, :2]) + places[:, 2]
-        new, shape = (
-            tf.stack([row, places[:, 1], position], 1),
-            [*tf.unstack(tf.shape(totals), 2), tf.reduce_max(totals)],
-        )
+        starts -= tf.gather(starts, tf.searchsorted(parts.rows, parts.rows))  # [parts, n]: within each text
+        totals = tf.math.segment_sum(lengths, parts.rows)  # [texts, n]
+        shape = tf.concat([tf.shape(totals), [tf.reduce_max(totals)]], 0)
+
+        # Each piece moves from (part, slot, position) to (text, slot, position).
+        places = tf.cast(tf.where(tf.sequence_mask(lengths, tf.shape(ids)[2])), tf.int32)
+        part, slot, position = tf.unstack(places, 3, axis=1)
+        new_position = tf.gather_nd(starts, places[:, :2]) + position
+        new = tf.stack([tf.gather(parts.rows, part), slot, new_position], axis=1)
         decoded = Decoded(
             tf.scatter_nd(new, tf.gather_nd(ids, places), shape),
             tf.scatter_nd(new, tf.gather_nd(log_probs, places), shape),

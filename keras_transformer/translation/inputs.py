@@ -17,19 +17,22 @@ logger = logging.getLogger(__name__)
 
 def checked_texts(
     texts: Iterable[str], name: str, tokenizer: Tokenizer, options: DecodingOptions, max_pieces: int
-) -> list[bytes]:
-    encoded, max_bytes = [], options.max_source_bytes
-    for number, text in enumerate(as_strings(texts, name), start=1):
+) -> tuple[list[bytes], set[int]]:
+    """The texts in UTF-8, and the indexes of those that `truncate` has cut to the most bytes."""
+    encoded, shortened, max_bytes = [], set(), options.max_source_bytes
+    for index, text in enumerate(as_strings(texts, name)):
         try:
             content = text.encode()
         except UnicodeEncodeError:
-            raise TextError(name, number, "is not valid Unicode. Read it again with the right encoding.") from None
-        if options.truncate:
+            raise TextError(name, index + 1, "is not valid Unicode. Read it again with the right encoding.") from None
+        if not options.truncate:
+            if len(content) > max_bytes or (not options.split_sentences and tokenizer.count_pieces(text) > max_pieces):
+                raise TextError(name, index + 1, too_long(options, max_pieces))
+        elif len(content) > max_bytes:
             content = content[:max_bytes].decode(errors="ignore").encode()
-        elif len(content) > max_bytes or (not options.split_sentences and tokenizer.count_pieces(text) > max_pieces):
-            raise TextError(name, number, too_long(options, max_pieces))
+            shortened.add(index)
         encoded.append(content)
-    return encoded
+    return encoded, shortened
 
 
 def too_long(options: DecodingOptions, max_pieces: int) -> str:
@@ -58,7 +61,8 @@ def checked_prefixes(pipeline: Pipeline, texts: Iterable[str], count: int, first
 
 def warn_of_unspelt(unspelt: list[str], name: str, first_line: int = 0) -> None:
     """`unspelt` has each text's characters."""
-    if lines := [first_line + number for number, characters in enumerate(unspelt, start=1) if characters]:
+    lines = [first_line + number for number, characters in enumerate(unspelt, start=1) if characters]
+    if lines:
         characters = list(dict.fromkeys("".join(unspelt)))
         logger.warning(
             f"The model's vocabulary cannot spell {listed(map(repr, characters))}, in line {listed(lines)} of the "
@@ -77,7 +81,13 @@ def _read_whole(
     pipeline: Pipeline, tokenizer: Tokenizer, name: str, texts: Iterable[str], first_line: int
 ) -> list[bytes]:
     whole = pipeline.options.with_changes(split_sentences=False)
-    encoded = checked_texts(texts, name, tokenizer, whole, pipeline.graph.max_pieces)
+    max_pieces = pipeline.graph.max_pieces
+    encoded, truncated = checked_texts(texts, name, tokenizer, whole, max_pieces)
+    if whole.truncate:
+        truncated |= {index for index, text in enumerate(encoded) if tokenizer.count_pieces(text.decode()) > max_pieces}
+    if truncated:
+        lines = listed(first_line + index + 1 for index in sorted(truncated))
+        logger.warning(f"Line {lines} of the {name} is truncated: the model reads only its start.")
     if tokenizer.vocabulary:
         warn_of_unspelt([each.decode() for each in tokenizer.unspelt(encoded).numpy()], name, first_line)
     return encoded

@@ -20,13 +20,12 @@ from keras_transformer.translation.handling import (
     postprocessing,
     preprocessing,
     retry,
-    sentences,
     stand_ins,
     unknown_letters,
 )
 from keras_transformer.translation.handling.glossary import Terms
-from keras_transformer.translation.handling.postprocessing import Joined
-from keras_transformer.translation.handling.preprocessing import ModelInput, Preprocessor
+from keras_transformer.translation.handling.postprocessing import Outputs
+from keras_transformer.translation.handling.preprocessing import ModelInput, Preprocessor, Split
 from keras_transformer.translation.handling.sentences import Sentences
 from keras_transformer.translation.handling.strings import OUTPUTS, TEXT, TEXTS, contains, indexes, update_rows
 from keras_transformer.translation.hypotheses import Hypotheses
@@ -54,77 +53,100 @@ class Request(NamedTuple):
 
 
 class Pipeline:
-    """`language` is the target's, which helps to restore unknown letters."""
+    """A text passes through `split`, `prepare`, `translate`, `restore` and `join`.
+
+    `language` is the target's, which helps to restore unknown letters.
+    """
 
     def __init__(self, graph: TextGraph, language: str | None = None) -> None:
         self.graph, self.options = graph, graph.options
         preprocessor = Preprocessor(graph.tokenizer, graph.options, graph.max_pieces)
-        self._are_plain = Traced(preprocessor.are_plain, TEXTS, glossary.SPECS)
+        self._is_plain = Traced(preprocessor.is_plain, TEXTS, glossary.SPECS)
         self._split = Traced(preprocessor.split, TEXTS, glossary.SPECS)
-        self.prepare_in_full = Traced(preprocessor.prepare, TEXTS, glossary.SPECS)
+        self._prepare = Traced(preprocessor.prepare, TEXTS, glossary.SPECS)
+        self.unspelt = Traced(graph.tokenizer.unspelt, TEXTS)
+
         self.searches: dict[tuple[int, bool, bool], Traced] = {}
         self._without_invented = Traced(stand_ins.without_invented, OUTPUTS, TEXTS, TEXTS)
         self._with_letters = unknown_letters.LetterRestorer(graph.target_tokenizer, language, graph.traced_score)
         self._missing = Traced(_missing, OUTPUTS, TEXTS)
-        self._objections = Traced(
-            partial(checks.objections, graph.tokenizer, self.options.unsure_below), TEXTS, OUTPUTS, _DECODED
-        )
+
+        flags_for = partial(checks.flags_for, graph.tokenizer, self.options.unsure_below)
+        self._flags_for = Traced(flags_for, TEXTS, OUTPUTS, _DECODED)
         self.align = Traced(partial(align, graph), TEXT, TEXT)
         self._omissions = Traced(partial(confirmed_omissions, graph, self.align), TEXTS, OUTPUTS, _MASK)
         self._rephrased = Traced(retry.rephrased, TEXTS, tf.TensorSpec(_FLAGS.shape[1:], tf.bool))
-        self._as_in_source = Traced(postprocessing.as_in_source, OUTPUTS, TEXTS, preprocessing.SPECS)
-        self._with_spans, self._with_untagged_spans = (
-            Traced(partial(postprocessing.with_spans, each), OUTPUTS, _MASK, preprocessing.SPECS)
-            for each in (self.align, None)
-        )
+
+        self._in_source_style = Traced(postprocessing.in_source_style, OUTPUTS, TEXTS, preprocessing.SPECS)
+        spans_signature = OUTPUTS, _MASK, preprocessing.SPECS
+        self._with_spans = Traced(partial(postprocessing.with_spans, self.align), *spans_signature)
+        self._with_untagged_spans = Traced(partial(postprocessing.with_spans, None), *spans_signature)
         parts = Sentences(TEXTS, TEXTS, tf.TensorSpec([None], tf.int32))
-        self.join = Traced(postprocessing.join, parts, Joined(OUTPUTS, _SCORES, _MASK, _FLAGS))
-        self.unspelt = Traced(graph.tokenizer.unspelt, TEXTS)
+        self.join = Traced(postprocessing.join, parts, Outputs(OUTPUTS, _SCORES, _MASK, _FLAGS))
 
-    def are_plain(self, texts: tf.Tensor, terms: Terms) -> tf.Tensor:
-        """Whether all go to the model whole and as they are."""
-        return self._are_plain(texts, terms) if self.options.handles_text else tf.size(terms.hashes) == 0
+    def is_plain(self, texts: tf.Tensor, terms: Terms) -> tf.Tensor:
+        """For each text, whether it goes to the model whole and as it is. Most do, and skip the costly stages."""
+        if self.options.handles_text:
+            return self._is_plain(texts, terms)
+        return tf.fill(tf.shape(texts), tf.size(terms.hashes) == 0)
 
-    def split(self, texts: tf.Tensor, terms: Terms) -> tuple[Sentences, tf.Tensor]:
-        """The sentences, and how the translation of each writes an apostrophe."""
-        parts = self._split(texts, terms) if self.options.split_sentences else sentences.whole(texts)
-        apostrophes = postprocessing.apostrophes_for(texts) if self.options.protect else tf.fill(tf.shape(texts), "'")
-        return parts, tf.gather(apostrophes, parts.rows)
+    def split(self, texts: tf.Tensor, terms: Terms) -> Split:
+        if not self.options.handles_text:
+            return Split.whole(texts)
+        is_plain = self.is_plain(texts, terms)
+
+        def split_the_others() -> Split:
+            found = self._split(tf.where(is_plain, "", texts), terms)  # an empty text is one empty sentence
+            parts = found.sentences
+            plain_texts = tf.gather(tf.where(is_plain, texts, ""), parts.rows)
+            return found._replace(sentences=parts._replace(texts=parts.texts + plain_texts))
+
+        return tf.cond(tf.reduce_all(is_plain), lambda: Split.whole(texts), split_the_others)
 
     def prepare(self, texts: tf.Tensor, terms: Terms) -> ModelInput:
-        return tf.cond(
-            self.are_plain(texts, terms), lambda: ModelInput.plain(texts), lambda: self.prepare_in_full(texts, terms)
-        )
+        """What the model reads of each sentence, and what is needed to restore the rest."""
+
+        def prepare_rows(rows: tf.Tensor) -> ModelInput:
+            return self._prepare(tf.gather(texts, rows), terms)
+
+        return update_rows(~self.is_plain(texts, terms), prepare_rows, ModelInput.plain(texts))
 
     def translate(self, inputs: ModelInput, request: Request) -> tuple[Hypotheses, tf.Tensor]:
         """What the model makes of sentences, checked and with its stand-ins still in it. Also whether each one fit."""
-        found, status = self._search(tf.where(inputs.too_long, "", inputs.text), inputs.stood_for, request)
+        found, status = self._mended_search(tf.where(inputs.too_long, "", inputs.text), inputs.protected, request)
         fits = (status == "ok") & ~inputs.too_long
-        inputs = inputs._replace(wanted=tf.where(fits, inputs.wanted, ""))
-        complete = tf.cond(
-            tf.reduce_any(inputs.wanted != ""), lambda: self._with_wanted(found, inputs, request), lambda: found
-        )
-        if not request.check:
-            return complete, fits
-        checked = self._checked(complete, inputs.text)
-        if not self.options.retry or self.options.sample or request.prefixes is not None:
-            return checked, fits
-        rows = indexes(retry.is_worthwhile(inputs.text, checked.flags[:, 0]))
-        return tf.cond(tf.size(rows) > 0, lambda: self._retried(checked, rows, inputs, request), lambda: checked), fits
+        inputs = inputs._replace(required=tf.where(fits, inputs.required, ""))
+        found = self._with_required(found, inputs, request)
+        if request.check:
+            found = self._checked(found, inputs.text)
+        if request.check and self.options.retry and not self.options.sample and request.prefixes is None:
+            found = self._retried(found, inputs, request)
+        if self.options.truncate:
+            is_truncated = self.graph.tokenizer.tokenize(inputs.text).row_lengths() > self.graph.max_pieces
+            found = found.with_flag("truncated", is_truncated)
+        return found, fits
 
-    def restore(self, found: Hypotheses, inputs: ModelInput, apostrophes: tf.Tensor, request: Request) -> Hypotheses:
+    def restore(
+        self, found: Hypotheses, inputs: ModelInput, apostrophes: tf.Tensor, is_fragment: tf.Tensor, request: Request
+    ) -> Hypotheses:
         """With all that the model did not see."""
-        texts = self._as_in_source(found.texts, apostrophes, inputs)
-        any_spans = tf.reduce_any(postprocessing.needs_restoring(inputs))
+        texts = self._in_source_style(found.texts, apostrophes, inputs)
         # Placing tags takes the whole model, which Python need not trace for a mere placeholder.
-        untagged = tf.executing_eagerly() and not tf.reduce_any(inputs.markup != "")
-        with_spans = self._with_untagged_spans if untagged else self._with_spans
+        is_untagged = tf.executing_eagerly() and not tf.reduce_any(inputs.markup != "")
+        with_spans = self._with_untagged_spans if is_untagged else self._with_spans
+        any_spans = tf.reduce_any(postprocessing.needs_restoring(inputs))
         restored = tf.cond(any_spans, lambda: with_spans(texts, found.exists, inputs), lambda: texts)
-        flags = found.flags | (inputs.unreadable[:, None, None] & checks.only("untranslated") & request.check)
-        return found._replace(texts=tf.where(inputs.copied[:, None], inputs.copy[:, None], restored), flags=flags)
+        result = found._replace(texts=tf.where(inputs.is_copied[:, None], inputs.copy[:, None], restored))
+        if request.check:
+            result = result.with_flag("untranslated", inputs.is_unreadable)
+            result = result.with_flag("unsure", is_fragment & ~inputs.is_copied)
+        return result
 
     def search(self, texts: tf.Tensor, request: Request, wanted: tf.Tensor | None = None) -> Translations:
-        """The model's own outputs, through one trace for every batch size, length and seed."""
+        """The model's own outputs, through one trace for every batch size, length and seed.
+
+        `wanted` has the phrases that each output must hold, with a line break after each.
+        """
         count, forced, constrained = key = request.hypotheses, request.prefixes is not None, wanted is not None
 
         def search(texts: tf.Tensor, prefixes: tf.Tensor, wanted: tf.Tensor, *randomness: tf.Tensor) -> Translations:
@@ -139,8 +161,9 @@ class Pipeline:
         if key not in self.searches:
             randomness = tf.TensorSpec([], tf.int64), tf.TensorSpec([None], tf.int64)
             self.searches[key] = Traced(search, TEXTS, TEXTS, TEXTS, *randomness)
-        prefixes, wanted = (texts if each is None else each for each in (request.prefixes, wanted))
-        return self.searches[key](texts, prefixes, wanted, request.seed, request.streams)
+        # The trace ignores an argument that was not given, so any strings will do for it.
+        prefixes = request.prefixes if forced else texts
+        return self.searches[key](texts, prefixes, wanted if constrained else texts, request.seed, request.streams)
 
     def trace_rare_stages(self) -> None:
         """For a server's warm-up. No example is sure to reach them, as they mend the model's mistakes."""
@@ -157,62 +180,85 @@ class Pipeline:
             if isinstance(stage, Traced):
                 stage.graph.get_concrete_function()
 
-    def _search(
-        self, sources: tf.Tensor, stood_for: tf.Tensor, request: Request, wanted: tf.Tensor | None = None
+    def _mended_search(
+        self, sources: tf.Tensor, protected: tf.Tensor, request: Request, wanted: tf.Tensor | None = None
     ) -> tuple[Hypotheses, tf.Tensor]:
         """`search`, without invented spans and with unknown letters restored."""
         written, decoded, status = self.search(sources, request, wanted)
-        texts = self._without_invented(written, stood_for, sources) if self.options.protect else written
+        texts = self._without_invented(written, protected, sources) if self.options.protect else written
         if not (self.options.protect and self.graph.target_tokenizer.vocabulary):
             return Hypotheses.unchecked(texts, decoded), status
-        restored = tf.cond(
-            tf.reduce_any(contains(texts, UNKNOWN_SIGN)), lambda: self._with_letters(texts, sources), lambda: texts
-        )
+        any_unknown = tf.reduce_any(contains(texts, UNKNOWN_SIGN))
+        restored = tf.cond(any_unknown, lambda: self._with_letters(texts, sources), lambda: texts)
         return Hypotheses.unchecked(restored, decoded), status
 
-    def _with_wanted(self, found: Hypotheses, inputs: ModelInput, request: Request) -> Hypotheses:
+    def _with_required(self, found: Hypotheses, inputs: ModelInput, request: Request) -> Hypotheses:
         """Outputs that hold their stand-ins and terms. A sentence whose best one does is not searched again."""
-        lacks = self._missing(found.texts, inputs.wanted) != ""
-        kept, rows = found.without(lacks & ~lacks[:, :1]), indexes(lacks[:, 0])
 
-        def again() -> Hypotheses:
-            hinted, stood_for, phrases = (
-                tf.gather(each, rows) for each in (inputs.hinted, inputs.stood_for, inputs.forced)
-            )
-            forced = self._search(hinted, stood_for, request.of_rows(rows), phrases)[0]
-            best = kept.with_rows(rows, forced, forced.exists[:, 0])
-            # The last resort, where a length limit left no room: what is still missing goes at the end.
-            return best._replace(texts=best.texts + self._missing(best.texts, inputs.wanted))
+        def complete_ones() -> Hypotheses:
+            is_incomplete = self._missing(found.texts, inputs.required) != ""
+            best_is_incomplete = is_incomplete[:, 0]
+            kept = found.without(is_incomplete & ~best_is_incomplete[:, None])
+            rows = indexes(best_is_incomplete)
+            return tf.cond(tf.size(rows) > 0, lambda: self._constrained(kept, rows, inputs, request), lambda: kept)
 
-        return tf.cond(tf.size(rows) > 0, again, lambda: kept)
+        return tf.cond(tf.reduce_any(inputs.required != ""), complete_ones, lambda: found)
+
+    def _constrained(self, found: Hypotheses, rows: tf.Tensor, inputs: ModelInput, request: Request) -> Hypotheses:
+        """For these rows, the outputs of a search that must write what is required."""
+        own = inputs.of_rows(rows)
+        new, _ = self._mended_search(own.text_with_terms, own.protected, request.of_rows(rows), own.constraints)
+        found = found.with_rows(rows, new, new.exists[:, 0])
+        # The last resort, where a length limit left no room: what is still missing goes at the end.
+        return found._replace(texts=found.texts + self._missing(found.texts, inputs.required))
 
     def _checked(self, found: Hypotheses, sources: tf.Tensor) -> Hypotheses:
-        flags, omitted = self._objections(sources, found.texts, found.decoded), checks.only("omitted")
-        suspected = tf.reduce_any(flags & omitted, axis=2)
+        flags = self._flags_for(sources, found.texts, found.decoded)
+        may_omit = checks.has_any(flags, "omitted")
 
-        def confirmed() -> tf.Tensor:
-            return tf.where(omitted, self._omissions(sources, found.texts, suspected)[:, :, None], flags)
+        def with_confirmed_omissions() -> tf.Tensor:
+            omits = self._omissions(sources, found.texts, may_omit)
+            return tf.where(checks.flag_mask("omitted"), omits[:, :, None], flags)
 
-        return found._replace(flags=tf.cond(tf.reduce_any(suspected), confirmed, lambda: flags))
+        return found._replace(flags=tf.cond(tf.reduce_any(may_omit), with_confirmed_omissions, lambda: flags))
 
-    def _retried(self, found: Hypotheses, rows: tf.Tensor, inputs: ModelInput, request: Request) -> Hypotheses:
-        """For these rows, the likeliest candidate of a second search that has fewer faults, if there is one."""
-        sources, wanted = tf.gather(inputs.text, rows), tf.gather(inputs.wanted, rows)
-        flags, scores = tf.gather(found.flags[:, 0], rows), tf.gather(found.decoded.scores[:, 0], rows)
-        parts, sacrifice = self._rephrased(sources, flags)
-        owners, count = tf.gather(rows, parts.rows), request.hypotheses
-        wider = request.of_rows(owners)._replace(hypotheses=max(count, self.options.beam_size))
-        new = self._search(parts.texts, tf.gather(inputs.stood_for, owners), wider)[0].joined(parts)
-        new = new._replace(texts=retry.completed(new.texts, sources, flags))
+    def _retried(self, found: Hypotheses, inputs: ModelInput, request: Request) -> Hypotheses:
+        """Where a second search has a candidate with fewer faults, its candidates take the place of the first's."""
+        rows = indexes(retry.is_worthwhile(inputs.text, found.flags[:, 0]))
 
-        unlikely = new.decoded.scores < (scores - sacrifice)[:, None]
-        new = self._checked(new.without(unlikely | (self._missing(new.texts, wanted) != "")), sources)
-        new = new.sorted_by(retry.faults(new.flags)).each_field(lambda field: field[:, :count])
-        return found.with_rows(rows, new, new.exists[:, 0] & (retry.faults(new.flags[:, 0]) < retry.faults(flags)))
+        def with_better_rows() -> Hypotheses:
+            first = found.each_field(lambda field: tf.gather(field, rows))
+            second = self._second_search(first, inputs.of_rows(rows), request.of_rows(rows))
+            has_fewer_faults = retry.count_faults(second.flags[:, 0]) < retry.count_faults(first.flags[:, 0])
+            return found.with_rows(rows, second, second.exists[:, 0] & has_fewer_faults)
+
+        return tf.cond(tf.size(rows) > 0, with_better_rows, lambda: found)
+
+    def _second_search(self, first: Hypotheses, inputs: ModelInput, request: Request) -> Hypotheses:
+        """The whole beam for each rephrased source, checked, with the fewest faults first."""
+        flags, count = first.flags[:, 0], request.hypotheses
+        parts, allowed_drop = self._rephrased(inputs.text, flags)
+        whole_beam = request.of_rows(parts.rows)._replace(hypotheses=max(count, self.options.beam_size))
+        found, _ = self._mended_search(parts.texts, tf.gather(inputs.protected, parts.rows), whole_beam)
+        found = found.joined(parts)
+        found = found._replace(texts=retry.completed(found.texts, inputs.text, flags))
+
+        lowest_score = first.decoded.scores[:, 0] - allowed_drop
+        is_unlikely = found.decoded.scores < lowest_score[:, None]
+        is_incomplete = self._missing(found.texts, inputs.required) != ""
+        found = self._checked(found.without(is_unlikely | is_incomplete), inputs.text)
+        return found.sorted_by(retry.count_faults(found.flags)).each_field(lambda field: field[:, :count])
 
 
-def _missing(outputs: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:
+def _missing(outputs: tf.Tensor, required: tf.Tensor) -> tf.Tensor:
+    """For `outputs` `[sentences, n]`, the lines of `required` that each lacks."""
+
+    def of_row(row: tf.Tensor) -> tf.Tensor:
+        # Words may come between two stand-ins that stood side by side, as long as their order holds.
+        searched = outputs[row] + " |" + stand_ins.only_stand_ins(outputs[row])
+        return glossary.missing(searched, required[row])
+
     def of_rows(rows: tf.Tensor) -> tf.Tensor:
-        return tf.map_fn(lambda row: glossary.missing(outputs[row], wanted[row]), rows, fn_output_signature=TEXTS)
+        return tf.map_fn(of_row, rows, fn_output_signature=TEXTS)
 
-    return update_rows(wanted != "", of_rows, tf.fill(tf.shape(outputs), ""))
+    return update_rows(required != "", of_rows, tf.fill(tf.shape(outputs), ""))

@@ -13,9 +13,11 @@ NO_CAPITAL = r"[^\P{Ll}ß]|\p{Lo}"  # a letter that text in capitals does not ha
 SMALL_WORDS = (
     "a an the and or but nor as at by for from in into of off on onto out over per than to up via vs with".split()
 )
-CAPITAL_COSTS = (0.0, 0.5, 2.0)  # of "nato", "Nato" and "NATO"
+LOWER, CAPITALIZED, UPPER = range(3)  # the forms of a word: "nato", "Nato" and "NATO"
+FORM_COSTS = (0.0, 0.5, 2.0)
 # In a title, a name in lower case does more harm than a word with a capital. But the commonest words are no names.
-COSTS_IN_A_TITLE, COMMONEST = (0.0, -0.5, 2.0), 2500
+FORM_COSTS_OF_NAMES = (0.0, -0.5, 2.0)
+COMMON_PIECES = 2500
 
 
 def in_capitals(texts: tf.Tensor) -> tf.Tensor:
@@ -27,11 +29,13 @@ def in_title_case(texts: tf.Tensor) -> tf.Tensor:
 
     A short sentence with a stop may just be full of names, so it needs four, and no word in lowercase.
     """
-    capitals, lowercase = r"(?:(?:^|[^\pL'])\p{Lu}.*)", r"(?:^| )\p{Ll}+(?:\PL|$)"
-    rest = tf.strings.regex_replace(texts, rf" (?:{'|'.join(SMALL_WORDS)})\b", "")
-    is_heading = contains(texts, f"{capitals}{{3}}") & ~contains(rest, rf"{lowercase}|\.$")
-    is_heading |= matches(texts, rf"\p{{Lu}}\p{{Ll}}+ (?:{'|'.join(map(str.title, SMALL_WORDS[3:]))})\PL*")  # Save As
-    return (is_heading | (contains(texts, f"{capitals}{{4}}") & ~contains(texts, lowercase))) & ~in_capitals(texts)
+    capitalized_word, lowercase_word = r"(?:(?:^|[^\pL'])\p{Lu}.*)", r"(?:^| )\p{Ll}+(?:\PL|$)"
+    without_small_words = tf.strings.regex_replace(texts, rf" (?:{'|'.join(SMALL_WORDS)})\b", "")
+    is_heading = contains(texts, f"{capitalized_word}{{3}}") & ~contains(without_small_words, rf"{lowercase_word}|\.$")
+    is_sentence = contains(texts, f"{capitalized_word}{{4}}") & ~contains(texts, lowercase_word)
+    particles = "|".join(word.title() for word in SMALL_WORDS if word not in ("a", "an", "the"))
+    is_command = matches(texts, rf"\p{{Lu}}\p{{Ll}}+ (?:{particles})\PL*")  # Save As
+    return (is_heading | is_sentence | is_command) & ~in_capitals(texts)
 
 
 def upper(texts: tf.Tensor) -> tf.Tensor:
@@ -52,27 +56,33 @@ def _with_first_letter(change: Callable[[tf.Tensor], tf.Tensor], texts: tf.Tenso
 
 
 def ordinary_case(words: Parts, capitals: tf.Tensor, tokenizer: Tokenizer) -> tf.Tensor:
-    """Each unit in the case that the vocabulary spells most cheaply. Outside `capitals`, NATO and iPhone stay.
-
-    Pieces are numbered by frequency, so by Zipf's law the logarithm of an id is about that of 1 / its probability.
-    """
+    """Each unit in the case that the vocabulary spells most cheaply. Outside `capitals`, NATO and iPhone stay."""
     lower = tf.strings.lower(words.values, "utf-8")
     if not any(piece.lstrip("▁").istitle() for piece in tokenizer.pieces(range(tokenizer.vocab_size))):
         return lower
-    forms = tf.stack([lower, capitalized(lower), upper(words.values)], axis=1)  # [words, 3]
-    ids = tokenizer.tokenize(tf.reshape(forms, [-1]))
-    costs = tf.where(ids.values == UNKNOWN, 99.0, tf.math.log(tf.cast(ids.values, tf.float32)))
-    costs = tf.reshape(tf.math.unsorted_segment_sum(costs, ids.value_rowids(), tf.size(forms)), [-1, 3])
-    may_be_name = ~capitals & (costs[:, 0] > math.log(COMMONEST))
-    costs += tf.where(may_be_name[:, None], COSTS_IN_A_TITLE, CAPITAL_COSTS)
+    forms = tf.stack([lower, capitalized(lower), upper(words.values)], axis=1)  # [words, forms]
+    costs = tf.reshape(_spelling_costs(tf.reshape(forms, [-1]), tokenizer), [-1, 3])
+    may_be_name = ~capitals & (costs[:, LOWER] > math.log(COMMON_PIECES))
+    costs += tf.where(may_be_name[:, None], FORM_COSTS_OF_NAMES, FORM_COSTS)
     form = tf.argmin(costs, axis=1, output_type=tf.int32)
-    follows_name = previous(previous(may_be_name & (form == 1), False), False) & (previous(words.values, "") == " ")
-    form = tf.where(may_be_name & follows_name, tf.maximum(form, 1), form)  # as Gates follows Bill
+
+    unit_before = previous(words.values, "")
+    is_name = may_be_name & (form == CAPITALIZED)
+    follows_name = (unit_before == " ") & previous(previous(is_name, False), False)
+    form = tf.where(may_be_name & follows_name, tf.maximum(form, CAPITALIZED), form)  # as Gates follows Bill
+
+    follows_apostrophe = (unit_before == "'") & contains(previous(unit_before, ""), r"\pL")
+    form = tf.where(follows_apostrophe & matches(lower, r"\pL{1,2}"), LOWER, form)  # as in "it's"
 
     is_word = contains(words.values, r"\pL")
-    is_first = is_word & (words.count_before(is_word) == 0)
-    is_ending = (previous(words.values, "") == "'") & contains(previous(previous(words.values, ""), ""), r"\pL")
-    form = tf.where(is_first, tf.maximum(form, 1), tf.where(is_ending & matches(lower, r"\pL{1,2}"), 0, form))
-    return tf.where(
-        capitals | matches(words.values, r"\p{Lu}\P{Lu}*"), tf.gather(forms, form, batch_dims=1), words.values
-    )
+    is_first_word = is_word & (words.count_before(is_word) == 0)
+    form = tf.where(is_first_word, tf.maximum(form, CAPITALIZED), form)
+    may_change = capitals | matches(words.values, r"\p{Lu}\P{Lu}*")
+    return tf.where(may_change, tf.gather(forms, form, batch_dims=1), words.values)
+
+
+def _spelling_costs(words: tf.Tensor, tokenizer: Tokenizer) -> tf.Tensor:
+    """Pieces are numbered by frequency, so by Zipf's law the logarithm of an id is about that of 1 / probability."""
+    ids = tokenizer.tokenize(words)
+    costs = tf.where(ids.values == UNKNOWN, 99.0, tf.math.log(tf.cast(ids.values, tf.float32)))
+    return tf.math.unsorted_segment_sum(costs, ids.value_rowids(), tf.size(words))

@@ -1,4 +1,4 @@
-"""Checks of the model's output. Each that objects raises a flag."""
+"""Checks of the model's output. Each that fails raises a flag."""
 
 import tensorflow as tf
 
@@ -6,19 +6,28 @@ from keras_transformer.data.tokenizer.tokenizer import Tokenizer
 from keras_transformer.data.tokenizer.vocabulary import UNKNOWN_SIGN
 from keras_transformer.decoding import Decoded
 from keras_transformer.decoding.step import NO_SCORE
-from keras_transformer.translation.handling import numbers
+from keras_transformer.support.special_ids import PAD
+from keras_transformer.translation.handling import lengths, numbers
 from keras_transformer.translation.handling.spans import STAND_IN
-from keras_transformer.translation.handling.strings import among, contains, cut, matches, previous, update_rows
-from keras_transformer.translation.handling.words import UNSPACED
+from keras_transformer.translation.handling.strings import Parts, contains, cut, is_in, matches, previous, update_rows
 
-FLAGS = ("unknown", "numbers", "omitted", "untranslated", "repeated", "cut", "unsure")
-SHORT = 0.9  # an output with less than this share of its source's words and bytes may have left something out
-DOUBT_ALLOWED = 1.0  # in log-probability for any output, so that one rare word does not make a short one unsure
+FLAGS = ("unknown", "numbers", "omitted", "untranslated", "repeated", "cut", "unsure", "truncated")
+SCORE_ALLOWANCE = 1.0  # in log-probability for any output, so that one rare word does not make a short one unsure
 
 
-def only(*names: str) -> tf.Tensor:
-    """A mask over the last axis of flags."""
+def flag_mask(*names: str) -> tf.Tensor:
+    """For the last axis of flags."""
     return tf.constant([name in names for name in FLAGS])
+
+
+def has_any(flags: tf.Tensor, *names: str) -> tf.Tensor:
+    """From `[..., flags]` to `[...]`."""
+    return tf.reduce_any(flags & flag_mask(*names), axis=-1)
+
+
+def with_flag(flags: tf.Tensor, name: str, rows: tf.Tensor) -> tf.Tensor:
+    """`flags` `[texts, n, flags]`, with one more for every output of the texts where `rows` is true."""
+    return flags | (rows[:, None, None] & flag_mask(name))
 
 
 def as_names(flags: tf.Tensor) -> tf.Tensor:
@@ -27,77 +36,90 @@ def as_names(flags: tf.Tensor) -> tf.Tensor:
     return tf.strings.regex_replace(names, "^,", "")
 
 
-def sureness(scores: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+def sureness(scores: tf.Tensor, piece_counts: tf.Tensor) -> tf.Tensor:
     """What `unsure_below` is compared with: about the mean log-probability of an output's pieces."""
-    return (scores + DOUBT_ALLOWED) / tf.maximum(lengths, 1.0)
+    return (scores + SCORE_ALLOWANCE) / tf.maximum(piece_counts, 1.0)
 
 
-def objections(
+def flags_for(
     tokenizer: Tokenizer, unsure_below: float, sources: tf.Tensor, outputs: tf.Tensor, decoded: Decoded
 ) -> tf.Tensor:
     """`[sentences, n, flags]`, for what the model read and what it wrote, `[sentences, n]`.
 
     `omitted` is only a suspicion here, from the lengths. The model's attention must confirm it.
     """
-    shape = tf.shape(outputs)
-    source_repeats = tf.repeat(_repeated_trigrams(tokenizer.tokenize(sources).to_tensor()), shape[1])
-    sources, outputs = tf.repeat(sources, shape[1]), tf.reshape(outputs, [-1])
+    sentence_count, n = tf.unstack(tf.shape(outputs), 2)
+    source_repeats = _repeated_trigrams(tokenizer.tokenize(sources).to_tensor(PAD))
+
+    # From here on there is one row for each output.
+    sources, source_repeats = tf.repeat(sources, n), tf.repeat(source_repeats, n)
+    outputs = tf.reshape(outputs, [-1])
     scores, finished = tf.reshape(decoded.scores, [-1]), tf.reshape(decoded.finished, [-1])
-    lengths = tf.cast(tf.reshape(decoded.lengths, [-1]), tf.float32)
-    repeats = _repeated_trigrams(tf.reshape(decoded.ids, [tf.size(outputs), tf.shape(decoded.ids)[2]]))
+    piece_counts = tf.cast(tf.reshape(decoded.lengths, [-1]), tf.float32)
+    ids = tf.reshape(decoded.ids, [tf.size(outputs), tf.shape(decoded.ids)[2]])
 
-    found = {
+    source_words, output_words = cut(sources, r"\pL+"), cut(outputs, r"\pL+")
+    loops = _repeated_trigrams(ids) > 2 * source_repeats + tf.maximum(4.0, piece_counts / 4)
+    doubles_words = _doubled_words(output_words) >= _doubled_words(source_words) + 3
+    raised = {
         "unknown": contains(outputs, UNKNOWN_SIGN) & ~contains(sources, UNKNOWN_SIGN),
-        "numbers": update_rows(
-            contains(sources + outputs, numbers.MAY_HOLD_NUMBERS),
-            lambda rows: numbers.differ(tf.gather(sources, rows), tf.gather(outputs, rows)),
-            tf.zeros_like(finished),
-        ),
-        "omitted": finished & tf.reduce_all(_sizes(outputs) < SHORT * _sizes(sources), axis=0),
-        "untranslated": _are_copies(sources, outputs),
-        "repeated": (repeats > 2 * source_repeats + tf.maximum(4.0, lengths / 4)) | _stutters(sources, outputs),
+        "numbers": _numbers_differ(sources, outputs),
+        "omitted": finished & lengths.too_short(sources, outputs),
+        "untranslated": _have_same_letters(sources, outputs) | _keep_most_words(source_words, output_words),
+        "repeated": loops | doubles_words,
         "cut": ~finished,
-        "unsure": sureness(scores, lengths) < unsure_below,
+        "unsure": sureness(scores, piece_counts) < unsure_below,
+        "truncated": tf.zeros_like(finished),  # the pipeline raises it, also without the checks
     }
-    flags = tf.stack([found[name] for name in FLAGS], axis=1) & ((scores > NO_SCORE) & (sources != ""))[:, None]
-    return tf.reshape(flags, [shape[0], shape[1], len(FLAGS)])
+    flags = tf.stack([raised[name] for name in FLAGS], axis=1)
+    was_translated = (scores > NO_SCORE) & (sources != "")
+    return tf.reshape(flags & was_translated[:, None], [sentence_count, n, len(FLAGS)])
 
 
-def _sizes(texts: tf.Tensor) -> tf.Tensor:
-    """`[2, texts]`: words and bytes. Languages differ in each, but seldom is one shorter than another in both."""
-    words = cut(texts, rf"[{UNSPACED}]|[^{UNSPACED}\s]+")
-    return tf.cast([words.sum(words.is_odd), tf.strings.length(texts)], tf.float32)
+def _numbers_differ(sources: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
+    def of_rows(rows: tf.Tensor) -> tf.Tensor:
+        return numbers.differ(tf.gather(sources, rows), tf.gather(outputs, rows))
+
+    may_differ = contains(sources + outputs, numbers.MAY_HOLD_NUMBERS)
+    return update_rows(may_differ, of_rows, tf.zeros_like(may_differ))
 
 
-def _are_copies(sources: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
-    """With the same letters, or with nearly all of the source's words in lower case, which are no names."""
-    both = tf.strings.regex_replace(tf.stack([sources, outputs]), rf"{STAND_IN}|[^\pL-]", "")
-    letters = tf.strings.lower(both, "utf-8")
-    words = cut(sources, r"\pL+")
-    is_common = matches(words.values, r"\p{Ll}+")
-    common, kept = words.sum(is_common), words.sum(is_common & among(words, cut(outputs, r"\pL+")))
-    nearly = (common >= 5) & (4 * kept >= 3 * common) & (tf.strings.length(outputs) < 2 * tf.strings.length(sources))
-    return nearly | ((letters[0] == letters[1]) & contains(letters[0], r"\pL"))
+def _have_same_letters(sources: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
+    def letters(texts: tf.Tensor) -> tf.Tensor:
+        return tf.strings.lower(tf.strings.regex_replace(texts, rf"{STAND_IN}|[^\pL-]", ""), "utf-8")
+
+    source_letters = letters(sources)
+    return (source_letters == letters(outputs)) & contains(source_letters, r"\pL")
+
+
+def _keep_most_words(source_words: Parts, output_words: Parts) -> tf.Tensor:
+    """Only words in lower case count, as they are no names. An output that goes on for long may be quoting."""
+    is_lowercase = matches(source_words.values, r"\p{Ll}+")
+    lowercase = source_words.sum(is_lowercase)
+    kept = source_words.sum(is_lowercase & is_in(source_words, output_words))
+    source_bytes = source_words.sum(tf.strings.length(source_words.values))
+    output_bytes = output_words.sum(tf.strings.length(output_words.values))
+    return (lowercase >= 5) & (4 * kept >= 3 * lowercase) & (output_bytes < 2 * source_bytes)
 
 
 def _repeated_trigrams(ids: tf.Tensor) -> tf.Tensor:
     """For each row of padded ids, how many runs of three pieces have stood earlier in it."""
-    ids = tf.cast(tf.pad(ids, [[0, 0], [0, 2]]), tf.int64)
-    places = tf.cast(tf.where(ids[:, 2:] != 0), tf.int32)
-    trigrams = tf.gather_nd((ids[:, :-2] * 1_000_003 + ids[:, 1:-1]) * 1_000_003 + ids[:, 2:], places)
-    kinds, order = (
-        tf.unique(trigrams % 2**42 * 2**20 + tf.cast(places[:, 0], tf.int64)).idx,
-        tf.range(tf.size(trigrams)),
-    )
-    is_repeat = tf.gather(tf.math.unsorted_segment_min(order, kinds, tf.size(kinds)), kinds) < order
-    return tf.math.unsorted_segment_sum(tf.cast(is_repeat, tf.float32), places[:, 0], tf.shape(ids)[0])
+    ids = tf.cast(tf.pad(ids, [[0, 0], [0, 2]], constant_values=PAD), tf.int64)
+    prime = 1_000_003
+    hashes = (ids[:, :-2] * prime + ids[:, 1:-1]) * prime + ids[:, 2:]
+    places = tf.where(ids[:, 2:] != PAD)  # [trigrams, (row, position)]
+    rows = places[:, 0]
+    keys = tf.gather_nd(hashes, places) % 2**42 * 2**20 + rows  # equal for equal trigrams of one row
+
+    groups, order = tf.unique(keys).idx, tf.range(tf.size(keys))
+    first_of_group = tf.math.unsorted_segment_min(order, groups, tf.size(keys))
+    is_repeat = tf.gather(first_of_group, groups) < order
+    return tf.math.unsorted_segment_sum(tf.cast(is_repeat, tf.float32), rows, tf.shape(ids)[0])
 
 
-def _stutters(sources: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
-    """Whether words stand twice in a row more than in the source. A short one may, as in "die die" and "nous nous"."""
-    words = cut(tf.concat([sources, outputs], 0), r"\pL+")
+def _doubled_words(words: Parts) -> tf.Tensor:
+    """How many words stand twice in a row. A long one counts as three, since "die die" and "nous nous" are right."""
     between = previous(words.values, "")
-    twice = words.is_odd & (between == " ") & (words.values == previous(between, ""))
-    weights = tf.where(matches(words.values, ".{5,}"), 3, 1)
-    before, after = tf.split(words.sum(tf.where(twice, weights, 0)), 2)
-    return after >= before + 3
+    is_doubled = words.is_odd & (between == " ") & (words.values == previous(between, ""))
+    weights = tf.where(tf.strings.length(words.values, unit="UTF8_CHAR") >= 5, 3, 1)
+    return words.sum(tf.where(is_doubled, weights, 0))

@@ -1,8 +1,8 @@
-"""Which kinds of text handling suit a corpus of translations. All do, but for those that it speaks against."""
+"""Which kinds of text handling suit a corpus of translations. All do, unless its pairs show otherwise."""
 
 import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import tensorflow as tf
 
@@ -18,48 +18,44 @@ Pairs = Sequence[tuple[str, str]]
 def handling_for(pairs: Pairs) -> dict[str, bool]:
     """The fields of `DecodingOptions` to save with a translator that is trained on such pairs."""
     pairs = [pair for pair in pairs if all(pair)]
-    objections = _objections(pairs) if pairs else {}
-    if chosen := [name for name in HANDLING if name not in objections]:
+    reasons = _reasons_against(pairs) if pairs else {}
+    if chosen := [name for name in HANDLING if name not in reasons]:
         logger.info(f"The task is translation. Text handling that is on: {', '.join(chosen)}.")
-    for name, reason in objections.items():
+    for name, reason in reasons.items():
         logger.info(f"{name} is off, because {reason}.")
-    return {**{name: name not in objections for name in HANDLING}, "check": True}
+    return {**{name: name not in reasons for name in HANDLING}, "check": True}
 
 
-def _objections(pairs: Pairs) -> dict[str, str]:
+def _reasons_against(pairs: Pairs) -> dict[str, str]:
     sources, targets = zip(*pairs, strict=True)
     source_counts, target_counts = (sentences.count(tf.constant(side)).numpy() for side in (sources, targets))
     source_spans = spans.listed(tf.constant(sources))
 
-    def mostly(applies: Callable[[int], object], objects: Callable[[int], object]) -> bool:
-        rows = [row for row in range(len(pairs)) if applies(row)]
-        return len(rows) >= NOTICEABLE * len(pairs) and sum(bool(objects(row)) for row in rows) > len(rows) / 2
+    def mostly(are_concerned: Sequence[object], are_against: Sequence[bool]) -> bool:
+        """Whether enough pairs are concerned, and most of those are against."""
+        votes = [against for concerned, against in zip(are_concerned, are_against, strict=True) if concerned]
+        return len(votes) >= NOTICEABLE * len(pairs) and sum(votes) > len(votes) / 2
 
-    def count(pattern: str) -> int:
+    def sources_with(pattern: str) -> int:
         return sum(bool(re.search(pattern, source)) for source in sources)
 
-    findings = {
-        "split_sentences": (
-            mostly(lambda row: source_counts[row] > 1, lambda row: 2 * target_counts[row] <= source_counts[row])
-            and sum(source_counts) > 1.25 * sum(target_counts),
-            "sources of several sentences have targets of far fewer",
-        ),
-        "protect": (
-            mostly(lambda row: source_spans[row], lambda row: any(s not in targets[row] for s in source_spans[row])),
-            "targets do not repeat their sources' placeholders, links or tags",
-        ),
-        "copy_letterless": (
-            mostly(lambda row: not any(map(str.isalpha, sources[row])), lambda row: sources[row] != targets[row]),
-            "sources with no letters have other text as their targets",
-        ),
-        "match_capitals": (
-            mostly(lambda row: sources[row].isupper(), lambda row: targets[row] != targets[row].upper())
-            or sum(source.isupper() for source in sources) > len(pairs) / 2,
-            "the model learns from sources in capitals",
-        ),
-        "tidy_characters": (
-            count(r"\w’\w") > max(count(r"\w'\w"), NOTICEABLE * len(pairs)),
-            "the model learns from sources with curly apostrophes",
-        ),
-    }
-    return {name: reason for name, (found, reason) in findings.items() if found}
+    reasons = {}
+    have_far_fewer = 2 * target_counts <= source_counts
+    if mostly(source_counts > 1, have_far_fewer) and sum(source_counts) > 1.25 * sum(target_counts):
+        reasons["split_sentences"] = "sources of several sentences have targets of far fewer"
+
+    lose_spans = [any(span not in target for span in own) for own, target in zip(source_spans, targets, strict=True)]
+    if mostly(source_spans, lose_spans):
+        reasons["protect"] = "targets do not repeat their sources' placeholders, links or tags"
+
+    are_letterless = [not any(map(str.isalpha, source)) for source in sources]
+    if mostly(are_letterless, [source != target for source, target in pairs]):
+        reasons["copy_letterless"] = "sources with no letters have other text as their targets"
+
+    in_capitals = [source.isupper() for source in sources]
+    if mostly(in_capitals, [target != target.upper() for target in targets]) or sum(in_capitals) > len(pairs) / 2:
+        reasons["match_capitals"] = "the model learns from sources in capitals"
+
+    if sources_with(r"\w’\w") > max(sources_with(r"\w'\w"), NOTICEABLE * len(pairs)):
+        reasons["tidy_characters"] = "the model learns from sources with curly apostrophes"
+    return reasons

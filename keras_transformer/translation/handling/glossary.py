@@ -11,6 +11,7 @@ from keras_transformer.data.tokenizer.tokenizer import Tokenizer
 from keras_transformer.translation.handling import spans
 from keras_transformer.translation.handling.casing import capitalized
 from keras_transformer.translation.handling.strings import Parts, contains, following, indexes, split
+from keras_transformer.translation.handling.unspellable import round_trips
 from keras_transformer.translation.handling.words import UNIT, UNSPACED, tidy, units
 
 
@@ -25,38 +26,42 @@ class Terms(NamedTuple):
 
     @classmethod
     def of(cls, glossary: Sequence[tuple[str, str]], keep: Sequence[str], target_tokenizer: Tokenizer) -> Self:
-        entries = [
-            *_forms(glossary),
-            *((change(word), "") for change in (str.upper, _decomposed, _composed) for word in keep),
-        ]
-        sources, targets = (tf.constant([entry[side] for entry in entries], tf.string) for side in (0, 1))
-        sources = _key(sources)
-        hidden = (targets == "") | (target_tokenizer.detokenize(target_tokenizer.tokenize(targets)) != targets)
-        hidden |= contains(targets, f"[%{{}}<>]|{spans.OWN}")
-        last = tf.constant(list({key: at for at, key in enumerate(sources.numpy())}.values()), tf.int32)
-        order = tf.gather(last, tf.argsort(_hash(tf.gather(sources, last))))
+        kept = [(change(word), "") for change in (str.upper, _decomposed, _composed) for word in keep]
+        entries = [*_forms(glossary), *kept]
+        sources = _key(tf.constant([source for source, _ in entries], tf.string))
+        targets = tf.constant([target for _, target in entries], tf.string)
+        looks_like_span = contains(targets, f"[%{{}}<>]|{spans.LOOKALIKE}")
+        hidden = (targets == "") | ~round_trips(targets, target_tokenizer) | looks_like_span
+
+        last_entries = {source: index for index, source in enumerate(sources.numpy())}  # a later one wins
+        distinct = tf.constant(list(last_entries.values()), tf.int32)
+        hashes = _hash(sources)
+        order = tf.gather(distinct, tf.argsort(tf.gather(hashes, distinct)))
         words = units(sources)
         longest = tf.maximum(tf.reduce_max(words.sum(~words.is_first)), 0)
-        return cls._make([*(tf.gather(each, order) for each in (_hash(sources), sources, targets, hidden)), longest])
+        return cls._make([*(tf.gather(field, order) for field in (hashes, sources, targets, hidden)), longest])
 
     def find(self, words: Parts) -> tuple[tf.Tensor, tf.Tensor]:
         """For each unit, the index of the term that it is part of or -1, and whether that term starts with it."""
         keys = tf.where(words.is_first, "\n", _key(words.values))  # a text's first unit is empty, and ends a match
 
-        def longer(length: tf.Tensor, runs: tf.Tensor, tail: tf.Tensor, found: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            runs += tail
-            term = tf.minimum(tf.searchsorted(self.hashes, _hash(runs)), tf.size(self.hashes) - 1)
-            starts = indexes((tf.gather(self.sources, term) == runs) & (keys != "") & (tail != ""))
+        def add_matches(
+            length: tf.Tensor, phrases: tf.Tensor, next_keys: tf.Tensor, found: tf.Tensor
+        ) -> tuple[tf.Tensor, ...]:
+            """Makes the phrase that starts at each unit one unit longer, and looks it up."""
+            phrases += next_keys
+            term = tf.minimum(tf.searchsorted(self.hashes, _hash(phrases)), tf.size(self.hashes) - 1)
+            starts = indexes((tf.gather(self.sources, term) == phrases) & (keys != "") & (next_keys != ""))
             new = tf.stack([starts, starts + length, tf.gather(term, starts)], axis=1)
-            return length + 1, runs, following(tail, "\n"), tf.concat([new, found], 0)
+            return length + 1, phrases, following(next_keys, "\n"), tf.concat([new, found], 0)
 
         vector = tf.TensorShape([None])
-        found = tf.while_loop(
+        *_, found = tf.while_loop(
             lambda length, *_: length <= self.longest,
-            longer,
+            add_matches,
             (1, tf.fill(tf.shape(keys), ""), keys, tf.zeros([0, 3], tf.int32)),
-            (tf.TensorShape([]), vector, vector, tf.TensorShape([None, 3])),
-        )[3]  # [matches, (start, end, term)], the longest first
+            shape_invariants=(tf.TensorShape([]), vector, vector, tf.TensorShape([None, 3])),
+        )  # [matches, (start, end, term)], the longest first
         return _without_overlaps(found, tf.size(keys))
 
 
@@ -76,19 +81,21 @@ def as_phrases(wanted: tf.Tensor, tokenizer: Tokenizer) -> tf.RaggedTensor:
     return tf.RaggedTensor.from_value_rowids(ids, tf.cast(lines.rows, tf.int64), validate=False)
 
 
-def missing(outputs: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:
-    """For each output `[n]`, those lines of `wanted` that begin no word of it. A first letter may be a capital."""
-    lines = split(wanted[None], b"\n").values[:-1]
-    outputs, needles = _with_word_starts(outputs), _with_word_starts(lines)
+def missing(outputs: tf.Tensor, required: tf.Tensor) -> tf.Tensor:
+    """For each output `[n]`, those lines of `required` that begin no word of it. A first letter may be a capital."""
+    lines = split(required[None], b"\n").values[:-1]
+    outputs = _with_word_starts(outputs)
 
-    def count(forms: tf.Tensor) -> tf.Tensor:
-        found = _occurrences(outputs, forms[0]), _occurrences(outputs, forms[1])
-        return found[0] + tf.where(forms[0] != forms[1], found[1], 0)
+    def count(line: tf.Tensor) -> tf.Tensor:
+        as_written, with_capital = _with_word_starts(line), _with_word_starts(capitalized(line))
+        more = tf.where(as_written != with_capital, _occurrences(outputs, with_capital), 0)
+        return _occurrences(outputs, as_written) + more
 
-    forms = tf.stack([needles, _with_word_starts(capitalized(lines))], axis=1)
-    counts = tf.map_fn(count, forms, fn_output_signature=tf.TensorSpec([None], tf.int32))  # [lines, n]
+    counts = tf.map_fn(count, lines, fn_output_signature=tf.TensorSpec([None], tf.int32))  # [lines, n]
+    # A line that is listed for the second time must occur twice.
     places = tf.range(tf.size(lines))
-    needed = tf.reduce_sum(tf.cast((lines[:, None] == lines) & (places[:, None] >= places), tf.int32), axis=1)
+    is_same_so_far = (lines[:, None] == lines) & (places[:, None] >= places)
+    needed = tf.reduce_sum(tf.cast(is_same_so_far, tf.int32), axis=1)
     return tf.strings.reduce_join(tf.where(counts < needed[:, None], " " + lines[:, None], ""), axis=0)
 
 
@@ -98,31 +105,37 @@ def _occurrences(texts: tf.Tensor, needle: tf.Tensor) -> tf.Tensor:
 
 
 def _with_word_starts(texts: tf.Tensor) -> tf.Tensor:
+    """A byte that no UTF-8 text holds goes before each unit, so that a match can start only there."""
     return tf.strings.regex_replace(texts, UNIT, b"\xfe" + rb"\0")
 
 
-def _without_overlaps(found: tf.Tensor, size: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Each round takes the matches that overlap no earlier one that is still open."""
-    count = tf.shape(found)[0]
-    owners = tf.repeat(tf.range(count), found[:, 1] - found[:, 0])
-    places = tf.gather(found[:, 0], owners) + Parts(owners, owners).count_before(tf.ones_like(owners))
+def _without_overlaps(found: tf.Tensor, unit_count: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Of matches that overlap, the earlier in `found` wins. Each round takes those that no undecided one can beat."""
+    match_count, starts, ends = tf.shape(found)[0], found[:, 0], found[:, 1]
+    # One entry for each unit of each match.
+    entry_matches = tf.repeat(tf.range(match_count), ends - starts)
+    offsets = Parts(entry_matches, entry_matches).count_before(tf.ones_like(entry_matches))
+    entry_units = tf.gather(starts, entry_matches) + offsets
 
-    def for_all_units(flags: tf.Tensor) -> tf.Tensor:
-        return tf.math.unsorted_segment_min(tf.cast(flags, tf.int32), owners, count) == 1
+    def for_all_units(holds: tf.Tensor) -> tf.Tensor:
+        """From entries to matches."""
+        return tf.math.unsorted_segment_min(tf.cast(holds, tf.int32), entry_matches, match_count) == 1
 
-    def first_of(chosen: tf.Tensor) -> tf.Tensor:
-        """For each unit, the first chosen match that holds it, or else `count`."""
-        firsts = tf.math.unsorted_segment_min(tf.where(tf.gather(chosen, owners), owners, count), places, size)
-        return tf.minimum(firsts, count)
+    def first_match(is_chosen: tf.Tensor) -> tf.Tensor:
+        """For each unit, the first chosen match that holds it, or else `match_count`."""
+        candidates = tf.where(tf.gather(is_chosen, entry_matches), entry_matches, match_count)
+        return tf.minimum(tf.math.unsorted_segment_min(candidates, entry_units, unit_count), match_count)
 
-    def take(is_open: tf.Tensor, taken: tf.Tensor) -> list[tf.Tensor]:
-        taken |= for_all_units(tf.gather(first_of(is_open), places) == owners)
-        return [is_open & for_all_units(tf.gather(first_of(taken), places) == count), taken]
+    def take(is_undecided: tf.Tensor, is_taken: tf.Tensor) -> list[tf.Tensor]:
+        is_taken |= for_all_units(tf.gather(first_match(is_undecided), entry_units) == entry_matches)
+        is_free = for_all_units(tf.gather(first_match(is_taken), entry_units) == match_count)
+        return [is_undecided & is_free, is_taken]
 
-    first = [tf.fill([count], True), tf.fill([count], False)]
-    taken = tf.while_loop(lambda is_open, _: tf.reduce_any(is_open), take, first)[1]
-    match = tf.gather(tf.concat([found, [[-1, -1, -1]]], 0), first_of(taken))
-    return match[:, 2], match[:, 0] == tf.range(size)
+    at_first = [tf.fill([match_count], True), tf.fill([match_count], False)]
+    _, is_taken = tf.while_loop(lambda is_undecided, _: tf.reduce_any(is_undecided), take, at_first)
+    no_match = [[-1, -1, -1]]
+    match = tf.gather(tf.concat([found, no_match], 0), first_match(is_taken))  # [units, (start, end, term)]
+    return match[:, 2], match[:, 0] == tf.range(unit_count)
 
 
 def _forms(glossary: Sequence[tuple[str, str]]) -> Iterator[tuple[str, str]]:

@@ -2,18 +2,19 @@
 
 A pair of tags goes around a run of units that holds no other tag, inside its parent. So the result is well nested
 whatever the alignment says. A tag whose partner is in another sentence reaches to this one's edge.
+A point, such as an emoji, goes after the words that translate those before it.
 """
 
 from typing import NamedTuple
 
 import tensorflow as tf
 
-from keras_transformer.translation.handling.spans import CLOSE, OPEN, POINT
-from keras_transformer.translation.handling.stand_ins import without_marks
+from keras_transformer.translation.handling.spans import CLOSE, MARK, OPEN, POINT
 from keras_transformer.translation.handling.strings import cut, indexes, matches
-from keras_transformer.translation.handling.words import SPACES
+from keras_transformer.translation.handling.words import CLOSING_PUNCTUATION, SPACES
 
-NEVER, LAST_RESORT = -1e9, -1e4
+NEVER, LAST_RESORT = -1e9, -1e4  # scores of places
+NO_PARENT = -1
 
 
 class Alignment(NamedTuple):
@@ -23,26 +24,30 @@ class Alignment(NamedTuple):
     coverage: tf.Tensor  # [source units]: how many of the output's pieces come from each
 
 
-class Draft(NamedTuple):
-    """A translation with some of its tags."""
+class Elements(NamedTuple):
+    """A source's pairs of tags, outer ones first, and then its points. The fields are indexes, `[elements]`."""
+
+    first_marks: tf.Tensor  # -1 for a pair that opens in an earlier sentence
+    last_marks: tf.Tensor  # the number of marks, for a pair that closes in a later one
+    parents: tf.Tensor  # the innermost pair around each
+
+
+class TaggedOutput(NamedTuple):
+    """A translation with the tags that have been placed so far. A place is the gap before an item, or the end."""
 
     items: tf.Tensor  # [items]: units and tags
     is_tag: tf.Tensor  # [items]
     links: tf.Tensor  # [items, source units]: how likely each is to translate each
-    owners: tf.Tensor  # [items + 1]: for the place before each, the mark of the innermost pair around it, or -1
+    parents: tf.Tensor  # [places]: the innermost pair around each
 
-    def with_tag(self, place: tf.Tensor, tag: tf.Tensor, owner: tf.Tensor, side: int) -> "Draft":
-        """`tag` has one element or none. The new place, on its left (0) or right (1), belongs to `owner`."""
-
-        def insert(values: tf.Tensor, new: tf.Tensor, at: tf.Tensor = place) -> tf.Tensor:
-            return tf.concat([values[:at], new, values[at:]], 0)
-
-        size = tf.shape(tag)
-        return Draft(
-            insert(self.items, tag),
-            insert(self.is_tag, tf.fill(size, True)),
-            insert(self.links, tf.zeros([size[0], tf.shape(self.links)[1]])),
-            insert(self.owners, tf.fill(size, owner), place + side),
+    def with_tag(self, place: tf.Tensor, tag: tf.Tensor, new_place: tf.Tensor, parent: tf.Tensor) -> "TaggedOutput":
+        """`tag` has one element or none. It makes a new place on one of its sides, which belongs to `parent`."""
+        count = tf.size(tag)
+        return TaggedOutput(
+            _inserted(self.items, place, tag),
+            _inserted(self.is_tag, place, tf.fill([count], True)),
+            _inserted(self.links, place, tf.zeros([count, tf.shape(self.links)[1]])),
+            _inserted(self.parents, new_place, tf.fill([count], parent)),
         )
 
 
@@ -58,101 +63,128 @@ def with_markup(
         links: `[units, source units]`, where each word's row sums to 1.
     """
     parts = cut(marked[None], f"[{OPEN}{CLOSE}{POINT}]").values
-    count, marks = tf.size(markup), parts[1::2]
-    offsets = tf.cumsum(tf.strings.length(without_marks(parts)))[0::2]  # [marks + 1], in bytes
-    ends = tf.cumsum(tf.strings.length(source_units))
-    starts = ends - tf.strings.length(source_units)
-    opens, closes, parents = _elements(marks)
+    between, marks = parts[0::2], parts[1::2]
+    mark_count, elements = tf.size(marks), _elements(marks)
+    mark_offsets = tf.cumsum(_visible_bytes(between))  # [marks + 1]
+    unit_ends = tf.cumsum(_visible_bytes(source_units))
+    unit_starts = unit_ends - _visible_bytes(source_units)
 
-    def place(element: tf.Tensor, draft: Draft) -> list[tf.Tensor | Draft]:
-        opening, closing, parent = opens[element], closes[element], parents[element]
-        low, high = tf.where(opening < 0, 0, offsets[tf.maximum(opening, 0)]), offsets[closing]
-        is_free_point = (opening == closing) & (parent < 0)  # one at an edge of the source stays at that edge
-        from_start = (opening < 0) | (is_free_point & (opening == 0) & (low == 0))
-        to_end = (closing == count) | (is_free_point & (closing == count - 1) & (parts[-1] == ""))
-        start, end = _best_run(
-            draft, parent, (ends > low) & (starts < high) & (high > low), ends <= low, from_start, to_end
-        )
+    def place_element(element: tf.Tensor, output: TaggedOutput) -> tuple[tf.Tensor, TaggedOutput]:
+        first, last, parent = (field[element] for field in elements)
+        low = tf.where(first < 0, 0, mark_offsets[tf.maximum(first, 0)])
+        high = mark_offsets[last]
+        is_inside = (unit_ends > low) & (unit_starts < high) & (high > low)  # [source units]
+        is_before = unit_ends <= low
 
-        def with_pair() -> Draft:
-            places = tf.range(tf.size(draft.owners))
-            inner = draft._replace(owners=tf.where((places >= start) & (places <= end), element, draft.owners))
-            closed = inner.with_tag(end, markup[closing : closing + 1], parent, 1)
-            return closed.with_tag(start, markup[tf.maximum(opening, 0) : opening + 1], parent, 0)
+        # A point at an edge of the source stays at that edge.
+        is_outer_point = (first == last) & (parent == NO_PARENT)
+        at_start = (first < 0) | (is_outer_point & (first == 0) & (low == 0))
+        at_end = (last == mark_count) | (is_outer_point & (last == mark_count - 1) & (between[-1] == ""))
+        start, end = _best_places(output, parent, is_inside, is_before, at_start, at_end)
 
-        def with_point() -> Draft:
-            return _with_point(draft, start, markup[closing], parts[2 * closing :: 2][:2])
+        def with_pair() -> TaggedOutput:
+            places = tf.range(tf.size(output.parents))
+            parents = tf.where((places >= start) & (places <= end), element, output.parents)
+            opening, closing = markup[tf.maximum(first, 0) : first + 1], markup[last : last + 1]
+            closed = output._replace(parents=parents).with_tag(end, closing, end + 1, parent)
+            return closed.with_tag(start, opening, start, parent)
 
-        return [element + 1, tf.cond(opening == closing, with_point, with_pair)]
+        def with_point() -> TaggedOutput:
+            return _with_point(output, start, markup[last], between[last], between[last + 1])
 
-    first = Draft(units, tf.fill(tf.shape(units), False), links, tf.fill([tf.size(units) + 1], -1))
-    shapes = Draft(*(tf.TensorShape([None] * rank) for rank in (1, 1, 2, 1)))
-    draft = tf.while_loop(lambda element, _: element < tf.size(opens), place, [0, first], [tf.TensorShape([]), shapes])[
-        1
-    ]
-    return tf.strings.reduce_join(draft.items)
+        return element + 1, tf.cond(first == last, with_point, with_pair)
+
+    untagged = TaggedOutput(units, tf.fill(tf.shape(units), False), links, tf.fill([tf.size(units) + 1], NO_PARENT))
+    vector, matrix = tf.TensorShape([None]), tf.TensorShape([None, None])
+    _, tagged = tf.while_loop(
+        lambda element, _: element < tf.size(elements.parents),
+        place_element,
+        (0, untagged),
+        shape_invariants=(tf.TensorShape([]), TaggedOutput(vector, vector, matrix, vector)),
+    )
+    return tf.strings.reduce_join(tagged.items)
 
 
-def _elements(marks: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """The first mark, the last mark and the parent of each pair of tags, outer ones first, and then of each point.
+def _visible_bytes(texts: tf.Tensor) -> tf.Tensor:
+    """Offsets leave spaces out, because the model's input has other spaces around the marks."""
+    return tf.strings.length(tf.strings.regex_replace(texts, f"[{SPACES}]|{MARK}", ""))
 
-    A pair that opens in an earlier sentence has -1 as its first mark, and one that closes later has len(marks).
-    """
+
+def _elements(marks: tf.Tensor) -> Elements:
     count = tf.size(marks)
     steps = tf.cast(marks == OPEN, tf.int32) - tf.cast(marks == CLOSE, tf.int32)
     depths = tf.concat([[0], tf.cumsum(steps)], 0)  # before each mark, and at the end
-    already_open = tf.range(tf.reduce_min(depths), 0)  # the depth outside each
-    opens = tf.concat([tf.fill(tf.shape(already_open), -1), indexes(marks == OPEN)], 0)
-    outside = tf.concat([already_open, tf.boolean_mask(depths[:-1], marks == OPEN)], 0)
-    is_back = (depths[1:] == outside[:, None]) & (tf.range(count) > opens[:, None])
-    closes = tf.reduce_min(tf.where(is_back, tf.range(count), count), axis=1)
+    opened_earlier = tf.range(tf.reduce_min(depths), 0)  # the depth outside each such pair
+    opens = tf.concat([tf.fill(tf.shape(opened_earlier), -1), indexes(marks == OPEN)], 0)
+    outer_depths = tf.concat([opened_earlier, tf.boolean_mask(depths[:-1], marks == OPEN)], 0)
+    could_close = (depths[1:] == outer_depths[:, None]) & (tf.range(count) > opens[:, None])  # [pairs, marks]
+    closes = tf.reduce_min(tf.where(could_close, tf.range(count), count), axis=1)
 
     points = indexes(marks == POINT)
-    opens, closes = tf.concat([opens, points], 0), tf.concat([closes, points], 0)
-    numbers = tf.range(tf.size(opens))
-    holds = (opens <= opens[:, None]) & (closes >= closes[:, None]) & (numbers < numbers[:, None])
-    return opens, closes, tf.reduce_max(tf.where(holds, numbers, -1), axis=1)
+    firsts, lasts = tf.concat([opens, points], 0), tf.concat([closes, points], 0)
+    numbers = tf.range(tf.size(firsts))
+    is_within = (firsts <= firsts[:, None]) & (lasts >= lasts[:, None]) & (numbers < numbers[:, None])
+    return Elements(firsts, lasts, tf.reduce_max(tf.where(is_within, numbers, NO_PARENT), axis=1))
 
 
-def _best_run(
-    draft: Draft, parent: tf.Tensor, inside: tf.Tensor, before: tf.Tensor, from_start: tf.Tensor, to_end: tf.Tensor
+def _best_places(
+    output: TaggedOutput,
+    parent: tf.Tensor,
+    is_inside: tf.Tensor,
+    is_before: tf.Tensor,
+    at_start: tf.Tensor,
+    at_end: tf.Tensor,
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """The places around the items that translate the source units `inside`. With none, one place after `before`."""
+    """The places around the items that translate the source units inside an element. With none, one place twice."""
 
     def gains(wanted: tf.Tensor) -> tf.Tensor:
-        """For each place, by how much the items before it link to wanted units more than to others."""
-        return _sums(tf.linalg.matvec(draft.links, tf.where(wanted, 1.0, -1.0)))
+        """For each place, by how much the items before it link to wanted source units more than to others."""
+        return _sums_before(tf.linalg.matvec(output.links, tf.where(wanted, 1.0, -1.0)))
 
-    places, tags = tf.range(tf.size(draft.owners)), _sums(tf.cast(draft.is_tag, tf.float32))
+    # Every matrix below is [start, end].
+    places = tf.range(tf.size(output.parents))
     starts, ends = places[:, None], places[None]
-    is_word = ~draft.is_tag & ~matches(draft.items, f"[{SPACES}]*")
-    tight = tf.concat([is_word, [False]], 0)[:, None] & tf.concat([[False], is_word], 0) & (starts < ends)
-    run_gains = gains(inside)
-    run_scores = run_gains - run_gains[:, None] + tf.where(tight, 0.0, LAST_RESORT)
-    scores = tf.where(
-        tf.reduce_any(inside), run_scores, gains(before)[:, None] + tf.where(starts == ends, 0.0, LAST_RESORT)
-    )
-    allowed = (draft.owners == parent)[:, None] & (starts <= ends) & (tags == tags[:, None])
-    allowed &= (~from_start | (starts == 0)) & (~to_end | (ends == places[-1]))
-    best = tf.argmax(tf.reshape(tf.where(allowed, scores, NEVER), [-1]), output_type=tf.int32)
+    is_word = ~output.is_tag & ~matches(output.items, f"[{SPACES}]*")
+    starts_at_word, ends_at_word = tf.concat([is_word, [False]], 0)[:, None], tf.concat([[False], is_word], 0)
+    inside_gains = gains(is_inside)
+    run_scores = inside_gains - inside_gains[:, None]
+    run_scores += tf.where(starts_at_word & ends_at_word & (starts < ends), 0.0, LAST_RESORT)
+    point_scores = gains(is_before)[:, None] + tf.where(starts == ends, 0.0, LAST_RESORT)
+    is_run = tf.reduce_any(is_inside)
+
+    tags_before = _sums_before(tf.cast(output.is_tag, tf.float32))
+    allowed = (output.parents == parent)[:, None] & (starts <= ends) & (tags_before == tags_before[:, None])
+    allowed &= (~at_start | (starts == 0)) & (~at_end | (ends == places[-1]))
+    scores = tf.reshape(tf.where(allowed, tf.where(is_run, run_scores, point_scores), NEVER), [-1])
+    # Of equal places a point takes the last, and so it follows the points that came before it.
+    best_ones = indexes(scores == tf.reduce_max(scores))
+    best = tf.where(is_run, best_ones[0], best_ones[-1])
     return best // tf.size(places), best % tf.size(places)
 
 
-def _with_point(draft: Draft, place: tf.Tensor, point: tf.Tensor, around: tf.Tensor) -> Draft:
-    """With the spaces that it had in the source, whose text on its two sides is `around`."""
-    spaced = matches(around[0], f".*[{SPACES}]"), matches(around[1], f"[{SPACES}].*")
-    is_space = matches(draft.items, f"[{SPACES}]+")
-    places = tf.range(tf.size(is_space))
-    left, right = (tf.strings.reduce_join(side) for side in (draft.items[:place], draft.items[place:]))
-    before = tf.where(spaced[0] & matches(left, f".*[^{SPACES}]"), " ", "")
-    after = tf.where(spaced[1] & matches(right, rf"[^{SPACES}.,;:!?].*"), " ", "")
-    is_a_space = matches(point, f"[{SPACES}]+") | (
-        matches(around[0], r".*[\pL\pN]") & matches(around[1], r"[\pL\pN].*")
-    )
-    replaced = is_space & (places >= place - 1) & (places <= place) & is_a_space  # as in "a&nbsp;b"
-    draft = draft._replace(items=tf.where(replaced, "", draft.items))
-    return draft.with_tag(place, (before + point + after)[None], draft.owners[place], 0)
+def _with_point(
+    output: TaggedOutput, place: tf.Tensor, point: tf.Tensor, source_left: tf.Tensor, source_right: tf.Tensor
+) -> TaggedOutput:
+    """It replaces any space at its place, and brings the spaces that it had in the source."""
+    numbers = tf.range(tf.size(output.items))
+    is_replaced = matches(output.items, f"[{SPACES}]+") & ~output.is_tag & (numbers >= place - 1) & (numbers <= place)
+    items = tf.where(is_replaced, "", output.items)
+    left, right = tf.strings.reduce_join(items[:place]), tf.strings.reduce_join(items[place:])
+
+    # A replaced space must still part two words, unless the point itself parts them, as in "a&nbsp;b".
+    parts_words = tf.reduce_any(is_replaced) & ~matches(point, f"[{SPACES}]+")
+    spaced_left = matches(source_left, f".*[{SPACES}]") | (parts_words & (source_left == ""))
+    ended_a_word = matches(source_right, f"(?:[{CLOSING_PUNCTUATION}].*)?")
+    spaced_right = matches(source_right, f"[{SPACES}].*") | (parts_words & ended_a_word)
+    before = tf.where(spaced_left & matches(left, f".*[^{SPACES}]"), " ", "")
+    after = tf.where(spaced_right & matches(right, f"[^{SPACES}{CLOSING_PUNCTUATION}].*"), " ", "")
+    return output._replace(items=items).with_tag(place, (before + point + after)[None], place, output.parents[place])
 
 
-def _sums(values: tf.Tensor) -> tf.Tensor:
+def _inserted(values: tf.Tensor, index: tf.Tensor, new: tf.Tensor) -> tf.Tensor:
+    return tf.concat([values[:index], new, values[index:]], 0)
+
+
+def _sums_before(values: tf.Tensor) -> tf.Tensor:
+    """For each place."""
     return tf.concat([[0.0], tf.cumsum(values)], 0)

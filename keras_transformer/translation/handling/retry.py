@@ -1,4 +1,4 @@
-"""How a sentence is put to the model again, after a check has objected to its translation."""
+"""How a sentence is put to the model again, after a check has flagged its translation."""
 
 import tensorflow as tf
 
@@ -6,47 +6,50 @@ from keras_transformer.translation.handling import casing, checks, sentences
 from keras_transformer.translation.handling.sentences import Sentences
 from keras_transformer.translation.handling.strings import cut, matches
 
-# A far less likely candidate has faults that no check sees. So one may cost about 1 in log-probability for each word
-# of the source, up to this.
-LARGEST_SACRIFICE = 4.0
-_DRESSED = r"""(?s)^(["“„«]*)(.*?)([.!:"”“»]*)$"""
+RETRIED_FLAGS = ("unknown", "numbers", "omitted", "untranslated", "repeated", "cut")
+# A far less likely candidate has faults that no check sees. So its log-probability may be lower by about 1 for each
+# word of the source, up to this.
+MAX_SCORE_DROP = 4.0
+_OUTER_PUNCTUATION = r"""(?s)^(["“„«]*)(.*?)([.!:"”“»]*)$"""  # the groups: before the words, the words, after them
 
 
-def faults(flags: tf.Tensor) -> tf.Tensor:
-    """How many there are. Doubt is none that searching again could mend."""
-    return tf.math.count_nonzero(flags & ~checks.only("unsure"), axis=-1, dtype=tf.int32)
+def count_faults(flags: tf.Tensor) -> tf.Tensor:
+    """`unsure` is none, as a second search only finds less likely outputs."""
+    return tf.math.count_nonzero(flags & ~checks.flag_mask("unsure"), axis=-1, dtype=tf.int32)
 
 
 def is_worthwhile(sources: tf.Tensor, flags: tf.Tensor) -> tf.Tensor:
     """Only for prose. Rows of digits or of single letters cost the most to search, and gain nothing by it."""
-    in_words = tf.strings.length(tf.strings.regex_replace(sources, r"(\pL{2,}|X\d+)|(?s:.)", r"\1"))
-    return (faults(flags) > 0) & (2 * in_words > tf.strings.length(sources))
+    words = tf.strings.regex_replace(sources, r"(\pL{2,}|X\d+)|(?s:.)", r"\1")
+    is_prose = 2 * tf.strings.length(words) > tf.strings.length(sources)
+    return is_prose & checks.has_any(flags, *RETRIED_FLAGS)
 
 
 def rephrased(sources: tf.Tensor, flags: tf.Tensor) -> tuple[Sentences, tf.Tensor]:
-    """What to translate in place of each source, and by how much its score may fall.
+    """What to translate in place of each source, and by how much its score may drop.
 
-    A sentence that the model lost its way in is cut in two. One that it copied, as it would a title, loses its
+    A sentence that the model shortened or looped on is cut in two. One that it copied, as it would a title, loses its
     quotation marks, its stop and its first capital.
     """
-    lost = tf.reduce_any(flags & checks.only("omitted", "repeated", "cut"), axis=1)
-    bare = tf.strings.regex_replace(sources, _DRESSED, r"\2")
+    bare = tf.strings.regex_replace(sources, _OUTER_PUNCTUATION, r"\2")
     bare = tf.where(matches(bare, r"\p{Lu}\p{Ll}+ \p{Ll}.*"), casing.uncapitalized(bare), bare)
-    texts = tf.where(_was_copied(flags), bare, sources)
-    parts = sentences.halves(tf.where(lost, texts, ""))
-    parts = parts._replace(texts=tf.where(tf.gather(lost, parts.rows), parts.texts, tf.gather(texts, parts.rows)))
+    texts = tf.where(checks.has_any(flags, "untranslated"), bare, sources)
+
+    is_halved = checks.has_any(flags, "omitted", "repeated", "cut")
+    parts = sentences.halves(tf.where(is_halved, texts, ""))
+    parts = parts._replace(texts=tf.where(tf.gather(is_halved, parts.rows), parts.texts, tf.gather(texts, parts.rows)))
+
     words = cut(sources, r"\pL+")
-    sacrifice = tf.minimum(tf.cast(words.sum(words.is_odd), tf.float32) - 0.5, LARGEST_SACRIFICE)
-    return parts, tf.where(lost, float("inf"), sacrifice)
+    word_counts = tf.cast(words.sum(words.is_odd), tf.float32)
+    score_drop = tf.minimum(word_counts - 0.5, MAX_SCORE_DROP)
+    return parts, tf.where(is_halved, float("inf"), score_drop)
 
 
 def completed(outputs: tf.Tensor, sources: tf.Tensor, flags: tf.Tensor) -> tf.Tensor:
     """`outputs` `[sentences, n]` with what `rephrased` took from their sources."""
-    before, after = (tf.strings.regex_replace(sources, _DRESSED, group)[:, None] for group in (r"\1", r"\3"))
-    bare = tf.strings.regex_replace(outputs, _DRESSED, r"\2")
-    cased = tf.where(matches(sources, r"\PL*\p{Lu}.*")[:, None], casing.capitalized(bare), bare)
-    return tf.where(_was_copied(flags)[:, None], before + cased + after, outputs)
-
-
-def _was_copied(flags: tf.Tensor) -> tf.Tensor:
-    return flags[:, checks.FLAGS.index("untranslated")]
+    before = tf.strings.regex_replace(sources, _OUTER_PUNCTUATION, r"\1")[:, None]
+    after = tf.strings.regex_replace(sources, _OUTER_PUNCTUATION, r"\3")[:, None]
+    bare = tf.strings.regex_replace(outputs, _OUTER_PUNCTUATION, r"\2")
+    had_capital = matches(sources, r"\PL*\p{Lu}.*")[:, None]
+    cased = tf.where(had_capital, casing.capitalized(bare), bare)
+    return tf.where(checks.has_any(flags, "untranslated")[:, None], before + cased + after, outputs)

@@ -6,17 +6,18 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from keras_transformer.translation.handling import abbreviations
-from keras_transformer.translation.handling.spans import BLOCK, CLOSE, OPEN, POINT, WORD
+from keras_transformer.translation.handling.spans import BLOCK, CLOSE, MULTILINE_TAG, OPEN, POINT, WORD
 from keras_transformer.translation.handling.strings import (
     CUT,
     Parts,
-    chosen,
     contains,
+    cut,
     cut_before,
     following,
     matches,
     previous,
     running_count,
+    select,
 )
 from keras_transformer.translation.handling.strings import split as split_at
 from keras_transformer.translation.handling.words import INVISIBLE, LINE_BREAKS, NO_BREAK, SPACES, STOPS, tidy
@@ -48,16 +49,24 @@ def whole(texts: tf.Tensor) -> Sentences:
     return Sentences(tf.fill(tf.shape(texts), ""), texts, tf.range(tf.size(texts)))
 
 
+def lines(texts: tf.Tensor) -> Sentences:
+    """The lines, with the line breaks as their gaps. A break inside a tag is none."""
+    parts = cut(texts, f"{MULTILINE_TAG}|[{LINE_BREAKS}]+")
+    is_break = matches(parts.values, f"[{LINE_BREAKS}]+")
+    gaps, chunks = tf.where(is_break, parts.values, ""), tf.where(is_break, "", parts.values)
+    return _merged(Sentences(gaps, chunks, parts.rows), parts.is_first | is_break)
+
+
 def split(texts: tf.Tensor) -> Sentences:
     """Cut wherever a sentence might end, then mend the cuts that the words on both sides speak against."""
     parts = split_at(tf.strings.regex_replace(texts, POSSIBLE_BREAK, rb"\1\3" + CUT + rb"\2\4\5" + CUT))
     is_chunk = ~parts.is_odd
     gaps = tf.where(parts.is_first, "", previous(parts.values, ""))
-    chunks = Sentences(*chosen(is_chunk, gaps, parts.values, parts.rows))
+    chunks = Sentences(*select(is_chunk, gaps, parts.values, parts.rows))
     right = tidy(chunks.texts)
     left = previous(right, "")
-    certain = Parts(chunks.texts, chunks.rows).is_first | (left == "") | (right == "") | contains(chunks.gaps, _BREAK)
-    return _with_headlines(_merged(chunks, certain | _is_boundary(left, right)))
+    is_certain = _starts_line(chunks) | (left == "") | (right == "")
+    return _with_headlines(_merged(chunks, is_certain | _is_boundary(left, right)))
 
 
 def count(texts: tf.Tensor) -> tf.Tensor:
@@ -74,11 +83,10 @@ def cut_at_clauses(sentences: Sentences, count_pieces: Callable[[tf.Tensor], tf.
         letters = min(max(limit // 8, 1), 16)
         word = f"[{SPACES}]*(?:[^{SPACES}，、；：]{{1,{letters}}}[，、；：]?|.)"
         words = cut_before(tf.where(too_long, sentences.texts, ""), word)
-        gaps = tf.strings.regex_replace(words.values, f"(?s)[^{SPACES}].*", "")
-        bare = tf.strings.regex_replace(words.values, f"^[{SPACES}]+", "")
+        gaps, bare = _spaces_and_rest(words.values)
         after_clause = matches(previous(bare, ""), f".*(?:[,;:–—]{_CLOSERS}|[，、；：])")
-        merit = tf.cast(gaps != "", tf.int32) + 2 * tf.cast(after_clause, tf.int32)
-        starts = _starts(count_pieces(bare), merit, words.rows, limit)
+        priority = tf.cast(gaps != "", tf.int32) + 2 * tf.cast(after_clause, tf.int32)
+        starts = _starts_of_parts(count_pieces(bare), priority, words.rows, limit)
         gaps = tf.where(words.is_first, tf.gather(sentences.gaps, words.rows), gaps)
         bare = tf.where(tf.gather(too_long, words.rows), bare, tf.gather(sentences.texts, words.rows))
         return _merged(Sentences(gaps, bare, tf.gather(sentences.rows, words.rows)), starts | words.is_first)
@@ -89,15 +97,16 @@ def cut_at_clauses(sentences: Sentences, count_pieces: Callable[[tf.Tensor], tf.
 def halves(texts: tf.Tensor) -> Sentences:
     """Each text in two, at the strongest break near its middle. One that has no break stays whole."""
     words = cut_before(texts, f"[{SPACES}]*(?:[^{SPACES}，；：]+[，；：]?|.)")
-    gaps = tf.strings.regex_replace(words.values, f"(?s)[^{SPACES}].*", "")
-    bare = tf.strings.regex_replace(words.values, f"^[{SPACES}]+", "")
-    lengths, left = tf.strings.length(words.values), previous(bare, "")
+    gaps, bare = _spaces_and_rest(words.values)
+    lengths = tf.strings.length(words.values)
     before, total = words.count_before(lengths), tf.gather(words.sum(lengths), words.rows)
-    balance = tf.cast(tf.minimum(before, total - before), tf.float32) / tf.cast(tf.maximum(total, 1), tf.float32)
+    shorter_side = tf.minimum(before, total - before)
+    balance = tf.cast(shorter_side, tf.float32) / tf.cast(tf.maximum(total, 1), tf.float32)  # 0.5 in the middle
+    left = previous(bare, "")
     strength = tf.where(matches(left, f".*[,，]{_CLOSERS}"), 1.0, 0.0)
     strength = tf.where(matches(left, rf".*(?:\pL{{3}}[.!?]|[;:；：–—]){_CLOSERS}|-"), 1.3, strength)
-    merit = tf.where((strength > 0) & (balance > 0.1) & ~words.is_first, strength + balance, 0.0)
-    is_best = (merit > 0) & (merit == tf.gather(tf.math.segment_max(merit, words.rows), words.rows))
+    priority = tf.where((strength > 0) & (balance > 0.1) & ~words.is_first, strength + balance, 0.0)
+    is_best = (priority > 0) & (priority == tf.gather(tf.math.segment_max(priority, words.rows), words.rows))
     return _merged(Sentences(gaps, bare, words.rows), words.is_first | is_best)
 
 
@@ -105,13 +114,16 @@ def join(sentences: Sentences, outputs: tf.Tensor) -> tf.Tensor:
     """Texts `[batch, n]` from `outputs` `[sentences, n]`. Only Chinese and Japanese have no space between sentences."""
     parts, gaps = Parts(sentences.texts, sentences.rows), sentences.gaps[:, None]
     before = tf.roll(outputs, 1, axis=0)
-    between = ~parts.is_first[:, None] & (before != "") & (outputs != "")
-    unspaced = matches(before, rf""".*{_FULL_WIDTH}["”’]*""") & contains(outputs, _FULL_WIDTH)
-    gaps = tf.where(between & matches(gaps, " *") & (unspaced | (gaps == "")), tf.where(unspaced, "", " "), gaps)
+    is_between = ~parts.is_first[:, None] & (before != "") & (outputs != "")
+    is_unspaced = matches(before, rf""".*{_FULL_WIDTH}["”’]*""") & contains(outputs, _FULL_WIDTH)
+    gaps = tf.where(is_between & (gaps == ""), " ", gaps)
+    gaps = tf.where(is_between & is_unspaced & matches(gaps, " *"), "", gaps)
     return parts.join(gaps + outputs)
 
 
 def _is_boundary(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
+    """Whether a sentence ends between two chunks, of which the left one ends in a stop."""
+
     def after(word: str) -> tf.Tensor:
         return matches(left, rf"(?:.*[^\pL\pM\pN'])?(?:{word})\.[{CLOSE}]*")
 
@@ -132,44 +144,58 @@ def _is_boundary(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
         | matches(left, rf"{_OPENERS}(?:\d+(?:\.\d+)*|[IVX]+)\.|\.")  # the number of an item, or a spaced ellipsis
         | (matches(left, ".*[」』）]") & matches(right, "[とっのがをはで、].*"))  # Japanese goes on after a quote
     )
-    starts = ~matches(right, rf"{_OPENERS}(?:[\p{{Ll}},;:.!?…)\]].*)?") | matches(left, ".*[。！？｡].*")
+    looks_like_a_start = ~matches(right, rf"{_OPENERS}(?:[\p{{Ll}},;:.!?…)\]].*)?") | matches(left, ".*[。！？｡].*")
     # A sentence may start in lowercase, as with "iPhone". Then only a stop after a whole word ends the one before.
     whole_word = matches(left, rf".*(?:(?:\pL\pL|\d\d\d|[ {WORD}{CLOSE})])\.|\p{{Ll}}\p{{Ll}}[!?])")
     whole_word &= ~after(f"(?i:{abbreviations.IN_LOWERCASE})") & ~matches(left, r".+ \p{Lu}\pL*!")  # as in Yahoo!
-    return (starts | (whole_word & contains(right, r"\pL"))) & ~goes_on
+    return (looks_like_a_start | (whole_word & contains(right, r"\pL"))) & ~goes_on
 
 
 def _with_headlines(found: Sentences) -> Sentences:
     """A headline has no stop. In the first of a line's several sentences, a word such as "The" shows where it ends."""
-    starts_line = Parts(found.texts, found.rows).is_first | contains(found.gaps, _BREAK)
+    starts_line = _starts_line(found)
     has_more = ~following(starts_line | (found.texts == ""), True)
     opener = rf"""["“„]?{abbreviations.AFTER_HEADLINES}(?:['’]s)? [\p{{Ll}}\d]"""
     headline = rf"""^((?:\S+ ){{3,24}}?)(?:(\S*[\pL\pN'’")]) ({opener})|(\p{{Ll}}{{3,}}) (The \p{{Lu}}))"""
     marked = tf.strings.regex_replace(found.texts, headline, rb"\1\2\4" + CUT + rb"\3\5")
-    is_name = matches(tf.strings.regex_replace(found.texts, f"(?s){headline}.*", r"\2\4"), abbreviations.BEFORE_NAMES)
+    last_word = tf.strings.regex_replace(found.texts, f"(?s){headline}.*", r"\2\4")
+    is_name = matches(last_word, abbreviations.BEFORE_NAMES)  # as in "told The Times"
     parts = split_at(tf.where(starts_line & has_more & ~is_name, marked, found.texts))
     gaps = tf.where(parts.is_first, tf.gather(found.gaps, parts.rows), " ")
     return Sentences(gaps, parts.values, tf.gather(found.rows, parts.rows))
 
 
+def _starts_line(found: Sentences) -> tf.Tensor:
+    return Parts(found.texts, found.rows).is_first | contains(found.gaps, _BREAK)
+
+
+def _spaces_and_rest(words: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    spaces = tf.strings.regex_replace(words, f"(?s)[^{SPACES}].*", "")
+    return spaces, tf.strings.regex_replace(words, f"^[{SPACES}]+", "")
+
+
 def _merged(chunks: Sentences, starts: tf.Tensor) -> Sentences:
+    """Each chunk that is no start is joined to the one before, with its gap."""
     texts = Parts(chunks.texts, running_count(starts)).join(tf.where(starts, "", chunks.gaps) + chunks.texts)
-    gaps, rows = chosen(starts, chunks.gaps, chunks.rows)
+    gaps, rows = select(starts, chunks.gaps, chunks.rows)
     return Sentences(gaps, texts, rows)
 
 
-def _starts(pieces: tf.Tensor, merit: tf.Tensor, sentences: tf.Tensor, limit: int) -> tf.Tensor:
+def _starts_of_parts(pieces: tf.Tensor, priority: tf.Tensor, sentences: tf.Tensor, limit: int) -> tf.Tensor:
     """Which words begin a part. Each part ends at the last of the best places that are not near its start."""
     ends, count = tf.cumsum(pieces), tf.size(pieces)
     sentence_ends = tf.searchsorted(sentences, sentences, side="right")
     reach = tf.searchsorted(ends, ends - pieces + limit, side="right")  # from each word, the first that does not fit
 
     def cut_next(start: tf.Tensor, found: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
-        places = tf.range(tf.maximum(reach[start], start + 1), start + (reach[start] - start) // 4, -1)
-        best = places[tf.argmax(tf.gather(merit, tf.minimum(places, count - 1)), output_type=tf.int32)]
-        return tf.where(reach[start] >= sentence_ends[start], sentence_ends[start], best), found.write(
-            found.size(), start
-        )
+        earliest = start + (reach[start] - start) // 4
+        places = tf.range(tf.maximum(reach[start], start + 1), earliest, -1)
+        priorities = tf.gather(priority, tf.minimum(places, count - 1))
+        best = places[tf.argmax(priorities, output_type=tf.int32)]
+        rest_fits = reach[start] >= sentence_ends[start]
+        return tf.where(rest_fits, sentence_ends[start], best), found.write(found.size(), start)
 
-    found = tf.while_loop(lambda start, _: start < count, cut_next, (0, tf.TensorArray(tf.int32, 0, True)))[1].stack()
-    return tf.scatter_nd(found[:, None], tf.ones_like(found), [count]) > 0
+    none = tf.TensorArray(tf.int32, size=0, dynamic_size=True)
+    _, found = tf.while_loop(lambda start, _: start < count, cut_next, (0, none))
+    starts = found.stack()
+    return tf.scatter_nd(starts[:, None], tf.ones_like(starts), [count]) > 0

@@ -11,17 +11,19 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from keras_transformer.support import printf
+from keras_transformer.translation.handling.paths import PATH_WITH_SPACES
 from keras_transformer.translation.handling.strings import (
     CUT,
+    TEXTS,
     Parts,
-    among,
-    chosen,
     contains,
     cut,
     following,
+    is_in,
     matches,
     previous,
     running_count,
+    select,
     split,
 )
 from keras_transformer.translation.handling.words import SPACES, UNSPACED
@@ -31,7 +33,7 @@ from keras_transformer.translation.handling.words import SPACES, UNSPACED
 WORD, OPEN, CLOSE, POINT, BLOCK = "\ufdd0\ufdd1\ufdd2\ufdd3\ufdd4"
 MARK = f"[{WORD}-{BLOCK}]"
 STAND_IN = r"\bX\d+"
-OWN = rf"{MARK}|{STAND_IN}\w*"  # a text that looks like our marks or stand-ins is protected from them
+LOOKALIKE = rf"{MARK}|{STAND_IN}\w*"  # text that looks like our marks or stand-ins is a span itself
 
 SIGILS = r"$@#%~^|=§&+"
 BRACES = r"\{(?:[^{}\n]|\{(?:[^{}\n]|\{(?:[^{}\n]|\{[^{}\n]*\})*\})*\})*\}"  # four deep
@@ -52,13 +54,26 @@ _TAG_START = r"""<(?:\d+|[A-Za-z][\w:.-]*(?:\s(?:[^<>"']|"[^"<]*"|'[^'<]*')*)?)"
 _BBCODE = "(?i:b|i|u|s|url|color|size|font|quote|code|center|spoiler)"
 _BBCODE_START = rf"\[{_BBCODE}(?:=[^\[\]\n]*)?\]"
 _CLOSING = rf"</[\w:.-]+\s*>|\[/{_BBCODE}\]"
-TAG = rf"{_TAG_START}/?>|{_BBCODE_START}|{_CLOSING}|<!--[^<]*?-->"
+_COMMENT = "<!--[^<]*?-->"
+TAG = rf"{_TAG_START}/?>|{_BBCODE_START}|{_CLOSING}|{_COMMENT}"
+# A tag may span lines only if it has an attribute with a value. Otherwise a stray < would swallow the next lines.
+_ATTRIBUTE_VALUE = r"""=(?:"[^"<]*"|'[^'<]*'|[^\s<>"']+)"""
+_NAME = r"[\w:.@-]+"
+MULTILINE_TAG = rf"<[A-Za-z][\w:.-]*\s+{_NAME}{_ATTRIBUTE_VALUE}(?:\s+{_NAME}(?:{_ATTRIBUTE_VALUE})?)*\s*/?>|{_COMMENT}"
+ESCAPED_TAG = r"&(?:lt|#60|#x3[Cc]);[/!?]?[A-Za-z-](?:[^&<>\n]|&(?:quot|amp|apos|#3[49]|#x2[27]);)*&(?:gt|#62|#x3[Ee]);"
+_LETTER_ENTITY = r"&[A-Za-z]{1,2}(?:acute|grave|circ|uml|tilde|cedil|ring|slash|caron|lig);"
+_WORD_WITH_ENTITY = rf"(?:\pL*{_LETTER_ENTITY})+\pL*|\b[A-Z]+&amp;[A-Z]\pL*"  # caf&eacute;, AT&amp;T
 _ENTITY = r"&(?:[A-Za-z][A-Za-z0-9]{1,31}|#\d{1,7}|#[xX][0-9A-Fa-f]{1,6});"
 _PICTURE = r"[\x{1F000}-\x{1FAFF}\x{2600}-\x{27BF}\x{2B00}-\x{2BFF}\x{231A}-\x{23FF}]|[#*\d©®™‼-◾]\x{FE0F}"
 _EMOJI = rf"(?:(?:{_PICTURE})[\x{{FE0E}}\x{{FE0F}}\x{{200D}}\x{{20E3}}\x{{E0020}}-\x{{E007F}}]*)+"
 _LINK = f"<(?:{_URL}|{_ADDRESS})>|{_URL}|{_ADDRESS}"
 _NAMED_DIRECTIVE = r"%\([^()\s]*\)[-+#0\d.]*[a-zA-Z]\b"
-_ENCLOSED = f"{_CODE}|{_LINK}|{_NAMED_DIRECTIVE}|{_BRACKETED}|{TAG}|'[{{}}]+'|{DIRECTIVE}|{_ENTITY}|{_EMOJI}"
+_ENCLOSED = "|".join(  # of two that start at the same place, the earlier wins
+    [
+        *(_CODE, _LINK, PATH_WITH_SPACES, _NAMED_DIRECTIVE, _BRACKETED, TAG, "'[{}]+'", DIRECTIVE),
+        *(ESCAPED_TAG, _WORD_WITH_ENTITY, _ENTITY, _EMOJI),
+    ]
+)
 
 # A token is what stands between spaces, without the punctuation of the sentence around it.
 _APART = rf"""{SPACES}{UNSPACED}()\[\]"“”„«»—–…\x{{3000}}-\x{{303F}}\x{{FF00}}-\x{{FF65}}"""
@@ -67,7 +82,7 @@ _EDGE = rf"[^{_APART}'‘’.,;:!?*¿¡]"
 _TOKEN = rf"\.\.\.+|:\w+:|!\w+!|\*?(?:(?:\.\.?/|[.:!])?{_EDGE})(?:(?:[^{_APART}]|{_CALL})*(?:\|\*|{_EDGE}|{_CALL}))?"
 _SIGNS = (
     rf"[{{}}\\_]|[{SIGILS}][^\pL\pN]*\pL|\pL[{SIGILS}]|&&|^(?:[.:!/]|--|\.\.?/)\pL|\pL(?:::|\(\))"
-    rf"|^\$\d$|^(?:[@%&|^=]|[{SIGILS}]{{2}})\d|^[{SIGILS}]\d+[{SIGILS}]$"  # not #1, ~5 or $49
+    rf"|^(?:[@%&|^=]|[{SIGILS}]{{2}})\d|^[{SIGILS}]\d+[{SIGILS}]$"  # not #1, ~5 or $49
     r"|[\pL\pN)\]]\.\pL|\pL\d+\.\d|\d\.\d\d?\.\d|^:\w+:$"
 )
 _PROSE = (  # in spite of a sign
@@ -78,7 +93,10 @@ _PROSE = (  # in spite of a sign
 _ESCAPED_BREAK = r"(?:\\[nNrt])+"
 _STRESSED = "not|never|cannot|no|must|always|only|all|any|before|after"  # in _underscores_, these are no identifiers
 _AMOUNT = r"[ -](?i:[mb]n|k|[mb]illi|trilli|thousand|hundred).*"  # "$1 million" holds no placeholder
-MAY_HOLD_SPANS = rf"{_ENCLOSED}|{OWN}|[{{}}\\_/{SIGILS}]|[.:!-][\pL\d]\S|\.\pL|\+\+|\(\)"
+# Every span holds one of these. They are far quicker to look for.
+MAY_HOLD_SPANS = (
+    rf"[{{}}<`\[\\_/{SIGILS}]|{LOOKALIKE}|{_PICTURE}|\([()?*!:]|[.:!][\pL\d]\S|[.:!]\pL|--\pL|::|(?i:www)\.|\pL\d+\.\d"
+)
 
 _BLOCKS = "p|div|br|hr|li|ul|ol|dl|dt|dd|h[1-6]|table|tr|td|th|blockquote|title|option"
 _VOID = r"(?i:<(?:br|hr|img|wbr|input|meta|link)(?:[\s/].*)?>)|<!--.*"
@@ -100,31 +118,37 @@ class Spans(NamedTuple):
     def is_span(self) -> tf.Tensor:
         return self.marks != ""
 
-    def finer(self, cut_prose: Callable[[tf.Tensor], Parts]) -> "Spans":
+    def with_prose_cut(self, cut_prose: Callable[[tf.Tensor], Parts]) -> "Spans":
         """With the prose in smaller parts. Only a text's first part may be empty."""
-        finer = cut_prose(tf.where(self.is_span, "", self.values))
-        values, rows, marks, targets = (tf.gather(field, finer.rows) for field in self)
-        values, targets = (tf.where(marks == "", finer.values, each) for each in (values, targets))
+        smaller = cut_prose(tf.where(self.is_span, "", self.values))
+        values, rows, marks, targets = (tf.gather(field, smaller.rows) for field in self)
+        values = tf.where(marks == "", smaller.values, values)
+        targets = tf.where(marks == "", smaller.values, targets)
         kept = (values != "") | Parts(values, rows).is_first
-        return Spans(*chosen(kept, values, rows, marks, targets))
+        return Spans(*select(kept, values, rows, marks, targets))
 
     def merged(self, starts: tf.Tensor) -> "Spans":
         """Each part that is no start is joined to the one before, whose mark it takes."""
         groups = Parts(self.values, running_count(starts))
-        rows, marks = chosen(starts, self.rows, self.marks)
+        rows, marks = select(starts, self.rows, self.marks)
         return Spans(groups.join(self.values), rows, marks, groups.join(self.targets))
+
+
+SPECS = Spans(TEXTS, tf.TensorSpec([None], tf.int32), TEXTS, TEXTS)
 
 
 def find(texts: tf.Tensor, *, protect: bool = True, with_blocks: bool = False) -> Spans:
     """Without `protect`, only what looks like our own marks. The prose is cut into tokens and what lies between."""
-    parts = cut(texts, f"{_ENCLOSED}|{OWN}" if protect else OWN)
-    found = Spans(*parts, tf.where(parts.is_odd, _marks(parts, with_blocks), ""), parts.values)
+    parts = cut(texts, f"{_ENCLOSED}|{LOOKALIKE}" if protect else LOOKALIKE)
+    marks = tf.where(parts.is_odd, _marks(parts, with_blocks), "")
+    found = Spans(parts.values, parts.rows, marks, targets=parts.values)
     if not protect:
         return found
-    found = _with_inline_markup(found, with_blocks).finer(lambda prose: cut(prose, _TOKEN))
+    found = _with_inline_markup(found, with_blocks)
+    found = found.with_prose_cut(lambda prose: cut(prose, _TOKEN))
     tokens, after = found.values, following(found.values, "")
-    is_amount = matches(tokens, r"\$\d") & matches(after + following(after, ""), _AMOUNT)
-    is_code = contains(tokens, _SIGNS) & (~matches(tokens, _PROSE) | matches(tokens, r"\$\d")) & ~is_amount
+    is_argument = matches(tokens, r"\$\d") & ~matches(after + following(after, ""), _AMOUNT)
+    is_code = is_argument | (contains(tokens, _SIGNS) & ~matches(tokens, _PROSE))
     return found._replace(marks=tf.where(~found.is_span & is_code, WORD, found.marks))
 
 
@@ -141,36 +165,36 @@ def _with_inline_markup(found: Spans, with_blocks: bool) -> Spans:
     """Marks a written-out line break between sentences, and the underscores around a stressed word."""
 
     def cut_out(prose: tf.Tensor) -> Parts:
-        marked = CUT + rb"\2" + CUT + rb"\3"
-        prose = tf.strings.regex_replace(
-            prose, rf"([\pL.!?:,])({_ESCAPED_BREAK})(\p{{Lu}}\p{{Ll}}|I | |$)", rb"\1" + marked
-        )
+        line_break = rf"([\pL.!?:,])({_ESCAPED_BREAK})(\p{{Lu}}\p{{Ll}}|I | |$)"
+        prose = tf.strings.regex_replace(prose, line_break, CUT.join([rb"\1", rb"\2", rb"\3"]))
         stress = rf"(^|[ (])(__?)({_STRESSED})(__?)($|[ .,;:!?)])"
-        return split(tf.strings.regex_replace(prose, stress, rb"\1" + marked + CUT + rb"\4" + CUT + rb"\5"))
+        return split(tf.strings.regex_replace(prose, stress, CUT.join([rb"\1", rb"\2", rb"\3", rb"\4", rb"\5"])))
 
-    found = found.finer(cut_out)
-    is_break = matches(found.values, _ESCAPED_BREAK)
-    opens, closes = (
-        matches(found.values, "__?") & matches(side(found.values, ""), _STRESSED) for side in (following, previous)
-    )
-    marks = tf.where(opens, OPEN, tf.where(closes, CLOSE, tf.where(is_break, BLOCK if with_blocks else POINT, "")))
+    found = found.with_prose_cut(cut_out)
+    is_underscore = matches(found.values, "__?")
+    opens = is_underscore & matches(following(found.values, ""), _STRESSED)
+    closes = is_underscore & matches(previous(found.values, ""), _STRESSED)
+    marks = tf.where(matches(found.values, _ESCAPED_BREAK), BLOCK if with_blocks else POINT, "")
+    marks = tf.where(opens, OPEN, tf.where(closes, CLOSE, marks))
     return found._replace(marks=tf.where(found.is_span, found.marks, marks))
 
 
 def _marks(parts: Parts, with_blocks: bool) -> tf.Tensor:
+    """For each part that is a span, the mark of its kind."""
     spans = tf.where(parts.is_odd, parts.values, "")
     # A tag that never closes, and that no word follows at once, is a word itself: "Press <Enter> to go on."
     names = tf.strings.regex_replace(spans, r"(?s)^[<\[]/?([\w:.-]+).*", r"\1")
-    closes = among(parts._replace(values=names), parts._replace(values=tf.where(matches(spans, _CLOSING), names, "")))
+    closing_names = tf.where(matches(spans, _CLOSING), names, "")
+    is_closed = is_in(Parts(names, parts.rows), Parts(closing_names, parts.rows))
     after = following(parts.values, "")
-    stands_alone = matches(after, rf"[{SPACES}.,;:!?)+/].*") | (
-        (after == "") & following(following(parts.is_first, True), True)
-    )
+    ends_text = (after == "") & following(following(parts.is_first, True), True)
+    stands_alone = ends_text | matches(after, rf"[{SPACES}.,;:!?)+/].*")
+    is_point = matches(spans, f"{_VOID}|{_ENTITY}|{_EMOJI}|{MARK}") & ~matches(spans, f"&amp;|{_LETTER_ENTITY}")
     kinds = [
-        (OPEN, matches(spans, f"{_TAG_START}>|{_BBCODE_START}") & (closes | ~stands_alone)),
+        (OPEN, matches(spans, f"{_TAG_START}>|{_BBCODE_START}") & (is_closed | ~stands_alone)),
         (WORD, matches(spans, ".*/>")),
         (CLOSE, matches(spans, _CLOSING)),
-        (POINT, matches(spans, f"{_VOID}|{_ENTITY}|{_EMOJI}|{MARK}") & (spans != "&amp;")),
+        (POINT, is_point),
         (BLOCK, matches(spans, rf"(?i:</?(?:{_BLOCKS})(?:[\s/].*)?>)") & with_blocks),
     ]
     marks = tf.fill(tf.shape(spans), WORD)

@@ -1,9 +1,10 @@
 """Stand-ins such as X1, which the model reads and writes in place of spans."""
 
+from typing import NamedTuple
+
 import tensorflow as tf
 
 from keras_transformer.support import printf
-from keras_transformer.support.tensors import with_rows
 from keras_transformer.translation.handling.spans import (
     BRACES,
     CLOSE,
@@ -11,79 +12,61 @@ from keras_transformer.translation.handling.spans import (
     MARK,
     OPEN,
     POINT,
-    SIGILS,
     STAND_IN,
     TAG,
     WORD,
-    Spans,
 )
-from keras_transformer.translation.handling.strings import contains, cut, following, indexes, matches, previous, split
-from keras_transformer.translation.handling.words import SPACES, STOPS, UNSPACED
+from keras_transformer.translation.handling.strings import (
+    contains,
+    cut,
+    following,
+    indexes,
+    matches,
+    previous,
+    running_count,
+    split,
+)
+from keras_transformer.translation.handling.words import CLOSING_PUNCTUATION
 
 _UNNUMBERED = rf"{printf.UNNUMBERED}|\{{(?:[:!][^{{}}]*)?\}}"
-
-# Patterns over one letter for each unit. W is a span with a stand-in, B one that is a plain placeholder, and U one that
-# the model cannot spell. q is a point that may end a sentence, and e any other. The rest is prose:
-_PROSE = {"g": f"[{SIGILS}]", "a": r"[a-z]\w?", "d": r"\d+", "p": "[-/:.]", "s": " ", ",": "[,;]"}
-_NUMBER = "d(?:[p,]d)*"
-_ITEM = f"g*(?:[ad]?B[ad]?|W|(?:{_NUMBER}|e+)?U(?:{_NUMBER}|e+)?)g*"
-_GLUED = f"(?:{_ITEM})(?:[pqe]*(?:{_ITEM}))*"
-_RUN = f"{_GLUED}(?:(?:s?,s?|s){_GLUED}){{2,}}|U+(?:sU+)+|{_GLUED}|[qe]+"
+_TAGS = f"[{OPEN}{CLOSE}]*"
 
 
-def in_runs(units: Spans, lost: tf.Tensor) -> Spans:
-    """Spans that belong together become one: `${a}/{b}`, `₹2,500`, a foreign phrase, or a list of three or more."""
-    kinds = tf.fill(tf.shape(units.values), "x")
-    for kind, pattern in _PROSE.items():
-        kinds = tf.where(matches(units.values, pattern), kind, kinds)
-    is_plain = matches(units.values, rf"\{{+ ?\w.*|{DIRECTIVE}")  # not {% if %} or {{/if}}, which words follow at once
-    kinds = tf.where(units.marks == WORD, tf.where(lost, "U", tf.where(is_plain, "B", "W")), kinds)
-    kinds = tf.where(
-        (units.marks == POINT) & (kinds != "g"), tf.where(matches(units.values, f"[{STOPS}{SPACES}]+"), "q", "e"), kinds
-    )
-    runs = cut(units.parts.join(kinds), _RUN)
-
-    owners = tf.repeat(tf.range(tf.size(runs.values)), tf.strings.length(runs.values))  # [units]
-    in_run, marks = tf.gather(runs.is_odd, owners), tf.where(matches(runs.values, "[qe]+"), POINT, WORD)
-    units = units._replace(marks=tf.where(in_run, tf.gather(marks, owners), units.marks))
-    return _with_pairs_as_tags(units.merged(~in_run | (owners != previous(owners, -1))))
+class WithStandIns(NamedTuple):
+    marked: tf.Tensor  # each text with X1, X2 and so on for its WORD marks, and with its other marks
+    names: tf.Tensor  # its stand-ins. Those that stand side by side share a line, and a line break ends each line
 
 
-def _with_pairs_as_tags(units: Spans) -> Spans:
-    """Two placeholders that hug some words, as in `{0}here{1}`, must stay around their translation."""
-    is_word = ~units.is_span & contains(units.values, rf"^[^\PL{UNSPACED}]")
-    is_placeholder = (units.marks == WORD) & matches(units.values, r"\{[^:!}].*\}|%\d+\$[s@]|<%.*%>")
-    after_word, before_word = previous(is_word, False), following(is_word, False)
-    places = indexes(units.is_span)
-    opens, closes, rows = (
-        tf.gather(each, places)
-        for each in (is_placeholder & before_word & ~after_word, is_placeholder & after_word & ~before_word, units.rows)
-    )
-    starts = opens & following(closes, False) & (rows == following(rows, -1))
-    marks = tf.where(starts, OPEN, tf.where(previous(starts, False), CLOSE, tf.gather(units.marks, places)))
-    return units._replace(marks=with_rows(units.marks, places, marks))
-
-
-def with_stand_ins(marked: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Each text with X1, X2 and so on for its WORD marks, and those stand-ins with a line break after each."""
+def with_stand_ins(marked: tf.Tensor) -> WithStandIns:
     parts = cut(marked, WORD)
-    is_word = parts.is_odd
-    first = tf.gather(_first_number(parts.sum(is_word)), parts.rows)
-    names = "X" + tf.strings.as_string(first + parts.count_before(is_word))
-    tags = f"[{OPEN}{CLOSE}]*"
-    before = tf.where(matches(previous(parts.values, ""), rf".*[\pL\pN_]{tags}|[{OPEN}{CLOSE}]+"), " ", "")
-    after = tf.where(matches(following(parts.values, ""), rf"{tags}[\pL\pN_].*|"), " ", "")
-    return (
-        parts.join(tf.where(is_word, before + names + after, parts.values)),
-        parts.join(tf.where(is_word, names + "\n", "")),
+    is_word, left, right = parts.is_odd, previous(parts.values, ""), following(parts.values, "")
+    first_number = tf.gather(_first_number(parts.sum(is_word)), parts.rows)
+    names = "X" + tf.strings.as_string(first_number + parts.count_before(is_word))
+
+    # A stand-in must be a word of its own.
+    space_before = tf.where(matches(left, rf".*[\pL\pN_]{_TAGS}|[{OPEN}{CLOSE}]+"), " ", "")
+    space_after = tf.where(matches(right, rf"{_TAGS}[\pL\pN_].*|"), " ", "")
+    has_neighbour = matches(right, f"[ {OPEN}{CLOSE}{POINT}]*") & following(following(is_word, False), False)
+    return WithStandIns(
+        parts.join(tf.where(is_word, space_before + names + space_after, parts.values)),
+        parts.join(tf.where(is_word, names + tf.where(has_neighbour, " ", "\n"), "")),
     )
 
 
 def without_marks(marked: tf.Tensor) -> tf.Tensor:
-    return tf.strings.regex_replace(tf.strings.regex_replace(marked, POINT, " "), MARK, "")
+    """What the model reads. A point leaves a space, but none before punctuation."""
+    marked = tf.strings.regex_replace(marked, f" *{POINT}({MARK}*[{CLOSING_PUNCTUATION}])", r"\1")
+    marked = tf.strings.regex_replace(marked, POINT, " ")
+    return tf.strings.regex_replace(marked, MARK, "")
 
 
-def without_invented(outputs: tf.Tensor, stood_for: tf.Tensor, sources: tf.Tensor) -> tf.Tensor:
+def only_stand_ins(outputs: tf.Tensor) -> tf.Tensor:
+    """Each output's stand-ins in their order, with a space before each."""
+    joined = tf.strings.regex_replace(outputs, f"({STAND_IN})|(?s:.)", r"\1")
+    return tf.strings.regex_replace(joined, "X", " X")
+
+
+def without_invented(outputs: tf.Tensor, protected: tf.Tensor, sources: tf.Tensor) -> tf.Tensor:
     """`outputs` `[sentences, n]` without what would break their reader. The model saw no span, so it made these up.
 
     A per cent sign that is prose stays. Beside a printf directive it is doubled, unless the source has a bare one too.
@@ -91,26 +74,33 @@ def without_invented(outputs: tf.Tensor, stood_for: tf.Tensor, sources: tf.Tenso
     directive = rf"(^|[^\d ]|(?:^|\D) )(?:{printf.DIRECTIVE})($|[^\pL\pN])"
     kept = tf.strings.regex_replace(outputs, directive, rf"\1{POINT}\2")
     kept = tf.strings.regex_replace(kept, rf" *(?:(?:{BRACES}|[{{}}]|{TAG}|{MARK}) *)+", " ")
-    spans = split(stood_for)
-    is_format = (spans.sum(contains(spans.values, DIRECTIVE)) > 0) & ~contains(sources, "%")
-    return tf.where(is_format[:, None], tf.strings.regex_replace(kept, "%+", "%%"), kept)
+    spans = split(protected)
+    has_directive = spans.sum(contains(spans.values, DIRECTIVE)) > 0
+    doubles_per_cent = has_directive & ~contains(sources, "%")
+    return tf.where(doubles_per_cent[:, None], tf.strings.regex_replace(kept, "%+", "%%"), kept)
 
 
-def for_stand_ins(units: tf.Tensor, spans: tf.Tensor) -> tf.Tensor:
+def with_spans_back(units: tf.Tensor, spans: tf.Tensor, names: tf.Tensor) -> tf.Tensor:
     """The units of one output, with each of its WORD `spans` once, where its stand-in first is."""
-    parts, count = cut(units, STAND_IN), tf.size(spans)
-    is_stand_in, first = parts.is_odd, _first_number(count)
-    digits = tf.strings.substr(
-        tf.where(is_stand_in, parts.values, "X0"), 1, tf.strings.length(tf.strings.as_string(first))
-    )
-    is_span = (tf.strings.to_number(digits, tf.int32) - first)[:, None] == tf.range(count)  # [parts, spans]
-    is_span &= tf.cumsum(tf.cast(is_span, tf.int32)) == 1
-    written = tf.strings.reduce_join(tf.where(is_span, spans, ""), axis=1)
-    # Arguments fill unnumbered placeholders from left to right, so those keep their order.
-    in_order = contains(tf.strings.regex_replace(spans, "%%", ""), _UNNUMBERED)
-    slots = tf.where(tf.reduce_any(is_span & in_order, axis=1))
-    written = tf.tensor_scatter_nd_update(written, slots, tf.boolean_mask(spans, in_order)[: tf.shape(slots)[0]])
-    return parts.join(tf.where(is_stand_in, written, parts.values))
+    parts, span_count = cut(units, STAND_IN), tf.size(spans)
+    part_count, first_number = tf.size(parts.values), _first_number(span_count)
+    digit_count = tf.strings.length(tf.strings.as_string(first_number))
+    digits = tf.strings.substr(tf.where(parts.is_odd, parts.values, "X0"), 1, digit_count)
+    stands_for = (tf.strings.to_number(digits, tf.int32) - first_number) == tf.range(span_count)[:, None]
+    # For each span, the part that it replaces. One past the last, if its stand-in is missing.
+    places = tf.reduce_min(tf.where(stands_for, tf.range(part_count), part_count), axis=1)
+
+    # Spans that stood side by side keep their order.
+    separators = tf.strings.bytes_split(tf.strings.regex_replace(names, STAND_IN, ""))  # [spans]
+    groups = running_count(previous(separators, "\n") == "\n")
+    places = tf.gather(places, tf.argsort(groups * (part_count + 1) + places))
+
+    # So do unnumbered placeholders, which a program fills from left to right.
+    unnumbered = indexes(contains(tf.strings.regex_replace(spans, "%%", ""), _UNNUMBERED))
+    places = tf.tensor_scatter_nd_update(places, unnumbered[:, None], tf.sort(tf.gather(places, unnumbered)))
+
+    placed = tf.strings.unsorted_segment_join(spans, places, part_count + 1)[:-1]
+    return parts.join(tf.where(parts.is_odd, placed, parts.values))
 
 
 def _first_number(count: tf.Tensor) -> tf.Tensor:

@@ -50,6 +50,7 @@ def cut(texts: tf.Tensor, pattern: str) -> Parts:
 
 
 def cut_before(texts: tf.Tensor, pattern: str) -> Parts:
+    """Each match starts a part."""
     return split(tf.strings.regex_replace(texts, pattern, CUT + rb"\0"))
 
 
@@ -80,20 +81,20 @@ def indexes(mask: tf.Tensor) -> tf.Tensor:
 
 def look_up(wanted: Parts, keys: Parts, values: tf.Tensor) -> tf.Tensor:
     """For each part, the value of the first equal key of the same text, or else an empty string."""
-    kinds = tf.unique(
-        tf.concat([tf.strings.as_string(each.rows) + " " + each.values for each in (keys, wanted)], 0)
-    ).idx
-    count = tf.size(keys.values)
-    firsts = tf.math.unsorted_segment_min(tf.range(tf.size(kinds)), kinds, tf.size(kinds))
-    return tf.gather(tf.concat([values, [""]], 0), tf.minimum(tf.gather(firsts, kinds[count:]), count))
+    rows, texts = tf.concat([keys.rows, wanted.rows], 0), tf.concat([keys.values, wanted.values], 0)
+    groups = tf.unique(tf.strings.as_string(rows) + " " + texts).idx  # equal parts of one text share one
+    first_of_group = tf.math.unsorted_segment_min(tf.range(tf.size(groups)), groups, tf.size(groups))
+    key_count = tf.size(keys.values)
+    first_keys = tf.minimum(tf.gather(first_of_group, groups[key_count:]), key_count)  # one past the last, if none
+    return tf.gather(tf.concat([values, [""]], 0), first_keys)
 
 
-def among(wanted: Parts, others: Parts) -> tf.Tensor:
+def is_in(wanted: Parts, others: Parts) -> tf.Tensor:
     """For each part, whether its text has an equal one in `others`. An empty one is never found."""
     return look_up(wanted, others, others.values) != ""
 
 
-def chosen(mask: tf.Tensor, *fields: tf.Tensor) -> list[tf.Tensor]:
+def select(mask: tf.Tensor, *fields: tf.Tensor) -> list[tf.Tensor]:
     """The elements of each field where `mask` is true."""
     places = indexes(mask)
     return [tf.gather(field, places) for field in fields]
@@ -111,6 +112,7 @@ def update_rows(mask: tf.Tensor, compute: Callable[[tf.Tensor], Any], values: An
 
 def update_each(mask: tf.Tensor, compute: Callable[[tf.Tensor, tf.Tensor], tf.Tensor], values: tf.Tensor) -> tf.Tensor:
     """`values` `[sentences, n]`, with `compute(row, slot)` where `mask` is true, one at a time."""
-    places, spec = tf.where(mask), tf.TensorSpec([], values.dtype)
+    places = tf.where(mask)
+    spec = tf.TensorSpec([], values.dtype)
     new = tf.map_fn(lambda place: compute(*tf.unstack(place)), places, fn_output_signature=spec, parallel_iterations=1)
     return tf.tensor_scatter_nd_update(values, places, new)

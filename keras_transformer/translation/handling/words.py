@@ -11,6 +11,7 @@ NO_BREAK = NO_BREAK_SPACES
 APOSTROPHES = "’‘ʼ"
 LINE_BREAKS = r"\n\v\f\r\x{85}\x{2028}\x{2029}"
 STOPS = "…।॥؟۔։።。！？｡"  # beside . ! and ?
+CLOSING_PUNCTUATION = r".,;:!?)\]"  # no space comes before it
 SPACES = rf"\t\p{{Zs}}{LINE_BREAKS}"
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"  # no space marks their words
 

@@ -8,7 +8,8 @@ import pytest
 import tensorflow as tf
 from scripted import Scripted
 
-from keras_transformer.translation.handling import numbers
+from keras_transformer.translation.handling import lengths, numbers, spans
+from keras_transformer.translation.handling.strings import contains
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +49,15 @@ CARRIED = [
     ("It _cannot_ go, so do [b]not[/b] try.", ["It cannot go, so do not try."], None),
     ("Click {0}here{1} or %1$sthere%2$s.", ["Click here or there."], None),
     ("You can add/edit/delete it.", None, None),
+    ("Use the &lt;div&gt; tag.", ["Use the X1 tag."], "USE THE &lt;div&gt; TAG."),
+    ("Add &lt;a id=&quot;b&quot;&gt; to it", ["Add X1 to it"], "ADD &lt;a id=&quot;b&quot;&gt; TO IT"),
+    ("It is &lt;b&gt;new&lt;/b&gt; here", ["It is new here"], None),
+    ("The caf&eacute; of AT&amp;T is shut.", ["The X1 of X2 is shut."], "THE caf&eacute; OF AT&amp;T IS SHUT."),
+    ("It is great 😊!", ["It is great!"], "IT IS GREAT 😊!"),
+    ("It is great😊, really.", ["It is great, really."], "IT IS GREAT😊, REALLY."),
+    ("Go 🇩🇪 ➡️ 🇫🇷", ["Go"], "GO 🇩🇪 ➡️ 🇫🇷"),
+    ("Hello {name} 😊, come in.", ["Hello X1, come in."], "HELLO {name} 😊, COME IN."),
+    ("On {date} {name} wrote it.", ["On X1 X2 wrote it."], "ON {date} {name} WROTE IT."),
     ("Pre_ferences", ["Preferences"], "PRE_FERENCES"),
     ("E&xit the program", ["Exit the program"], "E&XIT THE PROGRAM"),
     ("Show _Hidden Files", ["Show hidden files"], "SHOW _HIDDEN FILES"),
@@ -82,10 +92,82 @@ def test_whatever_the_tokenizer_cannot_carry_comes_back_exactly(translate):
         return sigils[0] * generator.randint(1, 2) + opening + name + closing + generator.choice(["", sigils[1]])
 
     kept = [[generator.choice([uncarried, placeholder])() for _ in range(generator.randint(1, 3))] for _ in range(300)]
-    texts = ["we saw " + " and then ".join(spans) + generator.choice([" today.", ".", ""]) for spans in kept]
-    for spans, text, best in zip(kept, texts, translate(texts, check=False), strict=True):
-        assert all(span in best.text for span in spans), (text, best.text)
+    texts = ["we saw " + " and then ".join(own) + generator.choice([" today.", ".", ""]) for own in kept]
+    for own, text, best in zip(kept, texts, translate(texts, check=False), strict=True):
+        assert all(span in best.text for span in own), (text, best.text)
         assert best.text.count("⁇") == text.count("⁇") and "WE" in best.text
+
+
+def test_the_quick_test_for_spans_misses_none():
+    generator = random.Random(0)
+    alphabet = [*"aaabX112 ..::!-*?()[]<>'`", "www", "😊"]
+    texts = ["".join(generator.choices(alphabet, k=generator.randint(1, 6))) for _ in range(5000)]
+    may_hold = contains(tf.constant(texts), spans.MAY_HOLD_SPANS).numpy()
+    found = spans.listed(tf.constant(texts))
+    assert [text for text, own, may in zip(texts, found, may_hold, strict=True) if own and not may] == []
+
+
+PATHS = [
+    r"C:\Program Files\My App\config.ini",
+    r"C:\Program Files (x86)\Acme",
+    r"C:\Documents and Settings\me\my old notes\a.txt",
+    r"C:\Users\me\My Documents",
+    r"D:\docs\annual report.pdf",
+    r"\\server\team share\Plan 2024.xlsx",
+    r"%APPDATA%\My App\logs",
+    "/Users/me/My Documents/report.pdf",
+    "/home/me/old files/a",
+    "~/Library/Application Support/Acme",
+    "/Applications/Visual Studio Code.app",
+]
+
+
+def test_a_path_with_spaces_is_one_span_and_takes_no_prose_along(translate):
+    texts = [f"open {path}{rest}" for path in PATHS for rest in (" and go on.", ".")]
+    found = translate(texts, check=False)
+    assert set(translate.read) == {"open X1 and go on.", "open X1."}
+    assert [best.text for best in found[1::2]] == [f"OPEN {path}." for path in PATHS]
+    translate([r"copy C:\temp to D:\new now", "copy /etc/a to /tmp/b now", "open /etc/hosts and read/write it"])
+    assert set(translate.read) == {"copy X1 to X2 now", "open X1 and read/write it"}
+
+
+def test_spans_side_by_side_keep_their_order_whatever_the_model_writes(translate):
+    generator = random.Random(0)
+    points = ['<img src="{}">', "&#16{};", "😊{}", "🇩🇪{}"]
+    mixes = [[*points, "{{n{}}}", "%{}$s", "`c{}`"], [*points, "<i id={}></i>", "<a><img id={}></a>"]]
+
+    def span(kind, number):
+        return kind.format(number if kind.isascii() else chr(0x1F680 + number))
+
+    kinds = [generator.choices(generator.choice(mixes), k=generator.randint(2, 4)) for _ in range(80)]
+    groups = [[span(kind, number) for number, kind in enumerate(own, start=1)] for own in kinds]
+    runs = [generator.choice(["", " "]).join(group) for group in groups]
+    texts = [generator.choice(["we go {} at noon.", "{} we go", "we go {}!"]).format(run) for run in runs]
+    translate(texts, check=False)
+    script = {read: [" ".join(reversed(read.split()))] for read in translate.read}
+    for group, best in zip(groups, translate(texts, script, check=False), strict=True):
+        places = [best.text.index(each) for each in group]
+        assert places == sorted(places), (group, best.text)
+
+
+def test_each_line_is_translated_as_it_is_alone(translate):
+    lines = [f"{{user}} shared {{file{number}}} with {{team}}." for number in range(15)]
+    lines += ["it is in {folder}", "{user} liked it", "if a <b then", "go on -> there", "it's here", "it''s {0}", ""]
+    alone = translate(lines, check=False)
+    for line_break in ("\n", "\r\n"):
+        assert translate([line_break.join(lines)], check=False)[0].text == line_break.join(best.text for best in alone)
+    (paragraph,) = translate([" ".join(lines[:15])], {"X1 shared X2 with X3.": ["X1 teilte X2 mit X3."]})
+    assert (paragraph.text.count("teilte"), paragraph.flags) == (15, ())
+
+
+def test_a_tag_may_span_lines(translate):
+    (best,) = translate(['see <img\n  src="a b.png"\n  alt="it">'], check=False)
+    assert best.text == 'SEE <img\n  src="a b.png"\n  alt="it">'
+
+
+def test_a_sentence_that_a_limit_cuts_up_is_flagged(translate):
+    crowded, long = " or ".join(f"{{a{number}}}" for number in range(14)), "the cart is empty, " * 60 + "so it is"
+    assert ["unsure" in best.flags for best in translate([crowded, long, "{a} or {b}"])] == [True, True, False]
 
 
 def test_a_text_that_is_dense_with_spans_is_translated_between_them(translate):
@@ -161,11 +243,33 @@ def test_numbers_are_compared_across_the_ways_to_write_them():
         ("$5 or 10%", "5 Dollar oder 10 Prozent"),
         ("12 books", "१२ किताबें"),
         ("in Europe for 5-6 days", "5 - 6 Tage in Europa"),
+        ("0.05 mg, .5 g and 2.50", "0,05 mg, 0,5 g und 2,5"),
+        ("$1,250.50 or 1,25,000", "1 250,50 $ oder 125.000"),
+        ("from 10:30 to 5.45 pm", "von 10.30 bis 17:45 Uhr"),
+        ("at 9:00 on 3/10/2020, 1,250.125", "um 9.00 Uhr am 10.03.2020, 1.250,125"),
     ]
     different = [("2,500", "2,5"), ("-5 degrees", "5 Grad"), ("$5", "5 Euro"), ("5 dollars", "5 Euro"), ("5%", "5")]
     different += [("5 and 5", "5"), ("a few", "17"), ("3.5", "35"), ("X1 has 5", "X1 hat 1")]
+    different += [("0.05 mg", "0,5 mg"), ("2.5", "5,2"), ("$1,250.50", "$1,250,50"), (".5 g", "5 g"), ("1.05", "1,5")]
+    different += [("1.5 and 2.7", "1,7 und 2,5"), ("0.125", "125"), ("10.12", "12,10"), ("1,000", "1,00")]
     found = numbers.differ(*map(tf.constant, zip(*same, *different, strict=True)))
     assert found.numpy().tolist() == [False] * len(same) + [True] * len(different)
+
+
+def test_half_a_translation_is_too_short_in_every_script_and_a_whole_one_is_not():
+    english = "The children played in the garden all afternoon, and came home when it began to rain."
+    others = [
+        "Die Kinder spielten den ganzen Nachmittag im Garten und kamen heim, als es zu regnen begann.",
+        "Дети весь день играли в саду и вернулись домой, когда начался дождь.",
+        "孩子们整个下午都在花园里玩，开始下雨时才回家。",
+        "子どもたちは午後ずっと庭で遊び、雨が降り始めると家に帰った。",
+        "아이들은 오후 내내 정원에서 놀다가 비가 내리기 시작하자 집으로 돌아왔다.",
+        "बच्चे पूरी दोपहर बगीचे में खेलते रहे, और बारिश शुरू होने पर घर आ गए।",
+    ]
+    pairs = [(english, other) for other in others] + [(other, english) for other in others]
+    sources, whole = (tf.constant(side) for side in zip(*pairs, strict=True))
+    assert not lengths.too_short(sources, whole).numpy().any()
+    assert lengths.too_short(sources, tf.constant([output[: len(output) // 2] for _, output in pairs])).numpy().all()
 
 
 def test_a_term_matches_its_plural_and_keeps_its_case(translate):
