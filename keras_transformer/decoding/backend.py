@@ -3,8 +3,8 @@
 This file uses one private name of TensorFlow, `get_enclosing_xla_context`.
 """
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import keras
@@ -37,11 +37,17 @@ def is_compiling() -> bool:
     return is_tracing()
 
 
-def outside_trace() -> AbstractContextManager[Any]:
-    """Within this, ops run at once."""
+@contextmanager
+def outside_trace() -> Iterator[None]:
+    """Within this, ops run at once, on the variables' own values."""
     if BACKEND == "tensorflow":
-        return tf.init_scope()
-    return jax.ensure_compile_time_eval() if BACKEND == "jax" and is_tracing() else nullcontext()
+        with tf.init_scope():
+            yield
+    elif is_tracing():
+        with jax.ensure_compile_time_eval(), keras.StatelessScope():
+            yield
+    else:
+        yield
 
 
 def has_accelerator() -> bool:

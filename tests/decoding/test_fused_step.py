@@ -1,6 +1,7 @@
 import copy
 import dataclasses
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -12,6 +13,7 @@ from keras_transformer.decoding.fused_step import growing_decoder, prepare
 from keras_transformer.decoding.step import take
 from keras_transformer.support.options import option
 
+pytestmark = pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="it is TensorFlow's")
 SOURCE = tf.constant([[5, 6, 7, 3], [8, 3, 0, 0]])
 TARGET = tf.constant([[2, 9, 4, 11, 5], [2, 7, 7, 6, 10], [2, 5, 8, 4, 4], [2, 12, 6, 9, 8]])
 VARIANTS = [

@@ -35,7 +35,8 @@ def continued_by_calls(model, prompt, length):
     """The reference: the whole model again for each token, on one row with no padding."""
     config, ids = model.config, list(prompt)
     while len(ids) < min(len(prompt) + length, config.max_positions + 1) and config.end_id not in ids[len(prompt) :]:
-        logits = array(model(np.array([ids + [7] * (min(12, config.max_positions) - len(ids))])))[0, len(ids) - 1]
+        row = np.array([ids + [7] * (min(12, config.max_positions) - len(ids))])  # of one shape, for JAX
+        logits = array(model.predict_on_batch(row) if BACKEND == "jax" else model(row))[0, len(ids) - 1].copy()
         logits[[] if config.pad_id is None else config.pad_id] = -np.inf
         logits[[config.end_id] if len(ids) == len(prompt) else []] = -np.inf
         ids.append(int(logits.argmax()))

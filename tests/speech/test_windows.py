@@ -71,7 +71,7 @@ class Listener:
         )
         tokens = list(setup.languages.values())
         of_all_ids = tf.ensure_shape(probabilities, [None, 2]) @ tf.one_hot(tokens, self.zero)
-        return decoding.WindowResult(decoded, zeros + 0.5, search._languages(of_all_ids, tokens, windows))
+        return search.WindowResult(decoded, zeros + 0.5, search._languages(of_all_ids, tokens, windows))
 
     def initials(self, *recordings, fault=lambda words: words):
         """The first letters of the words in each transcript."""

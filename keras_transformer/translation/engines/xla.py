@@ -32,7 +32,6 @@ class XlaEngine:
 
     def _search_arrays(self, count: int, batch: SentenceBatch) -> Decoded:
         rows, longest = len(batch.source), batch.limits.max()
-        self._uses_cache  # noqa: B018  # decided before any trace
         decoded = self._compiled(count)(self._padded(batch))
         decoded = map_tensors(lambda x: x[:rows], decoded)
         return decoded._replace(ids=decoded.ids[:, :, :longest], log_probs=decoded.log_probs[:, :, :longest])
