@@ -77,7 +77,7 @@ def _translator(name: str, translator: Translator, options: dict[str, Any], docu
             model.signatures[key] = Signature(function, dict.fromkeys(WARMUP_REQUESTS[key], EXAMPLES))
     if pipeline.options.split_sentences:
         terms = Terms.of(pipeline.options.glossary, pipeline.options.keep, translator.target_tokenizer)
-        model.split = lambda texts: pipeline.split(tf.constant(texts), terms)[0]
+        model.split = lambda texts: pipeline.split(tf.constant(texts), terms)
     model.align = lambda source, target: word_links(pipeline, tf.constant(source), target)
     model.align(b"a", b"a")
     pipeline.trace_rare_stages()

@@ -12,7 +12,7 @@ from keras_transformer.server.scheduler import Row
 from keras_transformer.speech.transcripts import Segment
 from keras_transformer.support.errors import InputError, listed
 from keras_transformer.support.languages import Languages, closest, language_of, same_language, same_script, standard
-from keras_transformer.translation.handling.sentences import Sentences
+from keras_transformer.translation.handling.preprocessing import Split
 from keras_transformer.translation.results import Link
 
 DEFAULT = "serving_default"
@@ -62,7 +62,7 @@ class Model:
     signatures: dict[str, Signature]
     version: int = 1
     languages: Languages = (None, None)
-    split: Callable[[list[bytes]], Sentences] | None = None  # as the model itself would
+    split: Callable[[list[bytes]], Split] | None = None  # as the model itself would
     align: Callable[[bytes, bytes], tuple[Link, ...]] | None = None
     for_documents: "Model | None" = None  # itself, or a form of it, that brings markup through
     segments: Callable[..., Iterator[list[Segment]]] | None = None  # a list for every few minutes of a recording

@@ -56,8 +56,9 @@ async def _in_sentences(scheduler: Scheduler, model: Model, texts: list[bytes], 
     split = model.split
     assert split is not None
     size = sum(map(len, texts))
-    parts = await scheduler.call(lambda: split(texts), size)
+    parts, _, is_fragment = await scheduler.call(lambda: split(texts), size)
     found = await _whole(scheduler, model, parts.texts.numpy().tolist(), n_best)
+    found = [_as_unsure(each) if cut else each for each, cut in zip(found, is_fragment.numpy(), strict=True)]
 
     def join() -> list[Translation]:
         """A text's k-th candidate has the k-th of each sentence, or the best of one that has fewer."""
@@ -73,6 +74,12 @@ async def _in_sentences(scheduler: Scheduler, model: Model, texts: list[bytes], 
         ]
 
     return await scheduler.call(join, size)
+
+
+def _as_unsure(fragment: Translation) -> Translation:
+    """The model got it as a whole text, and so could not flag that a limit had cut it from its sentence."""
+    candidates = [Translated(text, tuple(dict.fromkeys((*flags, "unsure")))) for text, flags in fragment.candidates]
+    return fragment._replace(candidates=candidates)
 
 
 def _padded(candidates: list[Translated], count: int) -> list[str]:

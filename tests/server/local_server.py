@@ -18,6 +18,7 @@ from keras_transformer.server.running import http_server, listen
 from keras_transformer.speech.audio import AudioError
 from keras_transformer.speech.transcripts import Segment
 from keras_transformer.translation.handling import sentences
+from keras_transformer.translation.handling.preprocessing import Split
 from keras_transformer.translation.results import Link
 
 
@@ -29,7 +30,7 @@ class Shouter(Model):
         self.suffix, self.write = suffix, write
         example = {"text": ["a"]}
         signatures = {"serving_default": Signature(self.best, example), "n_best": Signature(self.n_best, example)}
-        super().__init__(name, signatures, 1, languages, lambda texts: sentences.split(tf.constant(texts)), _ends, self)
+        super().__init__(name, signatures, 1, languages, _split, _ends, self)
         self.batches.clear()
 
     def n_best(self, text):
@@ -49,6 +50,12 @@ class Shouter(Model):
 
     def best(self, text):
         return {name: value[:, 0] if len(value.shape) == 2 else value for name, value in self.n_best(text).items()}
+
+
+def _split(texts):
+    """A sentence that ends in a comma counts as one that a limit has cut."""
+    parts = sentences.split(tf.constant(texts))
+    return Split(parts, tf.fill(parts.texts.shape, "'"), tf.strings.regex_full_match(parts.texts, ".*,"))
 
 
 def _ends(source, target):

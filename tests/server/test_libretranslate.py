@@ -38,6 +38,11 @@ def test_deep_translator_works_unchanged(client):
     assert api.translate_batch([ENGLISH, FRENCH]) == [ENGLISH.upper(), f"{FRENCH.upper()} (fr)"]
 
 
+def test_a_long_text_is_flagged_if_a_limit_cut_one_of_its_sentences(client):
+    whole = "It is so. " * 500
+    assert client.translate([whole, f"{whole}And it is,"]).json()["flags"] == [[], ["unsure"]]
+
+
 def test_a_text_and_a_list_get_their_flags_and_alternatives(client):
     assert client.translate("a 1").json() == {"translatedText": "A 1", "flags": ["numbers"]}
     assert client.translate(["Ab", "", "Ab"], alternatives="5").json() == {

@@ -14,6 +14,7 @@ from keras_transformer.translation.handling.strings import cut, indexes, matches
 from keras_transformer.translation.handling.words import CLOSING_PUNCTUATION, SPACES
 
 NEVER, LAST_RESORT = -1e9, -1e4  # scores of places
+SAME_PUNCTUATION = 2.0  # the score, in words, of a place before the punctuation that follows a point in the source
 NO_PARENT = -1
 
 
@@ -80,7 +81,13 @@ def with_markup(
         is_outer_point = (first == last) & (parent == NO_PARENT)
         at_start = (first < 0) | (is_outer_point & (first == 0) & (low == 0))
         at_end = (last == mark_count) | (is_outer_point & (last == mark_count - 1) & (between[-1] == ""))
-        start, end = _best_places(output, parent, is_inside, is_before, at_start, at_end)
+        allowed = _allowed_places(output, parent, at_start, at_end)
+        point_scores = _point_scores(output, is_before, between[tf.minimum(last + 1, mark_count)])
+        is_run = tf.reduce_any(is_inside)
+        scores = tf.where(allowed, tf.where(is_run, _run_scores(output, is_inside), point_scores), NEVER)
+        # Of equal places a point takes the last, and so it follows the points that came before it.
+        best_ones = tf.cast(tf.where(scores == tf.reduce_max(scores)), tf.int32)
+        start, end = tf.unstack(tf.where(is_run, best_ones[0], best_ones[-1]), 2)
 
         def with_pair() -> TaggedOutput:
             places = tf.range(tf.size(output.parents))
@@ -127,39 +134,37 @@ def _elements(marks: tf.Tensor) -> Elements:
     return Elements(firsts, lasts, tf.reduce_max(tf.where(is_within, numbers, NO_PARENT), axis=1))
 
 
-def _best_places(
-    output: TaggedOutput,
-    parent: tf.Tensor,
-    is_inside: tf.Tensor,
-    is_before: tf.Tensor,
-    at_start: tf.Tensor,
-    at_end: tf.Tensor,
-) -> tuple[tf.Tensor, tf.Tensor]:
-    """The places around the items that translate the source units inside an element. With none, one place twice."""
-
-    def gains(wanted: tf.Tensor) -> tf.Tensor:
-        """For each place, by how much the items before it link to wanted source units more than to others."""
-        return _sums_before(tf.linalg.matvec(output.links, tf.where(wanted, 1.0, -1.0)))
-
-    # Every matrix below is [start, end].
+def _allowed_places(output: TaggedOutput, parent: tf.Tensor, at_start: tf.Tensor, at_end: tf.Tensor) -> tf.Tensor:
+    """`[start, end]`: whether an element may go there. It must be in its parent, and hold no tag that is placed."""
     places = tf.range(tf.size(output.parents))
     starts, ends = places[:, None], places[None]
-    is_word = ~output.is_tag & ~matches(output.items, f"[{SPACES}]*")
-    starts_at_word, ends_at_word = tf.concat([is_word, [False]], 0)[:, None], tf.concat([[False], is_word], 0)
-    inside_gains = gains(is_inside)
-    run_scores = inside_gains - inside_gains[:, None]
-    run_scores += tf.where(starts_at_word & ends_at_word & (starts < ends), 0.0, LAST_RESORT)
-    point_scores = gains(is_before)[:, None] + tf.where(starts == ends, 0.0, LAST_RESORT)
-    is_run = tf.reduce_any(is_inside)
-
     tags_before = _sums_before(tf.cast(output.is_tag, tf.float32))
     allowed = (output.parents == parent)[:, None] & (starts <= ends) & (tags_before == tags_before[:, None])
-    allowed &= (~at_start | (starts == 0)) & (~at_end | (ends == places[-1]))
-    scores = tf.reshape(tf.where(allowed, tf.where(is_run, run_scores, point_scores), NEVER), [-1])
-    # Of equal places a point takes the last, and so it follows the points that came before it.
-    best_ones = indexes(scores == tf.reduce_max(scores))
-    best = tf.where(is_run, best_ones[0], best_ones[-1])
-    return best // tf.size(places), best % tf.size(places)
+    return allowed & (~at_start | (starts == 0)) & (~at_end | (ends == places[-1]))
+
+
+def _run_scores(output: TaggedOutput, is_inside: tf.Tensor) -> tf.Tensor:
+    """`[start, end]`: how well the items between two places translate the source units inside a pair."""
+    places = tf.range(tf.size(output.parents))
+    is_word = ~output.is_tag & ~matches(output.items, f"[{SPACES}]*")
+    starts_at_word, ends_at_word = tf.concat([is_word, [False]], 0), tf.concat([[False], is_word], 0)
+    is_tight = starts_at_word[:, None] & ends_at_word & (places[:, None] < places)
+    gains = _gains(output, is_inside)
+    return gains - gains[:, None] + tf.where(is_tight, 0.0, LAST_RESORT)
+
+
+def _point_scores(output: TaggedOutput, is_before: tf.Tensor, source_right: tf.Tensor) -> tf.Tensor:
+    """`[start, end]`, for an element with nothing inside. Its start is its end."""
+    punctuation = tf.strings.substr(source_right, 0, 1, unit="UTF8_CHAR")
+    is_that_punctuation = (output.items == punctuation) & matches(punctuation, f"[{CLOSING_PUNCTUATION}]")
+    scores = _gains(output, is_before) + tf.where(tf.concat([is_that_punctuation, [False]], 0), SAME_PUNCTUATION, 0.0)
+    places = tf.range(tf.size(scores))
+    return scores[:, None] + tf.where(places[:, None] == places, 0.0, LAST_RESORT)
+
+
+def _gains(output: TaggedOutput, is_wanted: tf.Tensor) -> tf.Tensor:
+    """For each place, by how much the items before it link to wanted source units more than to others."""
+    return _sums_before(tf.linalg.matvec(output.links, tf.where(is_wanted, 1.0, -1.0)))
 
 
 def _with_point(
