@@ -191,7 +191,7 @@ class ClipBatches:
         for row, (clip, ids) in enumerate(zip(clips, texts, strict=True)):
             sound = _noise(random, length) if clip == NOISE else self.examples[clip].samples
             room = 0 if self.seed is None else min(LATEST_START, length - len(sound))
-            start = max(random.integers(-room, room + 1), 0)  # half of the clips start at once
+            start = max(int(random.integers(-room, room + 1)), 0)  # half of the clips start at once
             samples[row, start : start + len(sound)] = sound
             end = self._width([ids])
             target_in[row, :end] = [START, *self.prompt, *ids]
