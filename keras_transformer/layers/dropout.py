@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_transformer.layers.tensors import Tensor
+from keras_transformer.layers.tensors import Shape, Tensor
 
 
 class Dropout(keras.layers.Dropout):
@@ -22,13 +22,20 @@ class Dropout(keras.layers.Dropout):
 
     def call(self, x: Tensor, training: bool | None = False) -> Tensor:
         width = x.shape[-1]
-        if not training or not self.rate or width is None or width % 4 or not hasattr(ops, "view"):  # older Keras
+        fills_words = width is not None and width % 4 == 0
+        can_split_words = hasattr(ops, "view")  # older Keras cannot
+        if not (training and self.rate and fills_words and can_split_words):
             return super().call(x, training=training)
-        vectors, seed = ops.shape(x)[:-1], self.seed_generator
-        words = keras.random.randint((*vectors, width // 4), -(2**31), 2**31 - 1, dtype="int32", seed=seed)
-        random_bytes = ops.cast(ops.reshape(ops.view(words, "uint8"), ops.shape(x)), x.dtype)
-        rounding = keras.random.uniform((*vectors, 1), dtype="float32", seed=seed)
+        random_bytes = ops.cast(self._random_bytes(ops.shape(x)), x.dtype)
+        rounding = keras.random.uniform((*ops.shape(x)[:-1], 1), dtype="float32", seed=self.seed_generator)
         threshold = ops.cast(ops.floor(256 * self.rate + rounding), x.dtype)
         # Arithmetic on whole numbers gives 0 or 1, and runs several times faster than a comparison.
         kept = ops.minimum(ops.relu(random_bytes - (threshold - 1)), 1)
         return x * (kept * (1 / (1 - self.rate)))
+
+    def _random_bytes(self, shape: Shape) -> Tensor:
+        *vectors, width = shape
+        words = keras.random.randint((*vectors, width // 4), -(2**31), 2**31 - 1, "int32", seed=self.seed_generator)
+        # The second view reshapes, and TensorFlow reshapes a GPU's int32 in the host's memory.
+        words = ops.view(words, "float32")
+        return ops.reshape(ops.view(words, "uint8"), shape)

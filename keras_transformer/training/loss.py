@@ -38,7 +38,9 @@ def score_tokens(labels: Tensor, logits: Tensor, pad_id: int | None) -> TokenSco
     labels = ops.where(is_real(labels, pad_id), labels, 0)  # padding may lie outside the vocabulary, as -100 does
     log_probs = ops.log_softmax(ops.cast(logits, "float32"))  # [batch, length, vocab]
     of_label = ops.take_along_axis(log_probs, labels[..., None], axis=-1)
-    is_likeliest = ops.equal(ops.argmax(log_probs, axis=-1), labels)
+    # Keras's argmax of floats compares their bits as int32, for which a GPU sends all the logits to the host.
+    is_highest = ops.equal(log_probs, ops.max(log_probs, axis=-1, keepdims=True))
+    is_likeliest = ops.equal(ops.argmax(is_highest, axis=-1), labels)
     return TokenScores(
         log_prob=ops.squeeze(of_label, -1),
         mean_log_prob=ops.mean(log_probs, axis=-1),
