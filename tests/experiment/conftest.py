@@ -16,7 +16,7 @@ def fit_cheaply(model, plan, *rest):
     with pytest.MonkeyPatch.context() as patch:
         if plan.total_batches <= FEW_BATCHES:
             model.run_eagerly = True
-            patch.setattr(fast_step, "LANES", 1)  # so that a batch is one slice
+            patch.setattr(fast_step, "choose_lanes", lambda d_model: 1)  # so that a batch is one slice
             patch.setattr(fast_step, "SLICE_TOKENS", 2**20)
             patch.setattr(kt.Transformer, "compile", partialmethod(kt.Transformer.compile, run_eagerly=True))
         if not plan.inputs.parent:  # its outputs never end, so validation is quicker as a graph

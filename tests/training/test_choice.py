@@ -9,7 +9,6 @@ from helpers import SMALL, batch, small_model, two_devices
 
 import keras_transformer as kt
 from keras_transformer.training import devices, strategies
-from keras_transformer.training.tensorflow import updates
 from keras_transformer.training.tensorflow.cpu import choice
 
 
@@ -42,6 +41,7 @@ CONFIG = kt.TransformerConfig.tiny(vocab_size=20, **SMALL)
         (small_model, {"loss": "mse"}, "loss is not MaskedCrossentropy"),
         (small_model, {"metrics": ["accuracy"]}, "whole logits"),
         (small_model, {"loss_weights": [2.0]}, "weighted"),
+        (small_model, {"metrics": [kt.Perplexity(pad_id=1)]}, "another pad_id"),
         (regularized, {}, "regularizer"),
         (lambda: kt.Transformer(CONFIG, encoder_layer=OwnLayer), {}, "layers of your own"),
         (lambda: OwnCall(CONFIG), {}, "call is not"),
@@ -64,11 +64,14 @@ def test_the_choice_is_logged_once_and_obeyed(caplog, monkeypatch):
     assert caplog.messages == ["Training takes the plain step, as there is an accelerator."]
 
 
-def test_xla_on_several_devices_is_dropped_aloud(caplog):
-    with two_devices().scope():
-        model = small_model()
-    model.compile(loss=kt.MaskedCrossentropy(), jit_compile=True)
-    assert (model.jit_compile, "XLA works on one device only" in caplog.text) == (False, True)
+@pytest.mark.parametrize(("d_model", "threads", "lanes"), [(128, "", 2), (512, "", 1), (512, "8", 1), (512, "4", 2)])
+def test_a_wide_model_takes_lanes_only_if_one_op_may_not_use_the_cores(monkeypatch, d_model, threads, lanes):
+    monkeypatch.setattr(choice, "usable_cores", lambda: 8)
+    monkeypatch.setenv("TF_NUM_INTRAOP_THREADS", threads)
+    assert choice.choose_lanes(d_model) == lanes
+
+
+def test_the_devices_are_named():
     assert str(strategies.devices_of(two_devices())) == "2 x CPU with TensorFlow"
 
 
@@ -102,14 +105,3 @@ def test_a_tensorflow_without_tpu_kernels_is_named_with_the_package_that_has_the
     monkeypatch.delenv("TPU_NAME", raising=False)
     with pytest.raises(kt.InputError, match=r"No OpKernel for ConfigureDistributedTPU\).*tensorflow-tpu"):
         strategies.make_strategy("tpu")
-
-
-def test_a_tpu_would_get_a_trace_with_known_sizes_for_each_shape(monkeypatch):
-    monkeypatch.setattr(updates, "on_tpu", lambda _: True)
-    model, shapes = small_model(), []
-    model.compile(loss=kt.MaskedCrossentropy())
-    run = updates.traced_once(model, lambda data: shapes.append(data.shape.as_list()) or data)
-    batches = iter(tf.data.Dataset.range(1, 4).repeat(2).map(lambda width: tf.zeros([8, width])))
-    for _ in range(6):
-        run(batches)
-    assert shapes == [[8, 1], [8, 2], [8, 3]]

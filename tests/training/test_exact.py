@@ -11,9 +11,7 @@ from helpers import LEAN, batch, needs_current_muon, randomize, small_model, two
 from toy_model import Toy
 
 import keras_transformer as kt
-from keras_transformer.layers.dropout import Dropout
 from keras_transformer.training.tensorflow.cpu import fast_step
-from keras_transformer.training.tensorflow.cpu.chunked_loss import Factors
 
 BATCH = batch([9, 8, 1, 2, 1, 3, 1])  # odd, and the first half has most of the tokens
 
@@ -67,9 +65,36 @@ def test_one_device_equals_stock_keras():
     assert_same(*(train(dataset((0, 7)), sgd(), epochs=2, sizes={}, stock=stock) for stock in (True, False)))
 
 
-@pytest.mark.parametrize("options", [{}, {"loss_weights": [1.0]}], ids=["fast_step", "plain_step"])
-def test_two_devices_equal_one(reference, options):
-    assert_same(reference, train(dataset((0, 7)), sgd(), strategy=two_devices(), epochs=2, **options))
+def test_two_devices_equal_one(reference):
+    assert_same(reference, train(dataset((0, 7)), sgd(), strategy=two_devices(), epochs=2))
+
+
+@pytest.mark.parametrize("steps_per_execution", [1, 2])
+def test_xla_compiles_each_replicas_pass_and_leaves_their_sum_outside(steps_per_execution):
+    compiled = []
+
+    def note_compilation(labels, logits):
+        compiled.append(tf.__internal__.get_enclosing_xla_context() is not None)
+        return keras.losses.sparse_categorical_crossentropy(labels, logits, from_logits=True)
+
+    options = {"toy": True, "epochs": 2, "metrics": lambda: [kt.Perplexity(), note_compilation]}
+    expected = train(dataset((0, 7)), sgd(), stock=True, **options)
+    options |= {"strategy": two_devices(), "accumulation_steps": 2, "steps_per_execution": steps_per_execution}
+    actual = train(dataset((0, 1), (1, 7)), sgd(), jit_compile=True, **options)
+    assert (compiled[0], compiled[-2:]) == (False, [True, True])
+    assert update_error(expected[0], expected[1], actual[1]) < 1e-4
+    assert actual[2]["perplexity"] == pytest.approx(expected[2]["perplexity"], rel=1e-4)
+
+
+def test_the_logs_during_an_epoch_are_those_of_all_replicas(reference):
+    with two_devices().scope():
+        model = small_model(**LEAN)
+    model.set_weights(reference[0])
+    model.compile(loss=kt.MaskedCrossentropy(0.1), run_eagerly=True)
+    logged = []
+    callback = keras.callbacks.LambdaCallback(on_train_batch_end=lambda batch, logs: logged.append(logs["loss"]))
+    model.fit(dataset((0, 7)), callbacks=[callback], verbose=0, shuffle=False)
+    assert logged == pytest.approx(reference[2]["loss"][:1], rel=1e-5)
 
 
 @pytest.mark.parametrize("options", [{"run_eagerly": True}, {"steps_per_execution": 2}], ids=["eager", "two_at_once"])
@@ -150,7 +175,9 @@ def test_muon_on_two_devices_equals_its_plain_update_on_one():
     assert_same(expected, actual)
 
 
-def test_a_batch_of_many_slices_takes_the_same_update(reference, monkeypatch):
+@pytest.mark.parametrize("lanes", [1, 2])
+def test_a_batch_of_many_slices_takes_the_same_update(reference, monkeypatch, lanes):
+    monkeypatch.setattr(fast_step, "choose_lanes", lambda d_model: lanes)
     monkeypatch.setattr(fast_step, "SLICE_TOKENS", 4)  # 7 slices of one row, so the last round has one lane
     assert_same(reference, train(dataset((0, 7)), sgd(), epochs=2))
 
@@ -162,30 +189,29 @@ def freeze_table(model):
 @pytest.mark.parametrize(
     "options",
     [
-        {"sizes": {"d_model": 256, "d_ff": 512}},
         {"sizes": {"target_vocab_size": 20, "output_bias": True}, "prepare": randomize, "run_eagerly": True},
         {"sizes": {"tie_output": False}, "run_eagerly": True},
         {"prepare": freeze_table, "run_eagerly": True},
     ],
-    ids=["wide", "two_tables_and_a_bias", "untied", "frozen_table"],
+    ids=["two_tables_and_a_bias", "untied", "frozen_table"],
 )
 def test_the_fast_step_equals_stock_keras(options):
     assert_same(train(dataset((0, 7)), sgd(), stock=True, **options), train(dataset((0, 7)), sgd(), **options))
 
 
-def test_every_slice_of_every_step_draws_its_own_dropout_masks():
-    dropout, table = Dropout(0.5), tf.ones((2, 64)) * [[1.0], [2.0]]
-    weights = keras.Variable(np.zeros((2, 64), "float32"))
+def test_every_slice_of_every_step_draws_its_own_dropout_masks(monkeypatch):
+    model, masks = small_model(dropout=0.5), []
 
-    def factors(rows):  # a row's gradient is 0 where its mask is
-        return Factors(dropout(tf.gather(weights.value, rows), training=True), table)
+    def note_mask(model, x, training):
+        hidden = model.target_embedding(x[1], training=training)
+        masks.append((hidden.numpy() != 0).tobytes())
+        return hidden
 
-    @tf.function
-    def masks():
-        rows, labels = tf.constant([[0], [1]]), tf.ones((2, 1), tf.int32)
-        return fast_step.sum_over_slices(factors, rows, labels, [weights], dropout.variables, 0.0)[0][0] != 0
-
-    assert len({mask.numpy().tobytes() for _ in range(3) for mask in masks()}) == 6
+    monkeypatch.setattr(fast_step, "decoder_output", note_mask)
+    model.compile("sgd", kt.MaskedCrossentropy(), run_eagerly=True)
+    ids = np.full((2, 4), 5, "int32")  # a row for each lane
+    model.fit((ids, ids), ids, epochs=3, verbose=0)
+    assert len(set(masks)) == len(masks) == 6
 
 
 def test_adam_steps_rightly_on_an_embedding_that_is_only_looked_up():

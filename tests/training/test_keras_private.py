@@ -3,7 +3,8 @@
 import keras
 import pytest
 import tensorflow as tf
-from helpers import batch, needs_current_muon, small_model
+from helpers import batch, needs_current_muon, small_model, two_devices
+from tensorflow.python.grappler import tf_optimizer
 
 import keras_transformer as kt
 from keras_transformer.experiment import presets
@@ -60,6 +61,30 @@ def test_without_the_current_muon_a_run_takes_adam_aloud(monkeypatch, caplog):
 def test_a_data_set_has_inputs_and_classes_named_after_its_steps():
     (inner,) = (outer := tf.data.Dataset.range(1).map(abs).prefetch(1))._inputs()
     assert (type(outer).__name__, type(inner).__name__) == ("_PrefetchDataset", "_MapDataset")
+
+
+def test_a_distributed_data_sets_spec_has_value_specs():
+    spec = two_devices().experimental_distribute_dataset(tf.data.Dataset.range(4).batch(4)).element_spec
+    assert [type(each) for each in spec._value_specs] == [tf.TensorSpec] * 2
+
+
+def test_noinline_keeps_a_function_as_a_call_of_its_own():
+    def calls_after_optimizing(attributes):
+        inner = tf.function(tf.sin, experimental_attributes=attributes)
+        outer = tf.function(lambda x: inner(x)).get_concrete_function(tf.TensorSpec([]))
+        graph = tf.compat.v1.train.export_meta_graph(graph=outer.graph, graph_def=outer.graph.as_graph_def())
+        graph.collection_def["train_op"].node_list.value.append(outer.outputs[0].name)
+        config = tf.compat.v1.ConfigProto()
+        config.graph_options.rewrite_options.min_graph_nodes = -1  # or so small a graph is left alone
+        optimized = tf_optimizer.OptimizeGraph(config, graph)
+        return [node.op for node in optimized.node].count("PartitionedCall")
+
+    assert (calls_after_optimizing({}), calls_after_optimizing({"_noinline": True})) == (0, 1)
+
+
+def test_a_tensor_carries_its_mask_as_keras_mask():
+    masked = keras.layers.Masking()(tf.constant([[[1.0], [0.0]]]))
+    assert masked._keras_mask.numpy().tolist() == [[True, False]]
 
 
 def test_a_dropout_seed_is_called_seed_generator_state():

@@ -1,6 +1,5 @@
-"""One batch on TensorFlow: its gradients and its metrics. `plain_step` is the one to read."""
+"""One batch on one replica: its gradients and its metrics. `plain_step` is the one to read."""
 
-import logging
 from typing import Any
 
 import keras
@@ -9,33 +8,35 @@ import tensorflow as tf
 from keras_transformer.layers.tensors import Tensor
 from keras_transformer.training import keras_private
 from keras_transformer.training.loss import MaskedCrossentropy, token_weights
-from keras_transformer.training.tensorflow.cpu.choice import choose_step
 from keras_transformer.training.tensorflow.cpu.fast_step import fast_step
-from keras_transformer.training.tensorflow.strategies import spans_workers
-
-logger = logging.getLogger(__name__)
+from keras_transformer.training.tensorflow.forward import logits_of
 
 
-def run_batch(
-    model: keras.Model, data: Any, variables: list[keras.Variable], training: bool
-) -> tuple[list[Tensor], Tensor]:
-    """Update the metrics. Return the gradients of this replica's mean loss times its weight, and the weight."""
-    if getattr(model, "front_end", None) is not None and model.distribute_strategy.num_replicas_in_sync > 1:
-        data = _with_a_row(data, model._updates.pad_id)
+def run_batch(model: keras.Model, data: Any, *, training: bool, fast: bool) -> tuple[list[Tensor | None], Tensor]:
+    """Update the metrics, and give this replica's share of the update.
+
+    Returns:
+        For each trainable variable, the gradient of the loss times the batch's weight. Then that weight, which is the
+        number of real tokens. Without `training` there are no gradients.
+    """
+    pad_id = model._updates.pad_id
+    variables = model.trainable_variables if training else []
     x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(data)
-    tokens = tf.reduce_sum(token_weights(y, model._updates.pad_id))
-    weight = tf.constant(1.0) if getattr(model.loss, "reduction", None) == "sum" else tokens
-    choice = choose_step(model, weighted=sample_weight is not None)
-    if training and choice != model._updates.choice:
-        model._updates.choice = choice
-        logger.info(str(choice))
-    if choice.fast:
-        loss, sums = fast_step(model, x, y, tokens, variables, training)
+    if getattr(model, "front_end", None) is not None and model.distribute_strategy.num_replicas_in_sync > 1:
+        x, y, sample_weight = _with_a_row(x, y, sample_weight, pad_id)
+
+    tokens = tf.reduce_sum(token_weights(y, pad_id))
+    is_summed = getattr(model.loss, "reduction", None) == "sum"
+    weight = tf.constant(1.0) if is_summed else tokens
+    if fast:
+        loss, gradients = fast_step(model, x, y, tokens, variables, training)
     else:
-        loss, sums = plain_step(model, x, y, sample_weight, weight, variables, training)
-    by_tokens = isinstance(model.loss, MaskedCrossentropy)  # any other loss is logged as Keras logs it
-    keras_private.loss_tracker(model).update_state(loss, sample_weight=tokens if by_tokens else tf.shape(y)[0])
-    return sums, weight
+        loss, gradients = plain_step(model, x, y, sample_weight, weight, variables, training)
+
+    # Any other loss is logged as Keras logs it, by rows.
+    weight_in_log = tokens if isinstance(model.loss, MaskedCrossentropy) else tf.shape(y)[0]
+    keras_private.loss_tracker(model).update_state(loss, sample_weight=weight_in_log)
+    return gradients, weight
 
 
 def plain_step(
@@ -46,43 +47,34 @@ def plain_step(
     weight: Tensor,
     variables: list[keras.Variable],
     training: bool,
-) -> tuple[Tensor, list[Tensor]]:
+) -> tuple[Tensor, list[Tensor | None]]:
     """The mean loss, and its gradients times `weight`."""
     with tf.GradientTape() as tape:
-        logits = model(x, training=training)
+        logits = logits_of(model, x, training)
         loss = model.compute_loss(x, y, logits, sample_weight, training)
         loss *= model.distribute_strategy.num_replicas_in_sync  # Keras has divided by it
-        scaled = model.optimizer.scale_loss(loss) if variables else loss
+        scaled_loss = model.optimizer.scale_loss(loss) if variables else loss
     model.compute_metrics(x, y, logits, sample_weight)
-    # Weighted only now, as a summed loss would overflow float16. Dense, because Keras's Adam
-    # takes a wrong step on a sparse gradient with repeated ids.
-    return loss, [
-        None if gradient is None else tf.convert_to_tensor(gradient) * tf.cast(weight, gradient.dtype)
-        for gradient in tape.gradient(scaled, variables)
-    ]
+    gradients = tape.gradient(scaled_loss, variables)
+    # Weighted only now, as a summed loss would overflow float16.
+    return loss, [None if gradient is None else _dense_times(gradient, weight) for gradient in gradients]
 
 
-def _with_a_row(data: Any, pad_id: int | None) -> Any:
+def _dense_times(gradient: Tensor, weight: Tensor) -> Tensor:
+    """Dense, because Keras's Adam takes a wrong step on a sparse gradient with repeated ids."""
+    return tf.convert_to_tensor(gradient) * tf.cast(weight, gradient.dtype)
+
+
+def _with_a_row(x: Any, y: Tensor, sample_weight: Tensor | None, pad_id: int | None) -> tuple[Any, Tensor, Tensor]:
     """A replica may get no rows, and a convolution then fails on a CPU. A row of padding weighs nothing."""
 
     def filled(rows: Tensor | None, value: int = 0) -> Tensor | None:
         if rows is None:
             return None
         missing = tf.cast(tf.shape(rows)[0] == 0, tf.int32)
-        return tf.pad(rows, [[0, missing]] + [[0, 0]] * (len(rows.shape) - 1), constant_values=value)
+        other_axes = [[0, 0]] * (len(rows.shape) - 1)
+        return tf.pad(rows, [[0, missing], *other_axes], constant_values=value)
 
-    if pad_id is None:  # then every row counts
-        return data
-    x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(data)
+    if pad_id is None:  # then no row weighs nothing
+        return x, y, sample_weight
     return tf.nest.map_structure(filled, x), filled(y, pad_id), filled(sample_weight)
-
-
-def step_logs(model: keras.Model) -> dict[str, Tensor]:
-    """The metrics over all replicas. Read inside a replica, they would be that replica's alone."""
-    strategy = model.distribute_strategy
-    if strategy.num_replicas_in_sync == 1:
-        return model.get_metrics_result()
-    logs = tf.distribute.get_replica_context().merge_call(lambda _: model.get_metrics_result())
-    if spans_workers(strategy) and (model.run_eagerly or model.steps_per_execution > 1):
-        return {name: value[None] for name, value in logs.items()}  # across workers Keras reduces axis 0
-    return logs

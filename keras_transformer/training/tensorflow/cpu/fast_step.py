@@ -1,18 +1,19 @@
-"""The fast step: a batch's gradients on a CPU, from slices of its rows that run two at a time.
+"""The fast step: a batch's gradients on a CPU, from slices of its rows, and without the whole logits.
 
-Two slices keep two cores busy with no waiting. Slices also bound the memory of a large batch.
+Slices bound the memory of a large batch. A narrow model runs two at once, in the lanes of `support/lanes.py`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from keras_transformer.support.cores import LANES
-from keras_transformer.training.loss import TokenScores, is_real
+from keras_transformer.training.loss import MaskedCrossentropy, TokenScores, is_real
+from keras_transformer.training.tensorflow.cpu.choice import choose_lanes
 from keras_transformer.training.tensorflow.cpu.chunked_loss import Factors, score_in_chunks
-from keras_transformer.training.tensorflow.cpu.lane_sums import sum_in_lanes
+from keras_transformer.training.tensorflow.cpu.slice_sums import sum_of_calls
+from keras_transformer.training.tensorflow.forward import decoder_output
 from keras_transformer.training.tensorflow.gradients import dropout_seeds
 
 SLICE_TOKENS = 1024
@@ -22,69 +23,90 @@ DRAWS_PER_SLICE = 16  # more than any dropout layer makes
 def fast_step(
     model: keras.Model, x: Any, y: tf.Tensor, tokens: tf.Tensor, variables: list[keras.Variable], training: bool
 ) -> tuple[tf.Tensor, list[tf.Tensor]]:
-    """What `plain_step` gives, but for rounding: the mean loss, and its gradients times `tokens`."""
-    forward_pass, smoothing = model._forward_pass_behind_call(), model.loss.label_smoothing
-
-    def factors(ids: Any) -> Factors:
-        source, target = keras.tree.pack_sequence_as(model.input, keras.tree.flatten(ids))
-        hidden = forward_pass.decode(target, forward_pass.encode(source, training=training), training=training)
-        return Factors(hidden, *forward_pass.target_embedding.output_weights())
-
-    seeds = dropout_seeds(model) if training else []
-    # What a front end reads counts as the vectors that its numbers would fill.
-    read = sum(map(tf.size, keras.tree.flatten(x))) // model.config.d_model if model.front_end is not None else 0
-    sums, totals = sum_over_slices(factors, x, y, variables, seeds, smoothing, model.loss.pad_id, read)
-    for metric in model._updates.metrics:
-        metric.add_totals(totals, tokens)
-    return tf.math.divide_no_nan(totals.crossentropy(smoothing), tokens), sums
-
-
-def sum_over_slices(
-    factors: Callable[[Any], Factors],
-    x: Any,
-    y: tf.Tensor,
-    variables: Sequence[keras.Variable],
-    seeds: Sequence[keras.Variable],
-    label_smoothing: float,
-    pad_id: int | None = 0,
-    more_tokens: tf.Tensor | int = 0,
-) -> tuple[list[tf.Tensor], TokenScores]:
-    """The gradients of the summed loss, and the sums of the tokens' scores.
-
-    `factors` maps rows of `x` to the decoder's output and the output projection's variables. It draws from `seeds`.
-    """
+    """What `plain_step` gives, but for rounding: the mean loss, and its gradients times the number of `tokens`."""
+    lanes = choose_lanes(model.config.d_model)
+    slices = _count_slices(model, x, y, lanes)
     rows = tf.shape(y)[0]
-    slices = tf.minimum(rows, LANES * -(-(tf.size(y) + more_tokens) // (LANES * SLICE_TOKENS)))
-
-    def seeds_after(slices: tf.Tensor) -> list[tuple[keras.Variable, tf.Tensor]]:
-        draws = tf.stack([0, slices * DRAWS_PER_SLICE])  # a seed is a key and a counter
-        return [(seed, seed.value + tf.cast(draws, seed.dtype)) for seed in seeds]
+    seeds = dropout_seeds(model) if training else []
 
     def run_slice(index: tf.Tensor) -> tuple[list[tf.Tensor], TokenScores]:
-        first, last = index * rows // slices, (index + 1) * rows // slices
-        part, labels = tf.nest.map_structure(lambda ids: ids[first:last], (x, tf.cast(y, tf.int32)))
-        real = tf.where(is_real(tf.reshape(labels, [-1]), pad_id))
-        with keras.StatelessScope(seeds_after(index)), tf.GradientTape() as tape:  # or slices would race for seeds
-            hidden, *output = factors(part)
-            hidden = tf.gather_nd(tf.reshape(hidden, [-1, hidden.shape[-1]]), real)
-        values = Factors(hidden, *(None if each is None else tf.convert_to_tensor(each) for each in output))
-        wanted = Factors(bool(variables), *(any(each is variable for variable in variables) for each in output))
-        scores, direct = score_in_chunks(values, tf.gather_nd(tf.reshape(labels, [-1]), real), label_smoothing, wanted)
-        below = tape.gradient(hidden, variables, direct.hidden) if variables else []
-        at_output = dict(zip(map(id, output), (direct.table, direct.bias), strict=True))
-        gradients = [_added(each, at_output.get(id(each)), part) for each, part in zip(variables, below, strict=True)]
-        return gradients, TokenScores(*map(tf.reduce_sum, scores))
+        first = index * rows // slices
+        last = (index + 1) * rows // slices
+        inputs, labels = tf.nest.map_structure(lambda part: part[first:last], (x, y))
+        # Each slice gets seeds of its own, as slices that run at once would race for the variables.
+        with keras.StatelessScope(_seeds_after(index, seeds)), tf.GradientTape() as tape:
+            hidden = decoder_output(model, inputs, training)  # [rows, length, d_model]
+        return _gradients_and_scores(tape, Factors(hidden, *output_weights), labels, model.loss, variables)
 
-    shapes = [tf.TensorSpec(each.shape, each.dtype) for each in variables], TokenScores(*[tf.TensorSpec([])] * 3)
-    sums = sum_in_lanes(run_slice, slices, shapes)
-    for seed, value in seeds_after(LANES * -(-slices // LANES)):
+    output_weights = model.target_embedding.output_weights()
+    gradient_specs = [tf.TensorSpec(variable.shape, variable.dtype) for variable in variables]
+    score_specs = TokenScores(*[tf.TensorSpec([])] * len(TokenScores._fields))
+    gradients, totals = sum_of_calls(run_slice, slices, (gradient_specs, score_specs), lanes)
+
+    for seed, value in _seeds_after(slices, seeds):
         seed.assign(value)
-    return sums
+    for metric in model._updates.metrics:
+        metric.add_totals(totals, tokens)
+    loss = tf.math.divide_no_nan(totals.crossentropy(model.loss.label_smoothing), tokens)
+    return loss, gradients
 
 
-def _added(variable: keras.Variable, at_output: tf.Tensor | None, below: Any) -> tf.Tensor:
-    """A variable's whole gradient. The few rows that an embedding read go into the output's gradient in place."""
-    if at_output is not None and isinstance(below, tf.IndexedSlices):
-        return tf.tensor_scatter_nd_add(at_output, below.indices[:, None], below.values)
-    parts = [tf.convert_to_tensor(each) for each in (below, at_output) if each is not None]
+def _count_slices(model: keras.Model, x: Any, y: tf.Tensor, lanes: int) -> tf.Tensor:
+    """As many for each lane, if there are rows enough. A replica that got no rows has one empty slice."""
+    positions = tf.size(y)
+    if model.front_end is not None:  # what it reads counts as the vectors that its numbers would fill
+        numbers = sum(tf.size(part) for part in keras.tree.flatten(x))
+        positions += numbers // model.config.d_model
+    tokens_per_round = lanes * SLICE_TOKENS
+    rounds = (positions + tokens_per_round - 1) // tokens_per_round
+    return tf.maximum(1, tf.minimum(rounds * lanes, tf.shape(y)[0]))
+
+
+def _seeds_after(slices: tf.Tensor, seeds: Sequence[keras.Variable]) -> list[tuple[keras.Variable, tf.Tensor]]:
+    """Each seed, with its value once so many slices have drawn from it."""
+    draws = tf.stack([0, slices * DRAWS_PER_SLICE])  # a seed is a key and a counter
+    return [(seed, seed.value + tf.cast(draws, seed.dtype)) for seed in seeds]
+
+
+def _gradients_and_scores(
+    tape: tf.GradientTape,
+    factors: Factors,
+    labels: tf.Tensor,
+    loss: MaskedCrossentropy,
+    variables: list[keras.Variable],
+) -> tuple[list[tf.Tensor], TokenScores]:
+    """The gradients of one slice's summed loss, and the sums of its tokens' scores.
+
+    Args:
+        tape: It has recorded the way to `factors.hidden`.
+        factors: The decoder's output `[rows, length, d_model]`, and the output projection's variables.
+    """
+    hidden, table, bias = factors
+    labels = tf.reshape(tf.cast(labels, tf.int32), [-1])
+    real = tf.where(is_real(labels, loss.pad_id))  # [tokens, 1]
+    with tape:
+        hidden = tf.gather_nd(tf.reshape(hidden, [-1, hidden.shape[-1]]), real)  # [tokens, d_model]
+
+    trained = {id(variable) for variable in variables}
+    wanted = Factors(hidden=bool(variables), table=id(table) in trained, bias=id(bias) in trained)
+    values = Factors(hidden, tf.convert_to_tensor(table), None if bias is None else tf.convert_to_tensor(bias))
+    scores, of_factors = score_in_chunks(values, tf.gather_nd(labels, real), loss.label_smoothing, wanted)
+    totals = TokenScores(*(tf.reduce_sum(score) for score in scores))
+    if not variables:
+        return [], totals
+
+    through_layers = tape.gradient(hidden, variables, output_gradients=of_factors.hidden)
+    through_logits = {id(table): of_factors.table, id(bias): of_factors.bias}
+    gradients = [
+        _whole_gradient(variable, gradient, through_logits.get(id(variable)))
+        for variable, gradient in zip(variables, through_layers, strict=True)
+    ]
+    return gradients, totals
+
+
+def _whole_gradient(variable: keras.Variable, through_layers: Any, through_logits: tf.Tensor | None) -> tf.Tensor:
+    """A tied table has both parts. The few rows that the embedding read are added to the other in place."""
+    if through_logits is not None and isinstance(through_layers, tf.IndexedSlices):
+        return tf.tensor_scatter_nd_add(through_logits, through_layers.indices[:, None], through_layers.values)
+    parts = [tf.convert_to_tensor(part) for part in (through_layers, through_logits) if part is not None]
     return tf.add_n(parts) if parts else tf.zeros(variable.shape, variable.dtype)
