@@ -5,9 +5,7 @@ reads only the keys near it, and time is linear too.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -20,21 +18,6 @@ from keras_transformer.layers.tensors import Tensor
 
 BLOCK = 128  # queries
 LONG = 1536  # up to this length, the whole square is the faster way
-
-_longest: ContextVar[int | None] = ContextVar("longest", default=None)
-
-
-@contextmanager
-def expecting_at_most(length: int | None) -> Iterator[None]:
-    """A graph of variable length holds both ways to attend, and chooses as it runs.
-
-    One that is traced within this leaves out the blocks if `length` needs none. It is still right for any length.
-    """
-    token = _longest.set(length)
-    try:
-        yield
-    finally:
-        _longest.reset(token)
 
 
 def bound_on_length(batch: Any) -> int | None:
@@ -49,7 +32,6 @@ def is_long(queries: Tensor, keys: Tensor, window: int | None, length_bound: int
 
     Such a graph holds both ways to attend, unless `length_bound` shows that no blocks will be needed.
     """
-    length_bound = length_bound or _longest.get()
     if keras.backend.backend() != "tensorflow":  # these leave a length open only to export, and cannot choose on it
         length_bound = 1
     most_queries, most_keys = (size if isinstance(size, int) else length_bound or 2**30 for size in (queries, keys))
