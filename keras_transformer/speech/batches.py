@@ -7,7 +7,7 @@ import hashlib
 import logging
 import math
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ from keras_transformer.speech.pauses import TICKS_A_SECOND
 from keras_transformer.support.errors import InputError, listed
 from keras_transformer.support.progress import progress_bar
 from keras_transformer.support.special_ids import END, PAD, START
+from keras_transformer.training.tf_data import dataset_by_position
 
 logger = logging.getLogger(__name__)
 
@@ -131,10 +132,10 @@ class ClipBatches:
         return self._features(tf.constant(samples)).numpy(), target_in, target_out
 
     def pipeline(self) -> tf.data.Dataset:
-        def one_pass() -> Iterator[Any]:
+        def begin_pass() -> int:
             first = self.position
             self.position += len(self)
-            yield from map(self._read, range(first, first + len(self)))
+            return first
 
         rows = self._static_size([bucket.rows for bucket in self._buckets])
         frames = self._static_size([seconds * FRAMES_A_SECOND for seconds in self.windows])
@@ -143,8 +144,8 @@ class ClipBatches:
         def with_features(samples: tf.Tensor, target_in: tf.Tensor, labels: tf.Tensor) -> Any:
             return (tf.ensure_shape(self._features(samples), [rows, frames, self.bins]), target_in), labels
 
-        dataset = tf.data.Dataset.from_generator(one_pass, output_signature=(tf.TensorSpec([rows, None]), ids, ids))
-        dataset = dataset.map(with_features).apply(tf.data.experimental.assert_cardinality(len(self)))
+        specs = tf.TensorSpec([rows, None]), ids, ids
+        dataset = dataset_by_position(begin_pass, len(self), self._read, specs).map(with_features)
         options = tf.data.Options()  # for the same reasons as in `Batches`
         options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.DATA
         options.autotune.enabled = False

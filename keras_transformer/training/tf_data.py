@@ -7,6 +7,7 @@ import logging
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from keras_transformer.support.errors import InputError
@@ -63,15 +64,37 @@ def warn_if_shuffled(dataset: tf.data.Dataset) -> None:
 
 def dataset_of_arrays(batches: Any) -> tf.data.Dataset:
     """One epoch of an `ArrayBatches`, which workers can share out. A pass reads `position` at its first batch."""
-
-    def one_pass() -> Iterator[Any]:
-        return map(batches.at, range(batches.position, batches.position + len(batches)))
-
     specs = tf.nest.map_structure(lambda array: tf.TensorSpec((None, *array.shape[1:]), array.dtype), batches.arrays)
     options = tf.data.Options()
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.DATA
-    dataset = tf.data.Dataset.from_generator(one_pass, output_signature=specs)
-    return dataset.apply(tf.data.experimental.assert_cardinality(len(batches))).with_options(options)
+    return dataset_by_position(lambda: batches.position, len(batches), batches.at, specs).with_options(options)
+
+
+def dataset_by_position(
+    begin_pass: Callable[[], int], count: int, read: Callable[[int], Any], specs: Any
+) -> tf.data.Dataset:
+    """`read(position)` for `count` positions, from the one that `begin_pass` gives as each pass draws its first.
+
+    `Dataset.from_generator` would do, but it changes glibc's allocator for good, which slows the whole process.
+    """
+    flat_specs = tf.nest.flatten(specs)
+
+    def positions(_: tf.Tensor) -> tf.data.Dataset:
+        first = tf.numpy_function(lambda: np.int64(begin_pass()), [], tf.int64)
+        first = tf.ensure_shape(first, [])
+        return tf.data.Dataset.range(first, first + count)
+
+    def read_arrays(position: np.int64) -> list[np.ndarray]:
+        arrays = tf.nest.flatten(read(int(position)))
+        return [np.asarray(array, spec.dtype.as_numpy_dtype) for array, spec in zip(arrays, flat_specs, strict=True)]
+
+    def batch(position: tf.Tensor) -> Any:
+        tensors = tf.numpy_function(read_arrays, [position], [spec.dtype for spec in flat_specs])
+        shaped = [tf.ensure_shape(tensor, spec.shape) for tensor, spec in zip(tensors, flat_specs, strict=True)]
+        return tf.nest.pack_sequence_as(specs, shaped)
+
+    dataset = tf.data.Dataset.range(1).flat_map(positions).map(batch)
+    return dataset.apply(tf.data.experimental.assert_cardinality(count))
 
 
 def _steps(dataset: tf.data.Dataset) -> Iterator[Any]:

@@ -20,7 +20,7 @@ from keras_transformer.data.tokenizer.tokenizer import Tokenizer
 from keras_transformer.support.errors import InputError
 from keras_transformer.support.special_ids import END, PAD, START, UNKNOWN
 from keras_transformer.training.strategies import always_compiles
-from keras_transformer.training.tf_data import BatchDataset
+from keras_transformer.training.tf_data import BatchDataset, dataset_by_position
 
 
 def make_dataset(
@@ -162,27 +162,21 @@ class Batches:
     def pipeline(self) -> tf.data.Dataset:
         """One epoch. A pass reads `position` when it draws its first batch."""
 
-        def begin_pass() -> np.int64:
-            first, self.position = self.position, self.position + len(self)
-            return np.int64(first)
+        def begin_pass() -> int:
+            first = self.position
+            self.position += len(self)
+            return first
 
-        def positions(_: tf.Tensor) -> tf.data.Dataset:
-            first = tf.ensure_shape(tf.numpy_function(begin_pass, [], tf.int64), [])
-            return tf.data.Dataset.range(first, first + len(self))
-
-        def batch(position: tf.Tensor) -> tuple[tuple[tf.Tensor, tf.Tensor], tf.Tensor]:
-            source, target_in, target_out = tf.numpy_function(self.at, [position], [tf.int32] * 3)
-            rows, source_width, target_width = map(self._static_size, (self._rows, *self._widths.T))
-            target_in, target_out = (tf.ensure_shape(ids, [rows, target_width]) for ids in (target_in, target_out))
-            return (tf.ensure_shape(source, [rows, source_width]), target_in), target_out
+        rows, source_width, target_width = map(self._static_size, (self._rows, *self._widths.T))
+        source, target = (tf.TensorSpec([rows, width], tf.int32) for width in (source_width, target_width))
+        dataset = dataset_by_position(begin_pass, len(self), self.at, ((source, target), target))
 
         options = tf.data.Options()
         # Workers each take their rows of the same batch. There are no files to share out.
         options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.DATA
         # There is nothing to tune, and the tuner's thread can miss an epoch's end and hold it up for a minute.
         options.autotune.enabled = False
-        dataset = tf.data.Dataset.range(1).flat_map(positions).map(batch)
-        return dataset.apply(tf.data.experimental.assert_cardinality(len(self))).prefetch(2).with_options(options)
+        return dataset.prefetch(2).with_options(options)
 
     def _static_size(self, in_each_bucket: np.ndarray) -> int | None:
         return int(in_each_bucket[0]) if self._static and len(set(in_each_bucket)) == 1 else None
