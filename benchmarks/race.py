@@ -22,7 +22,7 @@ REQUIREMENTS = {
     "kerashub": ["keras-hub==0.32.0", "keras==3.15.1", "tensorflow==2.22.0"],
     "torch": ["torch==2.13.0", "numpy", "transformers==5.27.1"],
 }
-# What our `fit` does to the allocator, and one arena, offered to every peer.
+# The allocator's settings that suit the peers best. We run without them.
 KEEP_MEMORY = {
     "MALLOC_ARENA_MAX": "1",
     "MALLOC_MMAP_THRESHOLD_": str(2**25),

@@ -4,9 +4,9 @@ if TASK.get("tuned"):
     import keras_transformer_launcher  # noqa: F401 (the package then puts off loading TensorFlow)
 
     # isort: split
-    from keras_transformer.training.tensorflow.cpu.process import tune_for_training
+    from keras_transformer.training.tensorflow.cpu.process import WIDE, tune_for_training
 
-    tune_for_training()
+    tune_for_training(in_lanes=TASK.get("config", {}).get("d_model", WIDE) < WIDE)  # t5-small is wide
 
 import keras
 from keras_fit import race

@@ -17,8 +17,8 @@ TRAINING_COMMANDS = ("train", "distill", "demo")
 TENSORFLOW_COMMANDS = ("export", "demo")  # they write a SavedModel
 
 
-def load_tensorflow(command: str, precision: str | None = None, xla: bool | None = None) -> None:
-    """Quietly. To see its log, set TF_CPP_MIN_LOG_LEVEL=0. `precision` and `xla` are a run's settings.
+def load_tensorflow(command: str, precision: str | None = None, xla: bool | None = None, d_model: int = 0) -> None:
+    """Quietly. To see its log, set TF_CPP_MIN_LOG_LEVEL=0. The other arguments describe a run, if known.
 
     TensorFlow handles the text on every back end, so it is loaded even where JAX runs the model.
     """
@@ -27,9 +27,9 @@ def load_tensorflow(command: str, precision: str | None = None, xla: bool | None
     backend = os.environ["KERAS_BACKEND"] = _choose_backend(command)
     trains = command in TRAINING_COMMANDS
     if trains and backend == "tensorflow":
-        from keras_transformer.training.tensorflow.cpu.process import tune_for_training
+        from keras_transformer.training.tensorflow.cpu.process import WIDE, tune_for_training
 
-        tune_for_training(in_lanes=precision in (None, "float32") and not xla)
+        tune_for_training(in_lanes=precision in (None, "float32") and not xla and d_model < WIDE)
     # Importing and tracing make millions of objects that stay. Each collection would walk them all, as would the exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
