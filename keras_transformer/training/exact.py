@@ -78,6 +78,8 @@ class ExactTraining(keras_private.BuildsFromShapes, _Model):
             config["accumulation_steps"] = self._updates.accumulation_steps
         if config and self._updates.recompute:
             config["recompute"] = True
+        if config and self._updates.compiles_each_replica:
+            config["jit_compile"] = True
         return config
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
@@ -147,7 +149,8 @@ class ExactTraining(keras_private.BuildsFromShapes, _Model):
     def _in_suitable_shapes(self, data: Any) -> Any:
         """`make_dataset` cannot know of `jit_compile=True`, so it leaves that choice until now."""
         with_fixed_shapes = getattr(data, "with_fixed_shapes", None)
-        return with_fixed_shapes() if self.jit_compile and with_fixed_shapes is not None else data
+        is_compiled = self.jit_compile or self._updates.compiles_each_replica
+        return with_fixed_shapes() if is_compiled and with_fixed_shapes is not None else data
 
     def _finishing_each_epoch(self) -> keras.callbacks.Callback:
         """The batches left at an epoch's end are applied before validation, and before the user's callbacks."""

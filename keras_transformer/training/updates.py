@@ -16,6 +16,7 @@ class Updates:
 
     exact = False  # whether each real token counts once, and a run can be resumed
     pad_id: int | None = 0  # the label that is no real token
+    compiles_each_replica = False  # XLA is on, though Keras's `jit_compile` is off, as it is on several devices
     strategy: Any = None  # the `tf.distribute` strategy or the `keras.distribution` that the model trains under
 
     def __init__(

@@ -92,7 +92,7 @@ def test_a_saved_model_remembers_it_and_an_earlier_one_goes_without():
     model.compile_from_config(config)
     assert model.get_compile_config()["recompute"]
     model.compile_from_config({name: value for name, value in config.items() if name != "recompute"})
-    assert not model.get_compile_config()["recompute"]
+    assert not model.get_compile_config().get("recompute")
 
 
 def test_a_model_with_nothing_to_recompute_is_refused():

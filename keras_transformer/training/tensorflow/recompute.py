@@ -3,31 +3,12 @@
 This file uses one private Keras name, a tensor's `_keras_mask`.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from keras_transformer.layers.block import Stack
-from keras_transformer.layers.names import named_layers
 from keras_transformer.layers.tensors import Tensor
-
-
-@contextmanager
-def recomputing(model: keras.Model) -> Iterator[None]:
-    """Within this, every `Encoder` and `Decoder` of the model calls its layers through `recomputed`."""
-    stacks: list[keras.Layer] = [layer for layer in named_layers(model).values() if isinstance(layer, Stack)]
-    if not stacks:
-        raise ValueError("recompute=True acts on an Encoder or a Decoder, and the model has neither. Leave it out.")
-    for stack in stacks:
-        vars(stack)["_call_layer"] = recomputed
-    try:
-        yield
-    finally:
-        for stack in stacks:
-            vars(stack).pop("_call_layer", None)
 
 
 def recomputed(layer: keras.Layer, *inputs: Tensor, **options: Any) -> Any:
@@ -35,9 +16,7 @@ def recomputed(layer: keras.Layer, *inputs: Tensor, **options: Any) -> Any:
 
     Both runs start from the same state, so they draw the same dropout masks. Only the first one's changes are kept.
     """
-    # Here mixed precision would hand out frozen weights rounded, so the layer reads those for itself.
-    rounded = layer.compute_dtype if layer.compute_dtype != layer.variable_dtype else None
-    state = [(each, tf.identity(each.value)) for each in layer.non_trainable_variables if each.dtype != rounded]
+    state = _state_of(layer)
     runs = []
 
     @tf.recompute_grad
@@ -48,15 +27,28 @@ def recomputed(layer: keras.Layer, *inputs: Tensor, **options: Any) -> Any:
         return tf.nest.flatten([outputs, scope.losses])
 
     results = run(*inputs)
-    scope, first_outputs = runs[0]
-    before = {id(variable): value for variable, value in state}
-    for variable in layer.variables:
-        value = scope.get_current_value(variable)
-        if value is not before.get(id(variable)):
-            variable.assign(value)
-    outputs, losses = tf.nest.pack_sequence_as([first_outputs, scope.losses], results)
+    first_scope, first_outputs = runs[0]
+    _keep_changes(layer, state, first_scope)
+    outputs, losses = tf.nest.pack_sequence_as([first_outputs, first_scope.losses], results)
     layer.add_loss(losses)
     return _with_masks_of(first_outputs, outputs)
+
+
+def _state_of(layer: keras.Layer) -> list[tuple[keras.Variable, Tensor]]:
+    """The values of the variables that a call may change, such as dropout's seeds."""
+    variables = layer.non_trainable_variables
+    if layer.compute_dtype != layer.variable_dtype:
+        # Mixed precision would hand out frozen weights rounded here, so the layer reads those for itself.
+        variables = [variable for variable in variables if variable.dtype != layer.compute_dtype]
+    return [(variable, tf.identity(variable.value)) for variable in variables]
+
+
+def _keep_changes(layer: keras.Layer, state: list[tuple[keras.Variable, Tensor]], scope: keras.StatelessScope) -> None:
+    before = {id(variable): value for variable, value in state}
+    for variable in layer.variables:
+        after = scope.get_current_value(variable)
+        if after is not before.get(id(variable)):
+            variable.assign(after)
 
 
 def _with_masks_of(originals: Any, copies: Any) -> Any:

@@ -13,9 +13,10 @@ from keras_transformer.layers.tensors import Tensor
 from keras_transformer.training.keras_private import build_loss_and_metrics, inner
 from keras_transformer.training.loss import MaskedCrossentropy
 from keras_transformer.training.metrics import MaskedAccuracy, Perplexity
+from keras_transformer.training.recompute import calling_layers_through
 from keras_transformer.training.tensorflow.cpu.choice import Choice, choose_step
 from keras_transformer.training.tensorflow.gradients import Accumulator, apply_weighted, own_dropout_masks
-from keras_transformer.training.tensorflow.recompute import recomputing
+from keras_transformer.training.tensorflow.recompute import recomputed
 from keras_transformer.training.tensorflow.steps import run_batch
 from keras_transformer.training.tensorflow.strategies import on_tpu, spans_workers
 from keras_transformer.training.tensorflow.tracing import traced_once
@@ -31,7 +32,6 @@ class TensorFlowUpdates(Updates):
         super().__init__(model, *options)
         self.strategy: tf.distribute.Strategy = model.distribute_strategy
         self.has_replicas = self.strategy.num_replicas_in_sync > 1
-        self.compiles_each_replica = False
         self.accumulator: Accumulator | None = None
         self.length_bound: int | None = None  # of the batches for which a step is being traced
         self.logged_choice: Choice | None = None
@@ -74,7 +74,8 @@ class TensorFlowUpdates(Updates):
     # What each replica does with its part of a batch.
 
     def train_step(self, model: keras.Model, data: Any) -> dict[str, Tensor]:
-        with own_dropout_masks(model), recomputing(model) if self.recompute else nullcontext():
+        recomputing = calling_layers_through(recomputed, model) if self.recompute else nullcontext()
+        with own_dropout_masks(model), recomputing:
             gradients, weight = self._run_batch(model, data, training=True)
         if self.accumulator is None:
             apply_weighted(model.optimizer, model.trainable_variables, gradients, weight)
