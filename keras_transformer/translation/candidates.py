@@ -186,7 +186,7 @@ class Search:
 
 def word_links(pipeline: Pipeline, source: tf.Tensor, target: bytes) -> tuple[Link, ...]:
     """For one sentence and its translation."""
-    source_units, units, weights, _ = (each.numpy() for each in pipeline.align(source, tf.constant(target)))
+    source_units, units, weights = (each.numpy() for each in pipeline.align(source, tf.constant(target)))
     source_words, words = _word_places(source_units), _word_places(units)
     links = []
     for unit, place in words.items():

@@ -4,6 +4,7 @@ It is all TensorFlow ops, so Python and the SavedModel run the same. Each stage 
 and once for all of an export's signatures.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, Self
 
@@ -20,6 +21,7 @@ from keras_transformer.translation.handling import (
     postprocessing,
     preprocessing,
     retry,
+    sentences,
     stand_ins,
     unknown_letters,
 )
@@ -74,8 +76,9 @@ class Pipeline:
         flags_for = partial(checks.flags_for, graph.tokenizer, self.options.unsure_below)
         self._flags_for = Traced(flags_for, TEXTS, OUTPUTS, _DECODED)
         self.align = Traced(partial(align, graph), TEXT, TEXT)
-        self._omissions = Traced(partial(confirmed_omissions, graph, self.align), TEXTS, OUTPUTS, _MASK)
-        self._rephrased = Traced(retry.rephrased, TEXTS, tf.TensorSpec(_FLAGS.shape[1:], tf.bool))
+        self._omissions = Traced(partial(confirmed_omissions, graph), TEXTS, OUTPUTS, _MASK)
+        self._needs_halving = Traced(retry.needs_halving, TEXTS, tf.TensorSpec(_FLAGS.shape[1:], tf.bool))
+        self._halves = Traced(sentences.halves, TEXTS)
 
         self._in_source_style = Traced(postprocessing.in_source_style, OUTPUTS, TEXTS, preprocessing.SPECS)
         spans_signature = OUTPUTS, _MASK, preprocessing.SPECS
@@ -120,7 +123,10 @@ class Pipeline:
         if request.check:
             found = self._checked(found, inputs.text)
         if request.check and self.options.retry and not self.options.sample and request.prefixes is None:
-            found = self._retried(found, inputs, request)
+            to_halve = self._needs_halving(inputs.text, found.flags[:, 0])
+            found = self._retried(found, to_halve, self._search_in_halves, inputs, request)
+            to_rephrase = retry.needs_rephrasing(inputs.text, found.flags[:, 0])
+            found = self._retried(found, to_rephrase, self._search_rephrased, inputs, request)
         if self.options.truncate:
             is_truncated = self.graph.tokenizer.tokenize(inputs.text).row_lengths() > self.graph.max_pieces
             found = found.with_flag("truncated", is_truncated)
@@ -222,32 +228,42 @@ class Pipeline:
 
         return found._replace(flags=tf.cond(tf.reduce_any(may_omit), with_confirmed_omissions, lambda: flags))
 
-    def _retried(self, found: Hypotheses, inputs: ModelInput, request: Request) -> Hypotheses:
+    def _retried(
+        self,
+        found: Hypotheses,
+        is_retried: tf.Tensor,
+        search_again: Callable[[Hypotheses, ModelInput, Request], Hypotheses],
+        inputs: ModelInput,
+        request: Request,
+    ) -> Hypotheses:
         """Where a second search has a candidate with fewer faults, its candidates take the place of the first's."""
-        rows = indexes(retry.is_worthwhile(inputs.text, found.flags[:, 0]))
 
         def with_better_rows() -> Hypotheses:
-            first = found.each_field(lambda field: tf.gather(field, rows))
-            second = self._second_search(first, inputs.of_rows(rows), request.of_rows(rows))
+            rows = indexes(is_retried)
+            first, own = found.each_field(lambda field: tf.gather(field, rows)), inputs.of_rows(rows)
+            second = search_again(first, own, request.of_rows(rows))
+            second = second.without(self._missing(second.texts, own.required) != "")
+            second = self._checked(second, own.text)
+            second = second.sorted_by(retry.count_faults(second.flags))
+            second = second.each_field(lambda field: field[:, : request.hypotheses])
             has_fewer_faults = retry.count_faults(second.flags[:, 0]) < retry.count_faults(first.flags[:, 0])
             return found.with_rows(rows, second, second.exists[:, 0] & has_fewer_faults)
 
-        return tf.cond(tf.size(rows) > 0, with_better_rows, lambda: found)
+        return tf.cond(tf.reduce_any(is_retried), with_better_rows, lambda: found)
 
-    def _second_search(self, first: Hypotheses, inputs: ModelInput, request: Request) -> Hypotheses:
-        """The whole beam for each rephrased source, checked, with the fewest faults first."""
-        flags, count = first.flags[:, 0], request.hypotheses
-        parts, allowed_drop = self._rephrased(inputs.text, flags)
-        whole_beam = request.of_rows(parts.rows)._replace(hypotheses=max(count, self.options.beam_size))
-        found, _ = self._mended_search(parts.texts, tf.gather(inputs.protected, parts.rows), whole_beam)
-        found = found.joined(parts)
-        found = found._replace(texts=retry.completed(found.texts, inputs.text, flags))
+    def _search_in_halves(self, _first: Hypotheses, inputs: ModelInput, request: Request) -> Hypotheses:
+        halves = self._halves(inputs.text)
+        protected = tf.gather(inputs.protected, halves.rows)
+        found, _ = self._mended_search(halves.texts, protected, request.of_rows(halves.rows))
+        return found.joined(halves)
 
-        lowest_score = first.decoded.scores[:, 0] - allowed_drop
-        is_unlikely = found.decoded.scores < lowest_score[:, None]
-        is_incomplete = self._missing(found.texts, inputs.required) != ""
-        found = self._checked(found.without(is_unlikely | is_incomplete), inputs.text)
-        return found.sorted_by(retry.count_faults(found.flags)).each_field(lambda field: field[:, :count])
+    def _search_rephrased(self, first: Hypotheses, inputs: ModelInput, request: Request) -> Hypotheses:
+        """The whole beam, as its best is often a copy again."""
+        whole_beam = request._replace(hypotheses=max(request.hypotheses, self.options.beam_size))
+        found, _ = self._mended_search(retry.rephrased(inputs.text), inputs.protected, whole_beam)
+        found = found._replace(texts=retry.completed(found.texts, inputs.text))
+        lowest_score = first.decoded.scores[:, 0] - retry.allowed_score_drop(inputs.text)
+        return found.without(found.decoded.scores < lowest_score[:, None])
 
 
 def _missing(outputs: tf.Tensor, required: tf.Tensor) -> tf.Tensor:

@@ -35,20 +35,20 @@ class WholePasses:
         return through_python(on_arrays, tf.TensorSpec([None]), source, fed, labels)
 
     def cross_attention(self, source: tf.Tensor, fed: tf.Tensor) -> tf.Tensor:
-        """The first model's, for one pair: `[layers, heads, fed, source]`."""
+        """The first model's: `[layers, rows, heads, fed, source]`."""
         if BACKEND == "tensorflow":
             return self._cross_attention(source, fed)
 
         def on_arrays(source: np.ndarray, fed: np.ndarray) -> np.ndarray:
-            weights = self._compiled_attention(*self._padded([source, fed]))
-            return weights[:, :, : fed.shape[1], : source.shape[1]]
+            weights = self._compiled_attention(*pad_rows(self._padded([source, fed])))
+            return weights[:, : len(source), :, : fed.shape[1], : source.shape[1]]
 
-        return through_python(on_arrays, tf.TensorSpec([None] * 4), source, fed)
+        return through_python(on_arrays, tf.TensorSpec([None] * 5), source, fed)
 
     def all_attention(self, source: np.ndarray, fed: np.ndarray) -> dict[str, np.ndarray]:
-        """The same for each kind of attention. It is for pictures, so it runs op by op."""
+        """For one pair and each kind of attention, `[layers, heads, queries, keys]`. It runs op by op."""
         weights = run_eagerly(self._models[0].attention_weights, source, fed)
-        return {kind: ops.convert_to_numpy(_stacked(layers)) for kind, layers in weights.items()}
+        return {kind: ops.convert_to_numpy(_stacked(layers)[:, 0]) for kind, layers in weights.items()}
 
     def _padded(self, ids: Sequence[np.ndarray]) -> list[np.ndarray]:
         return [pad_ids(each, PAD, self._max_positions) for each in ids]
@@ -73,4 +73,4 @@ class WholePasses:
 
 
 def _stacked(layers: list[Tensor]) -> Tensor:
-    return ops.cast(ops.concatenate(layers, axis=0), "float32")
+    return ops.cast(ops.stack(layers), "float32")

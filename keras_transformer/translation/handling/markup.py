@@ -22,7 +22,6 @@ class Alignment(NamedTuple):
     source_units: tf.Tensor
     units: tf.Tensor
     links: tf.Tensor  # [units, source units]: a row sums to 1, or to 0 for spaces
-    coverage: tf.Tensor  # [source units]: how many of the output's pieces come from each
 
 
 class Elements(NamedTuple):

@@ -3,13 +3,17 @@
 import random
 import sys
 import unicodedata
+from functools import partial
 
 import pytest
 import tensorflow as tf
-from scripted import Scripted
+from scripted import WORDS, Scripted
 
+from keras_transformer.translation.alignment import confirmed_omissions
 from keras_transformer.translation.handling import lengths, numbers, spans
-from keras_transformer.translation.handling.strings import contains
+from keras_transformer.translation.handling.strings import OUTPUTS, TEXTS, contains
+
+MASK = tf.TensorSpec([None, None], tf.bool)
 
 
 @pytest.fixture(scope="module")
@@ -217,10 +221,16 @@ def test_a_fault_that_cannot_be_mended_is_flagged(translate, flag, text, candida
 
 
 def test_the_next_candidate_that_passes_is_taken_unless_it_is_far_less_likely(translate):
-    text, faulty = "take 12 of them", [("nimm 21 von ihnen", -1.0), ("take 12 of them", -1.5)]
-    for score, expected in ((-2.0, ("nimm 12 von ihnen", ())), (-9.0, ("nimm 21 von ihnen", ("numbers",)))):
+    text, faulty = "take 12 of them", [("take 12 of them", -1.0), ("nimm 21 von ihnen", -1.5)]
+    for score, expected in ((-2.0, ("nimm 12 von ihnen", ())), (-9.0, ("take 12 of them", ("untranslated",)))):
         (best,) = translate([text], {text: [*faulty, ("nimm 12 von ihnen", score)]})
         assert (best.text, best.flags) == expected
+
+
+def test_there_is_no_second_search_where_it_does_not_help(translate):
+    script = {"take 12 of them": ["nimm zwölf von ihnen"], LONG.replace(",", ""): ["ja"]}
+    assert [best.flags for best in translate(list(script), script)] == [("numbers",), ("omitted",)]
+    assert len(translate.read) == 2
 
 
 def test_a_sentence_that_was_copied_is_tried_again_without_the_looks_of_a_title(translate):
@@ -270,6 +280,17 @@ def test_half_a_translation_is_too_short_in_every_script_and_a_whole_one_is_not(
     sources, whole = (tf.constant(side) for side in zip(*pairs, strict=True))
     assert not lengths.too_short(sources, whole).numpy().any()
     assert lengths.too_short(sources, tf.constant([output[: len(output) // 2] for _, output in pairs])).numpy().all()
+
+
+def test_an_omission_is_judged_alike_alone_and_in_a_batch(translate):
+    generator, words = random.Random(0), WORDS.split()[:12]
+    sources = [" ".join(generator.choices(words, k=generator.randint(3, 14))) for _ in range(12)]
+    outputs = [[" ".join(generator.choices(words, k=generator.randint(1, 4)))] for _ in sources]
+    graph = translate.translator._pipeline(translate.translator.options).graph
+    confirm = tf.function(partial(confirmed_omissions, graph), input_signature=[TEXTS, OUTPUTS, MASK], autograph=False)
+    together = confirm(sources, outputs, [[True]] * len(sources)).numpy()[:, 0].tolist()
+    assert together == [bool(confirm([s], [o], [[True]])) for s, o in zip(sources, outputs, strict=True)]
+    assert set(together) == {False, True}
 
 
 def test_a_term_matches_its_plural_and_keeps_its_case(translate):
