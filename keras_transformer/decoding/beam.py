@@ -16,7 +16,6 @@ from keras_transformer.decoding.step import (
     as_decoded,
     indexes,
     run_step,
-    take,
     write_at,
 )
 from keras_transformer.decoding.top_k import top_k
@@ -144,15 +143,13 @@ def beam_search(
     # All beams start alike, so one is enough for the first step, unless shapes are fixed.
     batch = ops.shape(limits)[0]
     first_beams = beam_size if is_compiling() else 1
-    if first_beams > 1:
-        state = take(state, indexes(batch * first_beams) // first_beams)
     first = BeamProgress(
         limits,
         _first_beams(start, batch, first_beams, longest),
         _empty_pool(batch, n_best, longest),
         None if phrases is None else Phrases.none_written(phrases, first_beams),
     )
-    pool = run_search(advance, first, state)
+    pool = run_search(advance, first, state, beams=beam_size)
     return as_decoded(pool.ids, pool.log_probs, ops.where(pool.ranks > IMPOSSIBLE, pool.lengths, 0), end)
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import keras
 from keras import ops
 
-from keras_transformer.decoding.backend import gather, gather_each, loop, map_tensors
+from keras_transformer.decoding.backend import gather, gather_each, is_compiling, loop, map_tensors
 from keras_transformer.decoding.step import Shared, Step, indexes
 from keras_transformer.layers import Memory
 from keras_transformer.layers.tensors import Tensor
@@ -38,7 +38,7 @@ def layered_decoder(model: keras.Model, memory: list[Memory], size: Tensor | Non
 
     rows = ops.shape(memory[0].key_values.keys)[0]
     first_state = model.decoder.empty_cache(rows, size), Shared(memory)
-    return CachedDecoder(first_state, hidden, model.target_embedding.output_projection())
+    return CachedDecoder(first_state, hidden, _output_projection(model))
 
 
 def after_prompt(step: Step, state: Any, prompt: Tensor) -> tuple[Step, Any]:
@@ -76,7 +76,7 @@ def language_model_step(model: keras.Model, prompts: Tensor, lengths: Tensor, si
     _, cache = decoder.step(embedding(fed, start=offsets, training=False), decoder.empty_cache(rows), mask=real)
     if size is not None:
         cache = [each.with_size(width + size) for each in cache]
-    projection = embedding.output_projection()
+    projection = _output_projection(model)
 
     def step(tokens: Tensor, position: Tensor, state: Any) -> tuple[Tensor, Any]:
         cache, real, offsets = state
@@ -116,3 +116,11 @@ def uncached_step(
     if size is not None:
         prompts = ops.pad(prompts, [[0, 0], [0, size]], constant_values=filler)
     return step, (indexes(ops.shape(prompts)[0]), ops.expand_dims(prompts, 2))
+
+
+def _output_projection(model: keras.Model) -> Callable[[Tensor], Tensor]:
+    """XLA folds the table's transpose into the product, if both are in the step. Otherwise it is made only once."""
+    embedding = model.target_embedding
+    if is_compiling():
+        return lambda hidden: embedding.output_projection()(hidden)
+    return embedding.output_projection()

@@ -6,7 +6,6 @@ A compiled search keeps all its rows to the end, as its shapes are fixed. Any ot
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import keras
 import numpy as np
 from keras import ops
 
@@ -18,7 +17,7 @@ from keras_transformer.layers.tensors import Tensor
 class Advanced(NamedTuple):
     """What one step of a search gives."""
 
-    progress: Any  # a named tuple of tensors `[sentences, ...]`. Its field `result` is what the search returns
+    progress: Any  # a named tuple of tensors `[sentences, ...]`. It has the `limits`, and the `result` so far
     state: Any  # the step function's own
     done: Tensor  # [sentences]. Further steps must leave the result of such a sentence as it is
     parents: Tensor | None = None  # [sentences, beams]: the row of `state` that each beam goes on from
@@ -27,11 +26,15 @@ class Advanced(NamedTuple):
 Advance = Callable[[Tensor, Any, Any], Advanced]  # takes the position, the progress and the state
 
 
-def run_search(advance: Advance, progress: Any, state: Any) -> Any:
-    """Advances until every sentence is done, and gives `progress.result` for all."""
-    batch = ops.shape(keras.tree.flatten(progress.result)[0])[0]
-    run = _keeping_all_rows if is_compiling() else _dropping_done_rows
-    return run(advance, ops.convert_to_tensor(0, "int32"), batch, progress, state)
+def run_search(advance: Advance, progress: Any, state: Any, beams: int | None = None) -> Any:
+    """Advances until every sentence is done, and gives `progress.result` for all.
+
+    `state` has one row for each sentence. A search that reorders several `beams` for each says how many.
+    """
+    batch = ops.shape(progress.limits)[0]
+    if is_compiling():
+        return _keeping_all_rows(advance, batch, progress, state, beams)
+    return _dropping_done_rows(advance, batch, progress, state)
 
 
 def limits_and_longest(limits: Any, longest: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -52,16 +55,21 @@ class _FixedLoop(NamedTuple):
     done: Tensor
     progress: Any
     state: Any
+    parents: Tensor | None
 
 
-def _keeping_all_rows(advance: Advance, position: Tensor, batch: Tensor, progress: Any, state: Any) -> Any:
+def _keeping_all_rows(advance: Advance, batch: Tensor, progress: Any, state: Any, beams: int | None) -> Any:
     def body(now: _FixedLoop) -> _FixedLoop:
-        progress, state, done, parents = advance(now.position, now.progress, now.state)
-        if parents is not None:
-            state = take(state, ops.reshape(parents, (-1,)))
-        return _FixedLoop(now.position + 1, done, progress, state)
+        # Reordering comes just before the step's write, so that XLA makes one pass over the cache for both.
+        state = now.state if now.parents is None else take(now.state, ops.reshape(now.parents, (-1,)))
+        progress, state, done, parents = advance(now.position, now.progress, state)
+        return _FixedLoop(now.position + 1, done, progress, state, parents)
 
-    first = _FixedLoop(position, ops.zeros((batch,), "bool"), progress, state)
+    parents = None
+    if beams is not None:
+        state = take(state, indexes(batch * beams) // beams)
+        parents = ops.reshape(indexes(batch * beams), (batch, beams))
+    first = _FixedLoop(ops.convert_to_tensor(0, "int32"), ops.zeros((batch,), "bool"), progress, state, parents)
     return loop(lambda now: ~ops.all(now.done), body, first).progress.result
 
 
@@ -73,7 +81,7 @@ class _ShrinkingLoop(NamedTuple):
     results: Any  # of the whole batch
 
 
-def _dropping_done_rows(advance: Advance, position: Tensor, batch: Tensor, progress: Any, state: Any) -> Any:
+def _dropping_done_rows(advance: Advance, batch: Tensor, progress: Any, state: Any) -> Any:
     def body(now: _ShrinkingLoop) -> _ShrinkingLoop:
         progress, state, done, parents = advance(now.position, now.progress, now.state)
         staying = ops.reshape(ops.cast(ops.nonzero(~done)[0], "int32"), (-1,))
@@ -88,5 +96,5 @@ def _dropping_done_rows(advance: Advance, position: Tensor, batch: Tensor, progr
         active, progress = map_tensors(lambda x: gather(x, staying), (now.active, progress))
         return _ShrinkingLoop(now.position + 1, active, progress, state, results)
 
-    first = _ShrinkingLoop(position, indexes(batch), progress, state, progress.result)
+    first = _ShrinkingLoop(ops.convert_to_tensor(0, "int32"), indexes(batch), progress, state, progress.result)
     return loop(lambda now: ops.size(now.active) > 0, body, first).results

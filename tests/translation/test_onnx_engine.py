@@ -19,7 +19,7 @@ pytest.importorskip("onnxruntime")
 import onnx
 import onnxruntime
 
-from keras_transformer.export.onnx import conversion, int8
+from keras_transformer.export.onnx import conversion, int8, runtime
 from keras_transformer.export.onnx.folder import write_model
 
 
@@ -55,9 +55,9 @@ def engine(translator):
 @pytest.mark.parametrize("options", [{}, {"sample": True, "n_best": 3}, {"glossary": {"hundred": "elf"}, "n_best": 1}])
 def test_every_search_finds_what_it_does_on_tensorflow_and_leaves_no_cache_behind(engine, translator, texts, options):
     assert_same_candidates(engine, translator, texts, **options)
-    (runtime,) = engine._pipeline(engine.options_with(**options)).graph.engine._models
-    assert next(runtime._numbers) > 0
-    assert not runtime._decodings
+    (model,) = engine._pipeline(engine.options_with(**options)).graph.engine._models
+    assert next(model._numbers) > 0
+    assert not model._decodings
 
 
 def test_prefixes_work(engine, translator, texts):
@@ -99,6 +99,21 @@ def test_the_decoder_gives_the_models_logits_with_each_norm_as_one_op(options, t
     ops_run = [node.op_type for node in onnx.load(folder / "optimized.onnx", load_external_data=False).graph.node]
     assert sum(name.endswith("LayerNormalization") for name in ops_run) == 3 + model.config.norm_first
     assert ops_run.count("Softmax") == 2
+
+
+@pytest.mark.parametrize("positions", ["rotary", "bucketed"])
+def test_a_cache_written_in_place_follows_rows_that_multiply_swap_and_end(positions, tmp_path, monkeypatch):
+    monkeypatch.setattr(runtime, "FIRST_SIZE", 2)
+    model, random = randomize(small_model(positions=positions, decoder_layers=2)), np.random.default_rng(0)
+    sessions = runtime.Sessions(write_model(model, tmp_path / "model", "float32", False, cache_in_place=True), 1)
+    source, fed = np.int32([[5, 6, 3, 0]]), np.zeros((1, 0), "int32")
+    decoding = runtime.Decoding(sessions, [source])
+    for position, rows in enumerate([1, 6, 6, 5, 4, 4, 2, 2, 1]):
+        parents, tokens = random.integers(0, len(fed), rows, "int32"), random.integers(4, 20, rows, "int32")
+        fed = np.column_stack([fed[parents], tokens])
+        found = sessions.logits(decoding.hidden(tokens, position, parents))
+        np.testing.assert_allclose(found, model((source.repeat(rows, axis=0), fed))[:, -1], atol=1e-3)
+    assert isinstance(decoding._cache, runtime.InPlaceCache)
 
 
 class Sharper(kt.MultiHeadAttention):

@@ -13,12 +13,13 @@ import tensorflow as tf
 from tf2onnx import optimizer, tf_loader, tfonnx
 
 from keras_transformer.decoding.cache_check import decodes_as_stock
-from keras_transformer.decoding.fused_step import growing_decoder, prepare
+from keras_transformer.decoding.fused_step import fused_decoder, growing_decoder, prepare
 from keras_transformer.decoding.model_steps import CachedDecoder, layered_decoder
 from keras_transformer.decoding.step import Shared
-from keras_transformer.export.onnx import int8
+from keras_transformer.export.onnx import in_place, int8
 from keras_transformer.export.onnx.graph_files import Graph, nodes_in
 from keras_transformer.export.onnx.rewriters import REWRITERS
+from keras_transformer.layers import RelativePositions
 from keras_transformer.layers.long_attention import LONG
 from keras_transformer.model import Transformer
 
@@ -33,8 +34,13 @@ OPTIMIZERS = {
 _ROWS, _NUMBER = tf.TensorSpec([None], tf.int32), tf.TensorSpec([], tf.int32)
 
 
-def graphs_of(model: Transformer, quantization: str, long_sources: bool) -> dict[str, Graph]:
-    """With `long_sources`, the encoder can attend in blocks, which makes its graph several times as large."""
+def graphs_of(model: Transformer, quantization: str, long_sources: bool, cache_in_place: bool) -> dict[str, Graph]:
+    """The encoder, the decoder's step and the output projection.
+
+    Args:
+        long_sources: Let the encoder attend in blocks, which makes its graph several times as large.
+        cache_in_place: Use ONNX Runtime's own attention in the step, if the fused step supports the model.
+    """
     values = [(variable, tf.convert_to_tensor(variable)) for variable in model.variables]
     projection, scales = model.target_embedding.output_projection(), None
     if quantization == "int8":
@@ -56,15 +62,8 @@ def graphs_of(model: Transformer, quantization: str, long_sources: bool) -> dict
         encoded = model.forward_pass.encode(source, length_bound=None if long_sources else LONG, training=False)
         return growing_decoder(model, encoded, prepared)
 
-    decoder = decoder_of(model.example_inputs()[0])  # made eagerly, so that it holds only values
-
     def memory_of(source: Any) -> Any:
         return decoder_of(source).first_state[1].value
-
-    def step(tokens: tf.Tensor, position: tf.Tensor, parents: tf.Tensor, cache: Any, memory: Any) -> Any:
-        cache = tf.nest.map_structure(lambda part: tf.gather(part, parents), cache)
-        hidden, (cache, _) = decoder.hidden(tokens, position, (cache, Shared(memory)))
-        return hidden, cache
 
     def output(hidden: tf.Tensor) -> tf.Tensor:
         return projection(hidden if scales is None else hidden * scales)
@@ -72,21 +71,51 @@ def graphs_of(model: Transformer, quantization: str, long_sources: bool) -> dict
     source = _specs(model.input[0])
     encoder = traced(memory_of, source)
     memory = _specs(encoder.structured_outputs)
-    # [rows, heads, positions, dim]
-    cache = tf.nest.map_structure(
-        lambda part: tf.TensorSpec([None, part.shape[1], None, part.shape[3]]), model.decoder.empty_cache(1)
-    )
-    memory_names = _numbered("memory", memory)
+    example = model.example_inputs()[0]  # a decoder that is made eagerly holds only values
+    if cache_in_place and prepared.joined_kernels:
+        encoded = model.forward_pass.encode(example, training=False)
+        decoder = fused_decoder(model, encoded, prepared.joined_kernels, in_place.cut_out)
+        step = _in_place_step(model, decoder, memory, traced)
+    else:
+        step = _copying_step(model, decoder_of(example), memory, traced)
     graphs = {
-        "encoder": _converted(encoder, ["source", *_numbered("source", source)[1:]], memory_names),
-        "decoder": _converted(
-            traced(step, _ROWS, _NUMBER, _ROWS, cache, memory),
-            ["tokens", "position", "parents", *_numbered("cache", cache), *memory_names],
-            ["hidden", *_numbered("next_cache", cache)],
-        ),
+        "encoder": _converted(encoder, ["source", *_numbered("source", source)[1:]], _numbered("memory", memory)),
+        "decoder": step,
         "output": _converted(traced(output, tf.TensorSpec([None, model.config.d_model])), ["hidden"], ["logits"]),
     }
     return {name: int8.in_int8(graph) for name, graph in graphs.items()} if quantization == "int8" else graphs
+
+
+def _copying_step(model: Transformer, decoder: CachedDecoder, memory: Any, traced: Callable[..., Any]) -> Graph:
+    def step(tokens: tf.Tensor, position: tf.Tensor, parents: tf.Tensor, cache: Any, memory: Any) -> Any:
+        cache = tf.nest.map_structure(lambda part: tf.gather(part, parents), cache)
+        hidden, (cache, _) = decoder.hidden(tokens, position, (cache, Shared(memory)))
+        return hidden, cache
+
+    def spec(part: tf.Tensor) -> tf.TensorSpec:
+        _rows, heads, _positions, dim = part.shape
+        return tf.TensorSpec([None, heads, None, dim])
+
+    cache = tf.nest.map_structure(spec, model.decoder.empty_cache(1))
+    return _converted(
+        traced(step, _ROWS, _NUMBER, _ROWS, cache, memory),
+        ["tokens", "position", "parents", *_numbered("cache", cache), *_numbered("memory", memory)],
+        ["hidden", *_numbered("next_cache", cache)],
+    )
+
+
+def _in_place_step(model: Transformer, decoder: CachedDecoder, memory: Any, traced: Callable[..., Any]) -> Graph:
+    def step(tokens: tf.Tensor, position: tf.Tensor, from_gaps: Any, memory: Any) -> Any:
+        hidden, (to_gaps, _) = decoder.hidden(tokens, position, (from_gaps, Shared(memory)))
+        return hidden, to_gaps
+
+    layers, attention = len(model.decoder.layers), model.decoder.layers[0].self_attention
+    heads, dim = attention.num_heads, attention.key_dim
+    function = traced(step, _ROWS, _NUMBER, [tf.TensorSpec([None, 1, heads * dim])] * layers, memory)
+    has_bias = isinstance(attention.positions, RelativePositions)
+    from_gaps, to_gaps = in_place.gap_names(layers, has_bias)
+    graph = _converted(function, ["tokens", "position", *from_gaps, *_numbered("memory", memory)], ["hidden", *to_gaps])
+    return in_place.with_gaps_filled(graph, layers, heads, dim, has_bias)
 
 
 def _specs(tensors: Any) -> Any:

@@ -36,11 +36,16 @@ def write_onnx(graph: Live, folder: Path, quantization: str) -> Path:
     files = {name: source.model, "vocabulary.json": json.dumps(vocabulary).encode()}
     if target.model != source.model:
         files["target_tokenizer.model"] = target.model
-    return write_model(graph.models[0], folder, quantization, graph.max_pieces > LONG, files)
+    return write_model(graph.models[0], folder, quantization, long_sources=graph.max_pieces > LONG, files=files)
 
 
 def write_model(
-    model: Transformer, folder: Path, quantization: str, long_sources: bool, files: Mapping[str, bytes] = {}
+    model: Transformer,
+    folder: Path,
+    quantization: str,
+    long_sources: bool,
+    cache_in_place: bool = False,
+    files: Mapping[str, bytes] = {},
 ) -> Path:
     import_onnx_runtime()
     from keras_transformer.export.onnx import conversion, graph_files
@@ -50,7 +55,7 @@ def write_model(
         raise InputError(f"ONNX Runtime decodes with a cache, and this model's own classes cannot. {REMEDY}")
     copy = servable_copy(model)
     try:
-        graphs = conversion.graphs_of(copy, quantization, long_sources)
+        graphs = conversion.graphs_of(copy, quantization, long_sources, cache_in_place)
     except (ValueError, RuntimeError) as error:
         raise InputError(f"This model cannot be converted to ONNX ({error!s:.200}). {REMEDY}") from error
     with draft_folder(folder.resolve().parent) as draft:

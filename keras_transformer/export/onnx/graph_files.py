@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+RUNTIME_OPS = "com.microsoft"  # the operators that only ONNX Runtime has
 WEIGHTS_FILE = "weights.bin"
 PAGE = 4096  # a weight that starts at a multiple of this is mapped, and not read
 
@@ -15,6 +16,11 @@ PAGE = 4096  # a weight that starts at a multiple of this is mapped, and not rea
 class Graph(NamedTuple):
     model: onnx.ModelProto  # which does not declare its weights yet
     weights: dict[str, np.ndarray]
+
+    def with_runtime_ops(self) -> "Graph":
+        if all(each.domain != RUNTIME_OPS for each in self.model.opset_import):
+            self.model.opset_import.append(helper.make_opsetid(RUNTIME_OPS, 1))
+        return self
 
 
 def write_graphs(graphs: Mapping[str, Graph], folder: Path) -> None:

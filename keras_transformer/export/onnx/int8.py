@@ -7,9 +7,8 @@ neighbours, and T5 would lose over a point of BLEU. Each column of weights has o
 import numpy as np
 from onnx import NodeProto, helper
 
-from keras_transformer.export.onnx.graph_files import Graph
+from keras_transformer.export.onnx.graph_files import RUNTIME_OPS, Graph
 
-RUNTIME_OPS = "com.microsoft"
 LARGEST_WEIGHT = 63  # 7 bits: without VNNI, a CPU adds two products of 8-bit numbers in 16 bits, which would overflow
 CONSTANTS = {
     "int8/last_axis": np.array([-1]),
@@ -37,8 +36,7 @@ def in_int8(graph: Graph) -> Graph:
         nodes.append(helper.make_node("MatMulIntegerToFloat", inputs, node.output, domain=RUNTIME_OPS))
     del model.graph.node[:]
     model.graph.node.extend(nodes)
-    model.opset_import.append(helper.make_opsetid(RUNTIME_OPS, 1))
-    return Graph(model, weights)
+    return Graph(model, weights).with_runtime_ops()
 
 
 def balanced(output_matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

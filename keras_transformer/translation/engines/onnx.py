@@ -98,7 +98,7 @@ class OnnxModel:
         model, cores = self.model, usable_cores()
 
         def convert(folder: Path) -> None:
-            write_model(model, folder, self.quantization, self.long_sources)
+            write_model(model, folder, self.quantization, self.long_sources, cache_in_place=True)
 
         def load(folder: Path) -> Opened:
             with_threads = cache(partial(self._runtime.Sessions, folder))
