@@ -32,7 +32,7 @@ lint: .venv/.dev
 docs: .venv/.test
 	$(BIN)/python docs/generate_api.py > docs/api.md
 
-bench: .venv/.test
+bench: .venv/.dev
 	$(BIN)/python benchmarks/speed.py $(ARGS)
 
 bench-memory: .venv/.test

@@ -2,6 +2,8 @@
 
 import dataclasses
 import shutil
+import subprocess
+import sys
 from itertools import islice
 
 import numpy as np
@@ -37,12 +39,25 @@ def decoding_task(translator, texts, alone, batched):
     pieces = [tokenizer.pieces(ids) for ids in tokenizer.tokenize(texts).to_list()]
     if tokenizer.vocabulary:
         pieces = [[*tokenizer.vocabulary.source_prefix, *each] for each in pieces]
-    return {"sentences": {"1": alone, "32": batched}, "texts": texts, "pieces": pieces}
+    return {
+        "sentences": {"1": alone, "32": batched},
+        "texts": texts,
+        "pieces": pieces,
+        "translator": str(translator.folder),
+    }
 
 
 def exported(translator, name, **options):
     shutil.rmtree(WORK / "exports" / name, ignore_errors=True)
     return str(translator.export(WORK / "exports" / name, **options))
+
+
+def exported_by(checkout, folder, name):
+    """The same export with no text handling, by the code of another checkout."""
+    shutil.rmtree(WORK / "exports" / name, ignore_errors=True)
+    command = [sys.executable, "-m", "keras_transformer", "export", folder.resolve(), WORK / "exports" / name]
+    command += ["--no-text-handling", "--beam-size", "4", "--length-penalty", "0.6"]
+    return subprocess.check_output(command, cwd=checkout, text=True).strip()
 
 
 def for_ctranslate2(translator, name, kinds=("float32", "int8")):

@@ -12,15 +12,8 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 WORK = HERE / ".work"
 REQUIREMENTS = {
-    "ours": [
-        "--constraint",
-        str(HERE.parent / "constraints.txt"),
-        "--editable",
-        f"{HERE.parent}[ctranslate2,onnx,speech]",
-    ],
     "opennmt": ["OpenNMT-tf==2.32.0", "tensorflow==2.13.1"],  # needs Python 3.11
-    "kerashub": ["keras-hub==0.32.0", "keras==3.15.1", "tensorflow==2.22.0"],
-    "torch": ["torch==2.13.0", "numpy", "transformers==5.27.1"],
+    "kerashub": ["keras-hub==0.32.0", "keras==3.15.1", "tensorflow==2.22.0", "jax==0.10.2"],
 }
 # The allocator's settings that suit the peers best. We run without them.
 KEEP_MEMORY = {
@@ -41,6 +34,8 @@ class Contestant:
 
 
 def python_of(environment):
+    if environment == "ours":  # which has PyTorch, transformers, CTranslate2 and JAX too
+        return sys.executable
     folder = WORK / environment
     if not (folder / "ready").exists():
         print(f"Installing {environment}.", file=sys.stderr)

@@ -16,6 +16,10 @@ import translators
 from matplotlib.figure import Figure
 from race import HERE, KEEP_MEMORY, WORK, Contestant, print_table, python_of, race
 
+import keras_transformer as kt
+from keras_transformer.translation.engines import ENGINES
+
+ON_JAX = {"KERAS_BACKEND": "jax"}
 OURS = "keras_transformer"
 SHORT_TEXT = "Hello {name}, your order has shipped. It will arrive on Monday."
 ON, OFF = ({**KEEP_MEMORY, "TF_ENABLE_ONEDNN_OPTS": value} for value in "10")
@@ -26,7 +30,7 @@ TRAINERS = [
     Contestant("OpenNMT-tf, oneDNN on", "opennmt", "train_opennmt.py", variables=ON),
     Contestant("OpenNMT-tf, oneDNN off", "opennmt", "train_opennmt.py", variables=OFF),
     Contestant("KerasHub layers, oneDNN on", "kerashub", "train_kerashub.py", variables=ON),
-    Contestant("torch.nn.Transformer", "torch", "train_torch.py", variables=KEEP_MEMORY),
+    Contestant("torch.nn.Transformer", "ours", "train_torch.py", variables=KEEP_MEMORY),
 ]
 PEAK = Contestant("peak", "ours", "matmul_peak.py")
 WORKERS = {"": {}, ", two workers": {"workers": 2, "threads": max(1, os.cpu_count() // 2)}}
@@ -55,77 +59,91 @@ def training(preset, arguments):
         ]
         for name, each in results.items()
     ]
-    header = ["", "Target tokens/s", "Spread", "Time over ours", "Peak MB", "Share of peak"]
+    header = ["", "Target tokens/s", "Spread", "Relative time", "Peak MB", "Share of peak"]
     print_table(f"Training, {preset}. The matrix-product peak is {peak / 1e9:.0f} GFLOP/s.", header, rows)
     return {f"Training, {preset}": results}
 
 
 def served(name, translator, folder, **options):
-    return Contestant(name, "ours", "decode_ours.py", {"savedmodel": prepare.exported(translator, folder, **options)})
+    savedmodel = prepare.exported(translator, folder, beam_size=4, length_penalty=0.6, **options)
+    return Contestant(name, "ours", "decode_ours.py", {"savedmodel": savedmodel})
 
 
-def tiny(arguments):
-    """The student runs with its own saved options."""
-    teacher = translators.tiny(arguments)
-    task = prepare.decoding_task(teacher, prepare.validation_texts(arguments.data_dir), 48, 160)
-    ours = [served(OURS, teacher, "tiny"), served(f"{OURS}, student", translators.student(arguments), "student")]
-    task.update(**prepare.for_ctranslate2(teacher, "tiny"), **prepare.for_opennmt(teacher))
-    return decoding("tiny", [*ours, *CTRANSLATE2, *OPENNMT], task, arguments)
+def serving(model, translator, arguments):
+    """The SavedModel with no text handling, and with `--baseline` another checkout's."""
+    contestants = [served(OURS, translator, model, text_handling=False)]
+    if arguments.baseline:
+        savedmodel = prepare.exported_by(arguments.baseline, translator.folder, f"{model}-baseline")
+        contestants.append(Contestant("The baseline", "ours", "decode_ours.py", {"savedmodel": savedmodel}))
+    return contestants
 
 
-def drafts(arguments):
+def serving_tiny(arguments):
+    translator, task = tiny_task(arguments)
+    task.update(prepare.for_opennmt(translator))
+    with_handling = served(f"{OURS}, text handling", translator, "tiny-handling")
+    return decoding("tiny, served", [*serving("tiny", translator, arguments), with_handling, *OPENNMT], task, arguments)
+
+
+def serving_t5(arguments):
+    translator, task = t5_task(arguments)
+    task.update(published=translators.T5)
+    peer = Contestant("transformers", "ours", "decode_transformers.py", variables=KEEP_MEMORY)
+    return decoding("t5-small, served", [*serving("t5", translator, arguments), peer], task, arguments)
+
+
+def engines(model, translator, task, arguments):
+    task.update(prepare.for_ctranslate2(translator, model))
+    contestants = [on_engine(OURS if name == "tensorflow" else f"{OURS}, {name}", name) for name in ENGINES]
+    contestants.insert(2, dataclasses.replace(on_engine(f"{OURS}, xla on JAX", "xla"), variables=ON_JAX))
+    decoding(f"{model}, engines", [*contestants, *CTRANSLATE2], task, arguments)
+    return {}
+
+
+def shortcuts(arguments):
+    """The default engine on the tiny model, with each of its shortcuts switched off in turn."""
+    without = [on_engine(f"Without {name}", "tensorflow", without=name) for name in ("lanes", "the fused step")]
+    decoding("tiny, shortcuts", [on_engine(OURS, "tensorflow"), *without], tiny_task(arguments)[1], arguments)
+    return {}
+
+
+def compiled(arguments):
+    """`generate` beside KerasHub's, both compiled on JAX: 16 steps after a source of 16 ids."""
+    config = dataclasses.asdict(kt.TransformerConfig.tiny(vocab_size=8000))
+    task = {"config": config, "length": 16, "steps": 16, "sentences": {"1": 32, "32": 32}}
+    ours = Contestant(OURS, "ours", "generate_ours.py", variables=ON_JAX)
+    peer = Contestant("KerasHub", "kerashub", "generate_kerashub.py", variables=ON_JAX)
+    return decoding("tiny, generate on JAX", [ours, peer], task, arguments)
+
+
+def on_engine(name, engine, **task):
+    return Contestant(name, "ours", "decode_engine.py", {"engine": engine, **task})
+
+
+def tiny_task(arguments):
     translator = translators.tiny(arguments)
-    if "drafts" not in translator.aids:
-        raise SystemExit(f"{translator.folder} has no drafts. Run `keras-transformer drafts` on it.")
-    task = prepare.decoding_task(translator, prepare.validation_texts(arguments.data_dir), 160, 160)
-    plain = served(OURS, translator, "greedy", beam_size=1, drafts=False)
-    drafting = served(f"{OURS}, drafts", translator, "drafts", beam_size=1)
-    decoding("tiny, greedy", [plain, drafting], task, arguments, ["1"])
-    return {}
+    return translator, prepare.decoding_task(translator, prepare.validation_texts(arguments.data_dir), 48, 160)
 
 
-def t5(arguments):
+def t5_task(arguments):
     translator = translators.t5(arguments)
-    task = prepare.decoding_task(translator, t5_texts(arguments), 8, 32)
-    task.update(**prepare.for_ctranslate2(translator, "t5"), published=translators.T5)
-    peer = Contestant("transformers", "torch", "decode_transformers.py", variables=KEEP_MEMORY)
-    return decoding("t5-small", [served(OURS, translator, "t5"), *CTRANSLATE2, peer], task, arguments)
-
-
-def engines_t5(arguments):
-    return engines("t5-small", translators.t5(arguments), t5_texts(arguments), ["int8"], arguments)
-
-
-def engines_tiny(arguments):
-    texts = lines_of(arguments.tiny_source) or prepare.validation_texts(arguments.data_dir)
-    return engines("tiny", translators.tiny(arguments), texts, ["float32", "int8"], arguments)
-
-
-def engines(model, translator, texts, quantizations, arguments):
-    task = prepare.decoding_task(translator, texts, arguments.sentences, arguments.sentences)
-    task.update(translator=str(translator.folder), **prepare.for_ctranslate2(translator, model, quantizations))
-    ours = [Contestant(OURS, "ours", "decode_engine.py", {"engine": "onnx-int8"})]
-    if "float32" in quantizations:
-        ours.append(Contestant(f"{OURS}, onnx", "ours", "decode_engine.py", {"engine": "onnx"}))
-    peers = [each for each in CTRANSLATE2 if each.task["quantization"] in quantizations]
-    decoding(f"{model}, onnx-int8", [*ours, *peers], task, arguments)
-    return {}
+    return translator, prepare.decoding_task(translator, t5_texts(arguments), 6, 32)
 
 
 def fine_tuning(arguments):
     translator = translators.t5(arguments)
     task = prepare.some_batches(4, 1024, translator.tokenizer, arguments.data_dir)[0]
     task.update(translator=str(translator.folder), published=translators.T5)
-    peer = Contestant("transformers", "torch", "tune_transformers.py", variables=KEEP_MEMORY)
+    peer = Contestant("transformers", "ours", "tune_transformers.py", variables=KEEP_MEMORY)
     results = race([*TRAINERS[:2], peer], task, ["train"], arguments.rounds)["train"]
     rows = [
         [name, f"{each['work'] / each['seconds']:,.0f}", *compared(each, results)] for name, each in results.items()
     ]
-    print_table("Fine-tuning t5-small", ["", "Target tokens/s", "Spread", "Time over ours", "Peak MB"], rows)
+    print_table("Fine-tuning t5-small", ["", "Target tokens/s", "Spread", "Relative time", "Peak MB"], rows)
     return {}
 
 
-def waiting(arguments):
+def start_up(arguments):
     """Whole commands, each in a new process. The engine's cache is filled first."""
     folder, python = translators.t5(arguments).folder, python_of("ours")
     program = [python, "-m", "keras_transformer"]
@@ -133,7 +151,7 @@ def waiting(arguments):
         "Importing TensorFlow and Keras": [python, "-c", "import tensorflow, keras"],
         "translate": [*program, "translate", folder],
         "translate --engine onnx-int8": [*program, "translate", folder, "--engine", "onnx-int8"],
-        "export": [*program, "export", folder, WORK / "exports/waiting"],
+        "export": [*program, "export", folder, WORK / "exports/start-up"],
     }
 
     def seconds(command):
@@ -142,19 +160,17 @@ def waiting(arguments):
         return time.perf_counter() - start
 
     seconds(commands["translate --engine onnx-int8"])
-    shutil.rmtree(WORK / "exports/waiting", ignore_errors=True)
+    shutil.rmtree(WORK / "exports/start-up", ignore_errors=True)
     medians = np.median([list(map(seconds, commands.values())) for _ in range(arguments.rounds)], axis=0)
     rows = [[name, f"{each:.1f}", f"{each / medians[0]:.2f}"] for name, each in zip(commands, medians, strict=True)]
-    print_table("Waiting, t5-small", ["", "Seconds", "Over the import"], rows)
+    print_table("Start-up time, t5-small", ["", "Seconds", "Over the import"], rows)
     return {}
 
 
 def t5_texts(arguments):
-    return lines_of(arguments.t5_source) or prepare.validation_texts(arguments.data_dir)
-
-
-def lines_of(path):
-    return path and path.read_text(encoding="utf-8").splitlines()
+    if arguments.t5_source is None:
+        return prepare.validation_texts(arguments.data_dir)
+    return arguments.t5_source.read_text(encoding="utf-8").splitlines()
 
 
 def decoding(model, contestants, task, arguments, sizes=("1", "32")):
@@ -165,7 +181,7 @@ def decoding(model, contestants, task, arguments, sizes=("1", "32")):
             [name, f"{1e3 * each['seconds'] / count:,.1f}", *compared(each, results), each["work"]]
             for name, each in results.items()
         ]
-        print_table(title, ["", "ms a batch", "Spread", "Time over ours", "Peak MB", "Words written"], rows)
+        print_table(title, ["", "ms a batch", "Spread", "Relative time", "Peak MB", "Words written"], rows)
         charts[title] = results
     return charts
 
@@ -205,19 +221,25 @@ def draw(charts):
 
 def main():
     parts = {
-        part.__name__.replace("_", "-"): part
-        for part in (tiny, t5, engines_t5, engines_tiny, drafts, growth, fine_tuning, waiting)
+        "training-tiny": partial(training, "tiny"),
+        "training-base": partial(training, "base"),
+        "fine-tuning": fine_tuning,
+        "compiled": compiled,
+        "serving-tiny": serving_tiny,
+        "serving-t5": serving_t5,
+        "engines-tiny": lambda arguments: engines("tiny", *tiny_task(arguments), arguments),
+        "engines-t5": lambda arguments: engines("t5-small", *t5_task(arguments), arguments),
+        "shortcuts": shortcuts,
+        "start-up": start_up,
+        "growth": growth,
     }
-    parts |= {f"training-{preset}": partial(training, preset) for preset in ("tiny", "base")}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--translator", type=Path, help="A tiny Multi30k en-de translator with drafts.")
-    parser.add_argument("--tiny-source", type=Path, help="Its sentences, on an engine. By default Multi30k's.")
-    parser.add_argument("--student", type=Path, help="Its student.")
-    parser.add_argument("--t5", type=Path, help="Imported t5-small, with a shortlist.")
+    parser.add_argument("--translator", type=Path, help="A tiny Multi30k en-de translator.")
+    parser.add_argument("--t5", type=Path, help="Imported t5-small.")
+    parser.add_argument("--baseline", type=Path, help="Another checkout, whose SavedModels are timed too.")
     parser.add_argument("--t5-source", type=Path, help="Its sentences. By default Multi30k's.")
     parser.add_argument("--data-dir", help="A folder with Multi30k. By default it is downloaded.")
-    parser.add_argument("--sentences", type=int, default=96, help="For the engines.")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     arguments = parser.parse_args()
     WORK.mkdir(exist_ok=True)

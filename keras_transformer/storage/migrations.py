@@ -59,7 +59,17 @@ def _to_format_5(manifest: Manifest) -> Manifest:
 
 
 def _to_format_6(manifest: Manifest) -> Manifest:
-    return {**manifest, "decoding": without_retired(manifest["decoding"]), "files": without_retired(manifest["files"])}
+    manifest = {
+        **manifest,
+        "decoding": without_retired(manifest["decoding"]),
+        "files": without_retired(manifest["files"]),
+    }
+    if "speech" in manifest and manifest["origin"]:
+        # Fine-tuning on short clips took the parent's window away, and long recordings then lost words.
+        parent_seconds = manifest["classes"]["front_end"]["config"]["max_length"] // 50
+        windows = sorted({*manifest["speech"]["windows"], parent_seconds})
+        manifest["speech"] = {**manifest["speech"], "windows": windows}
+    return manifest
 
 
 def without_retired(entries: Mapping[str, Any]) -> dict[str, Any]:

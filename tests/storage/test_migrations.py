@@ -39,3 +39,9 @@ def test_so_does_an_older_run_that_goes_on(tmp_path, stated, retry):
     (tmp_path / "settings.toml").write_text(f"steps = 2\n[decoding]\nsplit_sentences = true\nprotect = true\n{stated}")
     recipe = Recipe.read(None, {"out": tmp_path})
     assert RunFolder(recipe.settings, writes=True).continued(recipe).decoding["retry"] is retry
+
+
+def test_a_whisper_that_was_tuned_on_short_clips_gets_its_parents_window_back():
+    stored = json.loads((Path(__file__).parents[1] / "fixtures/speech-1/model/translator.json").read_text())
+    stored["speech"]["windows"], stored["origin"] = [1], {"name": "a-whisper"}
+    assert current_manifest(stored)["speech"]["windows"] == [1, 2]
