@@ -9,7 +9,7 @@ from race import KEEP_MEMORY, REQUIREMENTS, WORK, Contestant, print_table, race
 from keras_transformer.speech import RATE
 from keras_transformer.speech.audio import Recording
 
-REQUIREMENTS["whisper"] = [*REQUIREMENTS["torch"], "faster-whisper==1.2.1"]
+REQUIREMENTS["whisper"] = ["torch==2.13.0", "transformers==5.27.1", "faster-whisper==1.2.1"]
 CONTESTANTS = [
     Contestant("keras_transformer", "ours", "transcribe_ours.py"),
     Contestant("transformers", "whisper", "transcribe_transformers.py", variables=KEEP_MEMORY),

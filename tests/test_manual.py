@@ -7,7 +7,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from cpp_loader import Server
 from helpers import write_pairs
+
+import keras_transformer as kt
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "savedmodels/README.md"]
@@ -45,6 +48,17 @@ def test_a_pages_python_runs(page, pairs, tmp_path):
     code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
     assert "kt." in code
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+
+
+@pytest.mark.manual
+def test_the_page_of_ones_own_pipeline_ends_in_a_served_translator(tmp_path):
+    code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/own-pipeline.md").read_text(), re.DOTALL))
+    subprocess.run(
+        [sys.executable, "-c", "import keras; keras.utils.set_random_seed(0)\n" + code], cwd=tmp_path, check=True
+    )
+    sources, targets = zip(*kt.number_words(3000)[:40], strict=True)
+    found = Server(tmp_path / "savedmodels/mine/1").predict(text=[*map(str.encode, sources), b""])["translation"]
+    assert sum(text.decode() == " ".join(target) for text, target in zip(found, targets, strict=False)) >= 30
 
 
 @pytest.mark.manual

@@ -88,6 +88,25 @@ def test_model_reloads_without_custom_objects(model, tmp_path):
     np.testing.assert_array_equal(array(reloaded(IDS)[0]), array(model(IDS)[0]))
 
 
+@pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="LiteRT converts TensorFlow's graphs")
+@pytest.mark.filterwarnings("ignore:(?s).*tf.lite.Interpreter is deprecated")
+def test_litert_runs_it_with_built_in_ops_at_any_length(model):
+    import tensorflow as tf
+
+    pooling = layers.MeanPooling()
+    run = tf.function(lambda first, second: pooling(model([first, second])[0]), autograph=False)
+    graph = run.get_concrete_function(*[tf.TensorSpec([None, None], tf.int32)] * 2)
+    lite = tf.lite.Interpreter(model_content=tf.lite.TFLiteConverter.from_concrete_functions([graph]).convert())
+    for details, ids in zip(lite.get_input_details(), IDS, strict=True):
+        lite.resize_tensor_input(details["index"], ids.shape)
+    lite.allocate_tensors()
+    for details, ids in zip(lite.get_input_details(), IDS, strict=True):
+        lite.set_tensor(details["index"], ids.astype("int32"))
+    lite.invoke()
+    found = lite.get_tensor(lite.get_output_details()[0]["index"])
+    np.testing.assert_allclose(found, array(pooling(model(IDS)[0])), atol=1e-4)
+
+
 def test_symbolic_call_equals_eager_call(case, model):
     x, memory = (model.get_layer("embedding")(keras.ops.convert_to_tensor(ids)) for ids in IDS)
     eager = apply(model.get_layer("tested"), case[1], x, memory)

@@ -129,3 +129,9 @@ def test_a_tokenizer_in_a_module_or_a_keras_model_is_saved_with_it(tokenizer, ho
     assert Server(tmp_path).predict(text=texts) == {"output_0": expected}
     loaded = tf.saved_model.load(str(tmp_path))
     assert loaded.signatures["serving_default"](text=tf.constant(texts))["output_0"].numpy().tolist() == expected
+
+
+def test_tensorflow_text_still_keeps_its_model_in_model_resource(tokenizer):
+    import tensorflow_text
+
+    assert tensorflow_text.SentencepieceTokenizer(tokenizer.model)._model_resource._resource_handle is not None
