@@ -89,14 +89,15 @@ def test_model_reloads_without_custom_objects(model, tmp_path):
 
 
 @pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="LiteRT converts TensorFlow's graphs")
-@pytest.mark.filterwarnings("ignore:(?s).*tf.lite.Interpreter is deprecated")
 def test_litert_runs_it_with_built_in_ops_at_any_length(model):
     import tensorflow as tf
 
     pooling = layers.MeanPooling()
     run = tf.function(lambda first, second: pooling(model([first, second])[0]), autograph=False)
     graph = run.get_concrete_function(*[tf.TensorSpec([None, None], tf.int32)] * 2)
-    lite = tf.lite.Interpreter(model_content=tf.lite.TFLiteConverter.from_concrete_functions([graph]).convert())
+    content = tf.lite.TFLiteConverter.from_concrete_functions([graph]).convert()
+    with warnings.catch_warnings(action="ignore"):  # that the interpreter is moving to another package
+        lite = tf.lite.Interpreter(model_content=content)
     for details, ids in zip(lite.get_input_details(), IDS, strict=True):
         lite.resize_tensor_input(details["index"], ids.shape)
     lite.allocate_tensors()
