@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+ON_EVERY_BACKEND := tests/layers tests/decoding tests/translation/test_xla_engine.py
 
 .PHONY: demo test test-backends test-oracle test-oldest test-manual lint docs bench bench-memory
 
@@ -11,8 +12,8 @@ test: .venv/.test
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-backends: .venv/.dev
-	KERAS_BACKEND=jax $(BIN)/pytest --numprocesses 2 tests/layers
-	KERAS_BACKEND=torch $(BIN)/pytest --numprocesses 2 tests/layers
+	KERAS_BACKEND=jax $(BIN)/pytest --numprocesses 2 $(ON_EVERY_BACKEND)
+	KERAS_BACKEND=torch $(BIN)/pytest --numprocesses 2 $(ON_EVERY_BACKEND)
 
 test-oracle: .venv/.dev
 	$(BIN)/pytest --numprocesses 2 -m oracle

@@ -84,7 +84,7 @@ class TokenModel(ClonedWhole, WatchesIds, ExactTraining, keras.Model):
         """For `get_config`. Call it once the graph is wired."""
         self.config = config
         self.dtype_policy = self.decoder.dtype_policy  # `compile` reads it to decide on loss scaling
-        vars(self)["_given_options"] = keras.saving.serialize_keras_object(given_options)  # past Keras's tracking
+        self.__dict__["_given_options"] = keras.saving.serialize_keras_object(given_options)  # past Keras's tracking
 
 
 def check_config(model: str, config: object) -> None:

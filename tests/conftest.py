@@ -7,6 +7,7 @@ import signal
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")  # a toy model's ops are not worth splitting
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # compiling is most of a test's time there
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 import keras

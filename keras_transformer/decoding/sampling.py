@@ -55,7 +55,8 @@ def greedy(
         return highest(logits, 1)[1]
 
     paths = _follow(step, state, limits, longest, likeliest, None, _for_each_row(start, limits), end)
-    return as_decoded(*(ops.expand_dims(part, 1) for part in paths), end)
+    ids, log_probs, lengths = (ops.expand_dims(part, 1) for part in paths)
+    return as_decoded(ids, log_probs, lengths, end)
 
 
 def sample(

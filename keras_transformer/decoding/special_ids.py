@@ -18,8 +18,9 @@ class SpecialIds(NamedTuple):
 
 def ids_for_generating(model: keras.Model, start_id: int | None, end_id: int | None) -> SpecialIds:
     """The config's, or those that a call gives. A wrong one would give junk, so a doubtful one is refused."""
-    config, chosen = model.config, {"start_id": start_id, "end_id": end_id}
-    chosen = {name: value for name, value in chosen.items() if value is not None}
+    config = model.config
+    given = {"start_id": start_id, "end_id": end_id}
+    chosen = {name: value for name, value in given.items() if value is not None}
     ids = SpecialIds(config.start_id, config.end_id, config.pad_id)._replace(**chosen)
     for name, value in chosen.items():
         if not isinstance(value, int | np.integer) or not 0 <= value < model.target_embedding.vocab_size:

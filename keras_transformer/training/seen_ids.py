@@ -25,7 +25,7 @@ class WatchesIds(_Model):
     @property
     def seen_ids(self) -> dict[str, int | None]:
         """For each special id that the last `fit` spoke against, the id that its batches had instead, or None."""
-        return vars(self).setdefault("_seen_ids", {})  # past Keras, which would track it
+        return self.__dict__.setdefault("_seen_ids", {})  # past Keras, which would track it
 
     def fit(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
         if inspect.isgenerator(x):
@@ -69,7 +69,7 @@ class WatchesIds(_Model):
             self._replace_seen(contradicted_ids(self.config, fed, labels, has_encoder=has_encoder))
 
     def _replace_seen(self, seen: dict[str, Any]) -> None:
-        vars(self)["_seen_ids"] = seen
+        self.__dict__["_seen_ids"] = seen
 
 
 def contradicted_ids(config: Any, fed: np.ndarray, labels: np.ndarray, *, has_encoder: bool) -> dict[str, int | None]:

@@ -43,7 +43,7 @@ def with_gaps_filled(graph: Graph, layers: int, heads: int, dim: int, has_bias: 
     inputs.append(helper.make_tensor_value_info("rows_of_slots", TensorProto.INT32, ["slots"]))
     inputs.append(helper.make_tensor_value_info("slot_count", TensorProto.INT32, [1]))
     inputs.append(helper.make_tensor_value_info("slots_of_positions", TensorProto.INT32, [1, "slots", "size"]))
-    shape = ["slots", heads, "size", dim]
+    shape: list[str | int] = ["slots", heads, "size", dim]
     for layer in range(layers):
         buffers = [f"buffer_{2 * layer}", f"buffer_{2 * layer + 1}"]  # the keys and the values
         inputs += [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name in buffers]

@@ -41,7 +41,7 @@ class TensorFlowEngine:
         prepared = tf.nest.map_structure(tf.convert_to_tensor, self._prepared)
         prepared = prepared or [prepare(model) for model in self._search.models]
 
-        def make_decoders(source: tf.Tensor, _size: None) -> list[CachedDecoder | None]:
+        def make_decoders(source: tf.Tensor, _size: int | None) -> list[CachedDecoder | None]:
             return [self._decoder(index, source, each) for index, each in enumerate(prepared)]
 
         return partial(self._search.run, make_decoders, count)
