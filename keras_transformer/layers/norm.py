@@ -38,6 +38,27 @@ def _standardize_with_short_gradient(x: Tensor, epsilon: float) -> Tensor:
     return standardize(x)
 
 
+def _rescale(x: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
+    inverse_rms = ops.rsqrt(_mean(ops.square(x)) + epsilon)
+    return x * inverse_rms, inverse_rms
+
+
+def _rescale_with_short_gradient(x: Tensor, epsilon: float) -> Tensor:
+    """The closed-form gradient needs only the output, so the input need not be kept for it."""
+
+    @ops.custom_gradient
+    def rescale(x: Tensor) -> tuple[Tensor, Callable[..., Tensor]]:
+        y, inverse_rms = _rescale(x, epsilon)
+
+        def gradient(*args: Tensor, upstream: Tensor | None = None) -> Tensor:
+            dy = args[0] if upstream is None else upstream  # PyTorch passes it by name
+            return (dy - y * _mean(dy * y)) * inverse_rms
+
+        return y, gradient
+
+    return rescale(x)
+
+
 class Norm(keras.Layer):
     """Over the last axis, computed in the weights' precision."""
 
@@ -73,7 +94,8 @@ class RMSNorm(Norm):
 
     def call(self, x: Tensor, training: bool | None = None) -> Tensor:
         x = ops.cast(x, self.variable_dtype)
-        return ops.cast(x * ops.rsqrt(_mean(ops.square(x)) + self.epsilon) * self.scale, self.compute_dtype)
+        y = _rescale_with_short_gradient(x, self.epsilon) if training else _rescale(x, self.epsilon)[0]
+        return ops.cast(y * self.scale, self.compute_dtype)
 
 
 NORMS: dict[str, type[Norm]] = {"layer": LayerNorm, "rms": RMSNorm}
