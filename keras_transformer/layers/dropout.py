@@ -1,5 +1,6 @@
 """Dropout from one random byte a value."""
 
+import math
 from typing import Any
 
 import keras
@@ -26,16 +27,18 @@ class Dropout(keras.layers.Dropout):
         can_split_words = hasattr(ops, "view")  # older Keras cannot
         if not (training and self.rate and fills_words and can_split_words):
             return super().call(x, training=training)
-        random_bytes = ops.cast(self._random_bytes(ops.shape(x)), x.dtype)
-        rounding = keras.random.uniform((*ops.shape(x)[:-1], 1), dtype="float32", seed=self.seed_generator)
+        shape = ops.shape(x)
+        random_bytes = ops.cast(self._random_bytes(shape), x.dtype)
+        rounding = keras.random.uniform((*shape[:-1], 1), dtype="float32", seed=self.seed_generator)
         threshold = ops.cast(ops.floor(256 * self.rate + rounding), x.dtype)
         # Arithmetic on whole numbers gives 0 or 1, and runs several times faster than a comparison.
         kept = ops.minimum(ops.relu(random_bytes - (threshold - 1)), 1)
         return x * (kept * (1 / (1 - self.rate)))
 
     def _random_bytes(self, shape: Shape) -> Tensor:
-        *vectors, width = shape
-        words = keras.random.randint((*vectors, width // 4), -(2**31), 2**31 - 1, "int32", seed=self.seed_generator)
+        *leading, width = shape
+        words_shape = (math.prod(leading), width // 4)
+        words = keras.random.randint(words_shape, -(2**31), 2**31 - 1, "int32", seed=self.seed_generator)
         # The second view reshapes, and TensorFlow reshapes a GPU's int32 in the host's memory.
         words = ops.view(words, "float32")
         return ops.reshape(ops.view(words, "uint8"), shape)

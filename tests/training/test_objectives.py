@@ -5,7 +5,7 @@ import tensorflow as tf
 from helpers import padded
 
 import keras_transformer as kt
-from keras_transformer.training.tensorflow.cpu.chunked_loss import Factors, score_in_chunks
+from keras_transformer.training.tensorflow.cpu.chunked_loss import ChunkedLoss, Factors
 
 LABELS = padded([5, 1, 3])
 LOGITS = np.random.default_rng(0).normal(size=(3, 5, 20)).astype("float32")
@@ -58,11 +58,13 @@ def test_the_linear_schedule_wastes_no_update():
     assert rates == pytest.approx([0.5, 1, 0.75, 0.5, 0.25, 0, 0])
 
 
-@pytest.mark.parametrize("rows", [0, 7, 600])
+@pytest.mark.parametrize("rows", [0, 7, 512, 600])
 def test_the_chunked_loss_has_the_plain_value_and_gradients(rows):
     factors = Factors(tf.random.normal((rows, 8)) * 5, tf.random.normal((30, 8)), tf.random.normal((30,)))
     labels = tf.random.uniform((rows,), 1, 30, tf.int32)
-    scores, gradients = score_in_chunks(factors, labels, 0.1, Factors(True, True, True))
+    chunked = ChunkedLoss(factors, labels, 0.1, Factors(True, True, True))
+    of_output = {name: tf.add_n(parts) for name, parts in chunked.output_gradients().items()}
+    scores, gradients = chunked.scores(), Factors(chunked.hidden_gradient(), **of_output)
     with tf.GradientTape() as tape:
         tape.watch(factors)
         logits = factors.hidden @ tf.transpose(factors.table) + factors.bias
@@ -71,6 +73,6 @@ def test_the_chunked_loss_has_the_plain_value_and_gradients(rows):
     np.testing.assert_array_equal(scores.correct, np.argmax(logits, axis=1) == labels)
     for ours, expected in zip(gradients, tape.gradient(plain, factors), strict=True):
         np.testing.assert_allclose(ours, expected, atol=1e-3)
-    alone, nothing = score_in_chunks(factors, labels, 0.1, Factors(False, False, False))
-    np.testing.assert_allclose(alone, scores, rtol=1e-6)
-    assert nothing == (None, None, None)
+    alone = ChunkedLoss(factors, labels, 0.1, Factors(False, False, False))
+    np.testing.assert_allclose(alone.scores(), scores, rtol=1e-6)
+    assert alone.output_gradients() == {}

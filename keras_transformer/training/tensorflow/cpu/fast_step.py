@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from keras_transformer.training.loss import MaskedCrossentropy, TokenScores, is_real
 from keras_transformer.training.tensorflow.cpu.choice import choose_lanes
-from keras_transformer.training.tensorflow.cpu.chunked_loss import Factors, score_in_chunks
+from keras_transformer.training.tensorflow.cpu.chunked_loss import ChunkedLoss, Factors
 from keras_transformer.training.tensorflow.cpu.slice_sums import sum_of_calls
 from keras_transformer.training.tensorflow.forward import decoder_output
 from keras_transformer.training.tensorflow.gradients import dropout_seeds
@@ -90,23 +90,32 @@ def _gradients_and_scores(
     trained = {id(variable) for variable in variables}
     wanted = Factors(hidden=bool(variables), table=id(table) in trained, bias=id(bias) in trained)
     values = Factors(hidden, tf.convert_to_tensor(table), None if bias is None else tf.convert_to_tensor(bias))
-    scores, of_factors = score_in_chunks(values, tf.gather_nd(labels, real), loss.label_smoothing, wanted)
-    totals = TokenScores(*(tf.reduce_sum(score) for score in scores))
+    chunked = ChunkedLoss(values, tf.gather_nd(labels, real), loss.label_smoothing, wanted)
+    totals = TokenScores(*(tf.reduce_sum(score) for score in chunked.scores()))
     if not variables:
         return [], totals
 
-    through_layers = tape.gradient(hidden, variables, output_gradients=of_factors.hidden)
-    through_logits = {id(table): of_factors.table, id(bias): of_factors.bias}
+    through_layers = tape.gradient(hidden, variables, output_gradients=chunked.hidden_gradient())
+    # The table's gradient waits for the backward pass, which frees the activations.
+    backward_pass = [gradient for gradient in through_layers if isinstance(gradient, tf.Tensor)]
+    with tf.control_dependencies(backward_pass):
+        of_output = chunked.output_gradients()
+    through_logits = {id(table): of_output.get("table", []), id(bias): of_output.get("bias", [])}
     gradients = [
-        _whole_gradient(variable, gradient, through_logits.get(id(variable)))
+        _dense_sum(variable, [gradient, *through_logits.get(id(variable), [])])
         for variable, gradient in zip(variables, through_layers, strict=True)
     ]
     return gradients, totals
 
 
-def _whole_gradient(variable: keras.Variable, through_layers: Any, through_logits: tf.Tensor | None) -> tf.Tensor:
-    """A tied table has both parts. The few rows that the embedding read are added to the other in place."""
-    if through_logits is not None and isinstance(through_layers, tf.IndexedSlices):
-        return tf.tensor_scatter_nd_add(through_logits, through_layers.indices[:, None], through_layers.values)
-    parts = [tf.convert_to_tensor(part) for part in (through_layers, through_logits) if part is not None]
-    return tf.add_n(parts) if parts else tf.zeros(variable.shape, variable.dtype)
+def _dense_sum(variable: keras.Variable, parts: list[tf.Tensor | tf.IndexedSlices | None]) -> tf.Tensor:
+    """The sum of a gradient's parts. Those that touch only a few rows are never made dense themselves."""
+    dense = [part for part in parts if isinstance(part, tf.Tensor)]
+    sparse = [part for part in parts if isinstance(part, tf.IndexedSlices)]
+    if not sparse:
+        return tf.add_n(dense) if dense else tf.zeros(variable.shape, variable.dtype)
+    rows = tf.concat([tf.cast(part.indices, tf.int32) for part in sparse], axis=0)
+    values = tf.concat([part.values for part in sparse], axis=0)
+    if not dense:
+        return tf.math.unsorted_segment_sum(values, rows, variable.shape[0])
+    return tf.tensor_scatter_nd_add(tf.add_n(dense), rows[:, None], values)
