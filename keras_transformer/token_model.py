@@ -15,7 +15,7 @@ from keras_transformer.layers.saving import changes_to_parts, repeat_changes
 from keras_transformer.layers.subclasses import is_stock
 from keras_transformer.layers.tensors import Tensor
 from keras_transformer.training.exact import ExactTraining
-from keras_transformer.training.seen_ids import WatchesIds
+from keras_transformer.training.id_conflicts import WatchesIds
 
 
 class TokenModel(ClonedWhole, WatchesIds, ExactTraining, keras.Model):
@@ -53,7 +53,7 @@ class TokenModel(ClonedWhole, WatchesIds, ExactTraining, keras.Model):
             "name": self.name,
             "trainable": self.trainable,
         }
-        optional = {"changes": changes_to_parts(self), "seen_ids": dict(self.seen_ids)}
+        optional = {"changes": changes_to_parts(self), "id_conflicts": dict(self.id_conflicts)}
         for side, stack in (("encoder", self.encoder), ("decoder", self.decoder)):
             if stack is None:
                 continue
@@ -67,13 +67,13 @@ class TokenModel(ClonedWhole, WatchesIds, ExactTraining, keras.Model):
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
         arguments = {**config, "config": TransformerConfig(**config["config"])}
-        changes, seen_ids = arguments.pop("changes", {}), arguments.pop("seen_ids", {})
+        changes, id_conflicts = arguments.pop("changes", {}), arguments.pop("id_conflicts", {})
         with keras.saving.custom_object_scope(custom_objects or {}):
             for name in arguments.keys() & {"front_end", "encoder_options", "decoder_options"}:
                 arguments[name] = keras.saving.deserialize_keras_object(arguments[name])
             model = cls(**arguments)
         repeat_changes(model, changes)
-        model.seen_ids.update(seen_ids)
+        model.id_conflicts.update(id_conflicts)
         return model
 
     def _example_ids(self) -> Tensor:

@@ -9,7 +9,7 @@ import tensorflow as tf
 from helpers import LEAN, array, randomize, small_model, update_error
 
 import keras_transformer as kt
-from keras_transformer.training.seen_ids import contradicted_ids
+from keras_transformer.training.id_conflicts import contradicted_ids
 
 WORDS = np.random.default_rng(0).integers(4, 12, (8, 4)) * (np.arange(4) < np.arange(8)[:, None] % 4 + 1)
 FED = np.pad(WORDS, ((0, 0), (1, 0)), constant_values=2)
@@ -56,6 +56,9 @@ def test_random_ids_and_rows_that_were_cut_contradict_nothing():
     config, random = kt.TransformerConfig(vocab_size=12), np.random.default_rng(0).integers(0, 12, (2, 8, 5))
     assert contradicted_ids(config, *random, has_encoder=True) == {}
     assert contradicted_ids(config, FED[:, :3], LABELS[:, :3], has_encoder=True) == {}
+    assert contradicted_ids(config, FED, np.where(LABELS == 0, -100, LABELS), has_encoder=True) == {}
+    in_order = np.array([[2, 4, 9, 9], [2, 5, 9, 9], [2, 4, 6, 7]])  # a task of one length, with no end
+    assert contradicted_ids(config, in_order[:, :-1], in_order[:, 1:], has_encoder=True) == {}
 
 
 @pytest.mark.parametrize("kind", ["arrays", "dataset", "generator"])

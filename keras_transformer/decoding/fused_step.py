@@ -45,21 +45,21 @@ Function: TypeAlias = Callable[[tf.Tensor], tf.Tensor]
 SelfAttention: TypeAlias = Callable[[tf.Tensor, KeyValues, Any, tf.Tensor | None], tuple[tf.Tensor, Any]]
 
 
-class Prepared(NamedTuple):
+class PreparedWeights(NamedTuple):
     """A model's weights in the form that a search needs."""
 
     output_matrix: tf.Tensor
     joined_kernels: list[tf.Tensor]  # each layer's W^Q / √d_k, W^K and W^V side by side. Empty for other models
 
 
-def prepare(model: keras.Model) -> Prepared:
+def prepare_weights(model: keras.Model) -> PreparedWeights:
     kernels = []
     if can_fuse(model):
         kernels = [_joined(layer.self_attention, "kernel") for layer in model.decoder.layers]
-    return Prepared(model.target_embedding.output_projection().matrix, kernels)
+    return PreparedWeights(model.target_embedding.output_projection().matrix, kernels)
 
 
-def growing_decoder(model: keras.Model, encoded: tf.Tensor, prepared: Prepared) -> CachedDecoder:
+def fused_or_layered_decoder(model: keras.Model, encoded: tf.Tensor, prepared: PreparedWeights) -> CachedDecoder:
     """A stock model's decoder over the encoder's output: the fused one, where that supports the model."""
     if prepared.joined_kernels:
         decoder = fused_decoder(model, encoded, prepared.joined_kernels)

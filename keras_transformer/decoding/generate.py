@@ -6,7 +6,7 @@ and hands that to a search.
 
 import dataclasses
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import keras
@@ -32,8 +32,9 @@ from keras_transformer.support.options import check_names
 if BACKEND == "tensorflow":
     import tensorflow as tf
 
-    from keras_transformer.decoding.fused_step import growing_decoder, prepare
+    from keras_transformer.decoding.fused_step import fused_or_layered_decoder, prepare_weights
 
+NO_ID = -1  # pads the inputs of a model that has no padding id
 KEPT_PROGRAMS = 8  # for each model
 
 
@@ -68,7 +69,7 @@ def generate(
     if is_tracing():
         ids, scores, _ = _within_trace(model, plan, jit_compile is True)(source, prefix, seed)
     else:
-        check_ids(model, source, prefix)
+        check_ids(model, source, prefix, special_ids)
         if jit_compile == "auto":
             jit_compile = BACKEND == "jax" or has_accelerator()
         run = _run_compiled if jit_compile else _run_uncompiled
@@ -80,28 +81,28 @@ def generate(
 
 
 def find_outputs(model: keras.Model, plan: Plan, source: Any, prefix: Tensor | None, seed: Tensor) -> Outputs:
-    options, (start_id, end_id, pad_id) = plan.options, plan.ids
-    pad = -1 if pad_id is None else pad_id
-    has_encoder = model.encoder is not None
+    options = plan.options
+    start_id, end_id, pad_id = plan.ids
+    pad = NO_ID if pad_id is None else pad_id
 
-    # What the decoder has read before it writes.
-    if has_encoder:
-        source_lengths, width = _source_lengths(model, source)
+    # What the decoder has read before it writes: the start, or a language model's prompt.
+    if model.encoder is None:
+        prompts, prompt_lengths = _prompts_and_lengths(source, start_id, pad)
+        source, source_lengths, source_width = None, prompt_lengths, ops.shape(prompts)[1]
+    else:
+        source_lengths, source_width = _source_lengths(model, source, needed=options.max_length is None)
         prompt_lengths = ops.ones_like(source_lengths)
         prompts = ops.expand_dims(prompt_lengths * start_id, 1)
-    else:
-        prompts, prompt_lengths = _prompts_and_lengths(source, start_id, pad)
-        source, source_lengths, width = None, prompt_lengths, ops.shape(prompts)[1]
 
-    room = model.max_positions or NO_LIMIT
+    max_positions = model.max_positions or NO_LIMIT
     prefix_lengths = 0 if prefix is None else ops.sum(ops.cast(prefix != pad, "int32"), axis=1)
-    limits = output_limits(options, source_lengths, room + 1 - prompt_lengths, prefix_lengths)
-    size = None
-    if is_compiling():  # the most that inputs of this shape can need
-        size = _highest_limit(options, width, room, 0 if prefix is None else ops.shape(prefix)[1])
+    limits = output_limits(options, source_lengths, max_positions + 1 - prompt_lengths, prefix_lengths)
+    fixed_length = None
+    if is_compiling():  # the outputs and the cache get room for the highest limit that inputs of this shape can have
+        prefix_width = 0 if prefix is None else ops.shape(prefix)[1]
+        fixed_length = _highest_limit(options, source_width, max_positions, prefix_width)
 
-    step, state = _as_step(model, source, prompts, prompt_lengths, size, plan.length_bound)
-    never_written = {pad_id, start_id if has_encoder else None} - {None, end_id}
+    step, state = _as_step(model, source, prompts, prompt_lengths, fixed_length, plan.length_bound)
     decoded = search(
         step,
         state,
@@ -111,13 +112,21 @@ def find_outputs(model: keras.Model, plan: Plan, source: Any, prefix: Tensor | N
         start=ops.squeeze(gather_each(prompts, ops.expand_dims(prompt_lengths - 1, 1)), 1),
         end=end_id,
         pad=pad,
-        forbidden=sorted(never_written),  # type: ignore[arg-type]
+        forbidden=_never_written(model, plan.ids),
         prefix=prefix,
         randomness=Randomness(seed),
-        longest=size,
+        longest=fixed_length,
     )
     written = indexes(ops.shape(decoded.ids)[2]) < ops.expand_dims(decoded.lengths, 2)
     return Outputs(ops.where(written, decoded.ids, end_id if pad_id is None else pad_id), decoded.scores, limits)
+
+
+def _never_written(model: keras.Model, ids: SpecialIds) -> list[int]:
+    """The padding, and a Transformer's start, unless that is the end id too."""
+    special = [] if ids.pad_id is None else [ids.pad_id]
+    if model.encoder is not None:
+        special.append(ids.start_id)
+    return [token for token in special if token != ids.end_id]
 
 
 def _as_step(
@@ -129,14 +138,16 @@ def _as_step(
         return language_model_step(model, prompts, lengths, size)
     if BACKEND == "tensorflow" and size is None and decodes_as_stock(model):
         encoded = model.forward_pass.encode(source, length_bound=length_bound, training=False)
-        decoder = growing_decoder(model, encoded, prepare(model))
+        decoder = fused_or_layered_decoder(model, encoded, prepare_weights(model))
     else:
         decoder = layered_decoder(model, model.encode(source), size)
     return decoder.step, decoder.first_state
 
 
-def _source_lengths(model: keras.Model, source: Any) -> tuple[Tensor, Tensor]:
-    """How many real vectors the encoder reads of each row, and how many with the padding."""
+def _source_lengths(model: keras.Model, source: Any, *, needed: bool) -> tuple[Tensor, Tensor]:
+    """How many real vectors the encoder reads of each row, and how many with padding. That runs any front end."""
+    if not needed:
+        return ops.zeros((ops.shape(keras.tree.flatten(source)[0])[0],), "int32"), 0
     vectors = model.source_embedding(source, training=False)
     rows, width, _ = ops.shape(vectors)
     real = mask_of(vectors)
@@ -151,7 +162,7 @@ def _prompts_and_lengths(prompts: Tensor, start_id: int, pad: int) -> tuple[Tens
     lengths = ops.max(ops.where(prompts != pad, places + 1, 0), axis=1)
     is_empty = ops.expand_dims(lengths == 0, 1)
     prompts = ops.where(is_empty & (places == 0), start_id, prompts)
-    return ops.where(prompts == -1, 0, prompts), ops.maximum(lengths, 1)  # -1 pads where no id does
+    return ops.where(prompts == NO_ID, 0, prompts), ops.maximum(lengths, 1)
 
 
 def _highest_limit(options: DecodingOptions, width: Tensor, room: int, prefix_width: Tensor) -> Tensor:
@@ -172,12 +183,12 @@ def _run_compiled(model: keras.Model, plan: Plan, source: Any, prefix: np.ndarra
     rows = len(keras.tree.flatten(source)[0])
     if rows == 0:
         return _run_uncompiled(model, plan, source, prefix, seed)
-    pad = -1 if model.pad_id is None else model.pad_id
+    pad = NO_ID if model.pad_id is None else model.pad_id
     if model.encoder is None or (model.front_end is None and model.pad_id is not None):
         source = pad_ids(source, pad, model.max_positions)
     if prefix is not None:
         prefix = pad_ids(prefix, pad)
-    ids, scores, limits = _kept(model, _compiled, plan)(*pad_rows((source, prefix)), seed)
+    ids, scores, limits = _cached_program(model, _compiled, plan)(*pad_rows((source, prefix)), seed)
     return Outputs(ids[:rows, :, : limits.max()], scores[:rows], limits[:rows])
 
 
@@ -187,7 +198,7 @@ def _run_uncompiled(
     if BACKEND != "tensorflow":
         return run_eagerly(partial(find_outputs, model, plan), source, prefix, seed)
     plan = plan._replace(length_bound=bound_on_length(source))
-    return _kept(model, _graph, plan, prefix is not None)(source, prefix, seed)
+    return _cached_program(model, _graph, plan, prefix is not None)(source, prefix, seed)
 
 
 def _compiled(model: keras.Model, plan: Plan) -> Compiled:
@@ -202,14 +213,15 @@ def _graph(model: keras.Model, plan: Plan, has_prefix: bool) -> Callable[..., Ou
     return function.get_concrete_function(source, prefix if has_prefix else None, tf.TensorSpec([], tf.int32))
 
 
-def _kept(model: keras.Model, make: Callable[..., Any], *arguments: Any) -> Any:
-    """`make(model, *arguments)`, from an earlier call if there was one. New adapters are new weights, and a new key."""
-
-    def made(make: Callable[..., Any], arguments: tuple[Any, ...], _weights: tuple[int, ...]) -> Any:
-        return make(model, *arguments)
-
-    programs = vars(model).setdefault("_programs", lru_cache(KEPT_PROGRAMS)(made))  # past Keras, which would track it
-    return programs(make, arguments, tuple(map(id, model.weights)))
+def _cached_program(model: keras.Model, make: Callable[..., Any], *arguments: Any) -> Any:
+    """`make(model, *arguments)`, from an earlier call if there was one."""
+    programs = vars(model).setdefault("_programs", {})  # not as an attribute, which Keras would track
+    key = make, arguments, tuple(map(id, model.weights))  # new adapters are new weights, and need a new program
+    if key not in programs:
+        if len(programs) == KEPT_PROGRAMS:
+            del programs[next(iter(programs))]  # the oldest
+        programs[key] = make(model, *arguments)
+    return programs[key]
 
 
 if BACKEND == "tensorflow":  # inside a caller's tf.function, AutoGraph would rewrite the whole search

@@ -7,6 +7,7 @@ import numpy as np
 from keras import ops
 
 from keras_transformer.decoding.backend import is_tracing
+from keras_transformer.decoding.special_ids import SpecialIds
 from keras_transformer.support.errors import InputError
 
 
@@ -31,10 +32,12 @@ def as_batch(inputs: Any, values: Any, name: str, pad_id: int | None) -> Any:
     return keras.tree.map_structure_up_to(inputs, convert, inputs, values)
 
 
-def check_ids(model: keras.Model, source: Any, prefix: np.ndarray | None) -> None:
+def check_ids(model: keras.Model, source: Any, prefix: np.ndarray | None, special_ids: SpecialIds) -> None:
     """On an accelerator, an id or a position outside its table would quietly be read as another."""
     if prefix is not None:
         _check_range(prefix, model.target_embedding.vocab_size, "prefix")
+        if np.isin(prefix[prefix != special_ids.pad_id], [special_ids.start_id, special_ids.end_id]).any():
+            raise InputError("The prefix holds the start id or the end id. Give only the ids that come between them.")
     if model.front_end is not None:
         return
     embedding = model.target_embedding if model.encoder is None else model.source_embedding

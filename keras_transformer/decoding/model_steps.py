@@ -66,27 +66,29 @@ def language_model_step(model: keras.Model, prompts: Tensor, lengths: Tensor, si
     """
     embedding, decoder = model.target_embedding, model.decoder
     rows, width = ops.shape(prompts)
-    offsets = ops.expand_dims(lengths - 1 - width, 1)  # the position of each row's first column, which is negative
-    positions = indexes(width) + offsets
-    fed = gather_each(prompts, ops.maximum(positions, 0))
+    fed_lengths = lengths - 1  # the search feeds the last token
+    offsets = fed_lengths - width  # the position of each row's first column. It is negative, so that one is filler
+    positions = indexes(width + 1) + ops.expand_dims(offsets, 1)
+    aligned = gather_each(prompts, ops.maximum(positions, 0))  # [rows, width + 1], with each last token at the end
     real = positions >= 0
     if model.pad_id is not None:
-        real = real & (fed != model.pad_id)
+        real = real & (aligned != model.pad_id)
 
-    _, cache = decoder.step(embedding(fed, start=offsets, training=False), decoder.empty_cache(rows), mask=real)
+    x = embedding(aligned[:, :-1], start=ops.expand_dims(offsets, 1), training=False)
+    _, cache = decoder.step(x, decoder.empty_cache(rows), mask=real[:, :-1])
     if size is not None:
         cache = [each.with_size(width + size) for each in cache]
     projection = _output_projection(model)
 
     def step(tokens: Tensor, position: Tensor, state: Any) -> tuple[Tensor, Any]:
         cache, real, offsets = state
-        start = offsets + width + position
+        start = ops.expand_dims(offsets + width + position, 1)
         if model.max_positions is not None:  # a row that is done may run past the table
             start = ops.minimum(start, model.max_positions - 1)
         x = embedding(ops.expand_dims(tokens, 1), start=start, training=False)
-        later = ops.ones((ops.shape(real)[0], position + 1 if size is None else size), "bool")
-        x, cache = decoder.step(x, cache, mask=ops.concatenate([real, later], axis=1))
-        return projection(ops.squeeze(x, 1)), (cache, real, offsets)
+        after_prompts = ops.ones((ops.shape(real)[0], position if size is None else size - 1), "bool")
+        x, cache = decoder.step(x, cache, mask=ops.concatenate([real, after_prompts], axis=1))
+        return projection(x[:, 0]), (cache, real, offsets)
 
     return step, (cache, real, offsets)
 
@@ -104,11 +106,11 @@ def uncached_step(
         rows, fed = state  # `fed` is [rows, length, 1], as a loop lets only the earlier axes grow
         places = ops.expand_dims(gather(lengths, rows) - 1 + position, 1)
         is_new = ops.equal(indexes(ops.shape(fed)[1]), places)
-        target = ops.where(is_new, ops.expand_dims(tokens, 1), ops.squeeze(fed, 2))
+        target = ops.where(is_new, ops.expand_dims(tokens, 1), fed[:, :, 0])
         readable = target[:, : model.max_positions]
         inputs = readable if source is None else (map_tensors(lambda x: gather(x, rows), source), readable)
         last = ops.minimum(places, ops.shape(readable)[1] - 1)
-        logits = ops.squeeze(gather_each(model(inputs, training=False), last), 1)
+        logits = gather_each(model(inputs, training=False), last)[:, 0]
         if size is None:
             target = ops.pad(target, [[0, 0], [0, 1]], constant_values=filler)
         return logits, (rows, ops.expand_dims(target, 2))

@@ -92,7 +92,7 @@ class DecodingOptions:
             raise InputError(f"n_best={self.n_best} is more than {name}={most}. Raise {name}.")
 
     def with_changes(self, **changes: Any) -> Self:
-        """Options that are not named give way to those that are: a beam of 1 overrides a saved n_best of 3.
+        """A named option wins over one that conflicts with it: a beam of 1 overrides a saved n_best of 3.
 
         `text_handling` turns every kind of handling, and the checks, on or off at once.
         """
@@ -108,7 +108,10 @@ class DecodingOptions:
             values["max_length"] = None
         shortest, longest = values["min_length"], values["max_length"]
         if isinstance(shortest, Integral) and isinstance(longest, Integral) and 0 < int(longest) < int(shortest):
-            values |= {"min_length": longest, "max_length": shortest, **changes}
+            if "min_length" not in changes:
+                values["min_length"] = longest
+            elif "max_length" not in changes:
+                values["max_length"] = shortest
         most = values["mbr"] or (None if values["sample"] else values["beam_size"])
         if "n_best" not in changes and self.n_best and isinstance(most, Integral):
             values["n_best"] = max(1, min(self.n_best, int(most)))

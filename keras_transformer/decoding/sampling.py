@@ -101,7 +101,9 @@ def sample(
     copies = indexes(batch * samples) // samples
     keys = stream_keys(seed, indexes(batch) if streams is None else streams, samples)
     starts = gather(_for_each_row(start, limits), copies)
-    paths = _follow(step, take(state, copies, copies), gather(limits, copies), longest, draw, keys, starts, end)
+    paths = _follow(
+        step, take(state, rows=copies, sentences=copies), gather(limits, copies), longest, draw, keys, starts, end
+    )
     history = (batch, samples, longest)
     lengths = ops.reshape(paths.lengths, (batch, samples))
     return as_decoded(ops.reshape(paths.ids, history), ops.reshape(paths.log_probs, history), lengths, end)

@@ -29,12 +29,14 @@ class Randomness(NamedTuple):
     streams: Tensor | None = None  # [rows]. By default each row's number
 
 
-def output_limits(options: DecodingOptions, source_lengths: Any, room: Any, given: Any = 0, xp: Any = ops) -> Any:
+def output_limits(
+    options: DecodingOptions, source_lengths: Any, room: Any, forced_tokens: Any = 0, xp: Any = ops
+) -> Any:
     """The most tokens in each output, with its end token.
 
     Args:
         room: How many positions the model has left.
-        given: How many tokens the output's prefix and phrases have.
+        forced_tokens: How many tokens the output's prefix and phrases have.
         xp: The library to compute with, which must have NumPy's names.
     """
     source_lengths = xp.array(source_lengths, dtype="float32")
@@ -42,7 +44,7 @@ def output_limits(options: DecodingOptions, source_lengths: Any, room: Any, give
         limits = xp.zeros_like(source_lengths, dtype="int32") + options.max_length
     else:
         scaled = xp.array(xp.ceil(source_lengths * options.length_ratio), dtype="int32")
-        limits = xp.maximum(scaled + options.extra_length, options.min_length + 1) + given
+        limits = xp.maximum(scaled + options.extra_length, options.min_length + 1) + forced_tokens
     return xp.array(xp.minimum(limits, room), dtype="int32")
 
 

@@ -88,9 +88,10 @@ def _dropping_done_rows(advance: Advance, batch: Tensor, progress: Any, state: A
         any_done = ops.any(done)
         if parents is None:
             whole = state
-            state = ops.cond(any_done, lambda: take(whole, staying, staying), lambda: whole)
+            state = ops.cond(any_done, lambda: take(whole, rows=staying, sentences=staying), lambda: whole)
         else:
-            state = take(state, ops.reshape(gather(parents, staying), (-1,)), staying, any_done)
+            rows = ops.reshape(gather(parents, staying), (-1,))
+            state = take(state, rows=rows, sentences=staying, sentences_changed=any_done)
         places = ops.expand_dims(now.active, 1)
         results = map_tensors(lambda old, new: ops.scatter_update(old, places, new), now.results, progress.result)
         active, progress = map_tensors(lambda x: gather(x, staying), (now.active, progress))

@@ -25,22 +25,28 @@ def clonable(constructor: Constructor) -> Constructor:
 
     @functools.wraps(constructor)
     def wrapper(self: Any, *args: Any, **kwargs: Any) -> None:
-        if not _is_graph(args):  # or `__new__` has made the whole clone
-            constructor(self, *args, **kwargs)
+        if _is_cloned_graph(args):  # `__new__` has made the whole clone
+            return
+        constructor(self, *args, **kwargs)
 
     return wrapper  # type: ignore[return-value]
 
 
 class ClonedWhole(_Model):
-    """A clone is made from the model's config. If a caller's functions have changed a layer, it is a plain model."""
+    """A clone is made from the model's config. If the caller has changed a layer or an input, it is a plain model."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        if not (_is_graph(args) and hasattr(args[1], "_rewiring")):
+        if not _is_cloned_graph(args):
             return super().__new__(cls, *args, **kwargs)
         original, clone_of, call_function = args[1]._rewiring
         layers = [layer for layer in original.layers if not isinstance(layer, keras.layers.InputLayer)]
-        if call_function is None and all(_is_fresh_copy(clone_of(layer), layer) for layer in layers):
-            return cls.from_config({**original.get_config(), "seen_ids": {}})
+        has_own_inputs = _names(args[0]) != _names(original.input)
+        if (
+            call_function is None
+            and not has_own_inputs
+            and all(_is_fresh_copy(clone_of(layer), layer) for layer in layers)
+        ):
+            return cls.from_config({**original.get_config(), "id_conflicts": {}})
         return keras.Model(*args, **kwargs)
 
     def _run_through_graph(self, inputs: Any, operation_fn: Any = None, call_fn: Any = None, **kwargs: Any) -> Any:
@@ -53,9 +59,13 @@ class ClonedWhole(_Model):
         return outputs
 
 
-def _is_graph(args: tuple[Any, ...]) -> bool:
-    return len(args) == 2 and isinstance(args[1], keras.KerasTensor)
+def _is_cloned_graph(args: tuple[Any, ...]) -> bool:
+    return len(args) == 2 and hasattr(args[1], "_rewiring")
 
 
 def _is_fresh_copy(clone: keras.Layer, layer: keras.Layer) -> bool:
     return clone is not layer and type(clone) is type(layer) and clone.get_config() == layer.get_config()
+
+
+def _names(inputs: Any) -> list[str]:
+    return [tensor.name for tensor in keras.tree.flatten(inputs)]

@@ -30,7 +30,7 @@ def attention(
     scores = ops.matmul(query, ops.swapaxes(key, -1, -2)) * query.shape[-1] ** -0.5
     scores = ops.cast(scores, keras.backend.result_type(scores.dtype, "float32"))  # float16 cannot hold -1e9
     if bias is not None:
-        scores = scores + bias
+        scores = scores + ops.cast(bias, scores.dtype)
     if mask is None:
         weights = _softmax(scores)
     else:

@@ -27,17 +27,15 @@ def bound_on_length(batch: Any) -> int | None:
     return LONG if max(sizes) <= LONG else None
 
 
-def is_long(queries: Tensor, keys: Tensor, window: int | None, length_bound: int | None = None) -> Tensor | bool:
-    """Whether blocks are faster. The answer is a tensor if only the run knows the lengths.
+def may_be_long(queries: Tensor, keys: Tensor, window: int | None, length_bound: int | None = None) -> bool:
+    """Whether blocks are faster, or may be for a length that only the run knows.
 
     Such a graph holds both ways to attend, unless `length_bound` shows that no blocks will be needed.
     """
     if keras.backend.backend() != "tensorflow":  # these leave a length open only to export, and cannot choose on it
         length_bound = 1
     most_queries, most_keys = (size if isinstance(size, int) else length_bound or 2**30 for size in (queries, keys))
-    if not _blocks_are_faster(most_queries, most_keys, window):
-        return False
-    return _blocks_are_faster(queries, keys, window)
+    return bool(_blocks_are_faster(most_queries, most_keys, window))
 
 
 def _blocks_are_faster(queries: Tensor, keys: Tensor, window: int | None) -> Tensor | bool:
@@ -72,8 +70,8 @@ def long_attention(
 
     @ops.custom_gradient
     def attend(*inputs: Tensor) -> tuple[Tensor, Callable[..., Any]]:
-        long = is_long(ops.shape(queries)[2], ops.shape(keys)[2], masks.window)
-        if long is True:
+        long = _blocks_are_faster(ops.shape(queries)[2], ops.shape(keys)[2], masks.window)
+        if isinstance(long, bool):
             output, gradients = _in_blocks(inputs, options)
         else:
             output, gradients = _chosen_at_run_time(inputs, options, long)

@@ -10,5 +10,8 @@ Shape: TypeAlias = tuple[int | None, ...]
 
 def reshape(x: Tensor, shape: tuple[Tensor, ...]) -> Tensor:
     """`ops.reshape`. One size that is only known at run time becomes -1, which spares a graph the ops that find it."""
-    unknown = [size for size in shape if not isinstance(size, int) or size < 1]
-    return ops.reshape(x, [-1 if size is unknown[0] else size for size in shape] if len(unknown) == 1 else shape)
+    open_axes = [axis for axis, size in enumerate(shape) if not isinstance(size, int)]
+    is_empty = any(size == 0 for size in shape if isinstance(size, int))  # -1 would then be ambiguous
+    if len(open_axes) != 1 or is_empty:
+        return ops.reshape(x, shape)
+    return ops.reshape(x, [-1 if axis in open_axes else size for axis, size in enumerate(shape)])

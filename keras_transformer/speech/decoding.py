@@ -10,7 +10,7 @@ import tensorflow as tf
 from keras_transformer.decoding import Decoded
 from keras_transformer.decoding.backend import is_compiling, map_tensors
 from keras_transformer.decoding.compiled import Compiled, pad_rows
-from keras_transformer.decoding.fused_step import growing_decoder, prepare
+from keras_transformer.decoding.fused_step import fused_or_layered_decoder, prepare_weights
 from keras_transformer.decoding.model_steps import CachedDecoder, layered_decoder
 from keras_transformer.decoding.options import DecodingOptions
 from keras_transformer.decoding.search import NO_LIMIT
@@ -104,4 +104,4 @@ def _tensorflow_decoder(model: Transformer, encoded: tf.Tensor) -> CachedDecoder
         """Transposing so large a table takes longer than it saves on one window."""
         return tf.cast(tf.matmul(hidden, table, transpose_b=True) + (0 if bias is None else bias), tf.float32)
 
-    return growing_decoder(model, encoded, prepare(model))._replace(logits=logits)
+    return fused_or_layered_decoder(model, encoded, prepare_weights(model))._replace(logits=logits)

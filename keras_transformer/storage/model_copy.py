@@ -47,7 +47,7 @@ def blank_copy(model: Transformer, dtype: str = "float32", **changes: Any) -> Tr
 def plain_arguments(model: Transformer) -> dict[str, Any]:
     """`get_config`, less what only training needs."""
     config = model.get_config()
-    left_out = "dtype", "name", "trainable", "changes", "seen_ids"
+    left_out = "dtype", "name", "trainable", "changes", "id_conflicts"
     return {name: value for name, value in config.items() if name not in left_out}
 
 

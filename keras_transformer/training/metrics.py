@@ -1,7 +1,7 @@
 """Metrics that are exact means over real tokens, however the tokens are batched."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import keras
 from keras import ops
@@ -86,3 +86,8 @@ class FunctionMetric(SkipsPadding, keras.metrics.MeanMetricWrapper):
         tokens = ops.sum(token_weights(y_true, self.pad_id, sample_weight), axis=1)  # [batch]
         values = ops.where(tokens > 0, ops.cast(values, self.dtype), 0)  # a mean over no tokens is NaN
         return keras.metrics.Mean.update_state(self, values, sample_weight=tokens)
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        """Keras would also look the name up in `custom_objects`, and find the function there."""
+        return cls(**{**config, "fn": keras.saving.deserialize_keras_object(config["fn"])})

@@ -32,7 +32,7 @@ WINDOW_BYTES = 2**18
 STREAMS_OF_A_SENTENCE = 2**40  # a later sentence of a line samples from a stream that no line has
 
 
-class Search:
+class TranslationJob:
     """One call's texts, which are checked at once. `name` is theirs in messages."""
 
     def __init__(
@@ -92,7 +92,9 @@ class Search:
         self._note_unspelt(inputs.text, sentence_rows)
 
         is_translated = ~inputs.is_copied.numpy()
-        earlier = [count for group in by_text for count in accumulate(is_translated[group[:-1]].tolist(), initial=0)]
+        earlier: list[int] = []  # for each sentence, how many of its text's were translated before it
+        for group in by_text:
+            earlier += accumulate(is_translated[group[:-1]].tolist(), initial=0)
         request = self._request(sentence_rows, earlier)
         each: dict[int, list[Hypothesis]] = {}
         for window in _windows(parts.texts.numpy(), size):

@@ -116,9 +116,9 @@ class TextGraph:
         """Padded, and with the tokens that the model expects around each."""
         return frame_source(sources, self.tokenizer, self.tag_ids)
 
-    def limits(self, source_lengths: Any, given: Any = 0) -> tf.Tensor:
-        """The most pieces in each output, with its end token. `given` counts those of its prefix and phrases."""
-        return output_limits(self.options, source_lengths, self.search.room, given, xp=tf.experimental.numpy)
+    def limits(self, source_lengths: Any, forced_tokens: Any = 0) -> tf.Tensor:
+        """The most pieces in each output, with its end token. See `output_limits`."""
+        return output_limits(self.options, source_lengths, self.search.room, forced_tokens, xp=tf.experimental.numpy)
 
     @cached_property
     def most_rows(self) -> int:
@@ -143,10 +143,10 @@ class TextGraph:
         phrases: tf.RaggedTensor | None,
         randomness: tuple[tf.Tensor, tf.Tensor] | None,
     ) -> Decoded:
-        given = 0 if prefixes is None else _lengths(prefixes)
+        forced_tokens = 0 if prefixes is None else _lengths(prefixes)
         if phrases is not None:
-            given += _lengths(phrases.merge_dims(1, 2))
-        limits = self.limits(_lengths(sources), given)
+            forced_tokens += _lengths(phrases.merge_dims(1, 2))
+        limits = self.limits(_lengths(sources), forced_tokens)
         longest = tf.maximum(tf.reduce_max(limits), 0)
         search_batch = self.engine.searcher(count)
 

@@ -153,23 +153,26 @@ class Pipeline:
 
         `wanted` has the phrases that each output must hold, with a line break after each.
         """
-        count, forced, constrained = key = request.hypotheses, request.prefixes is not None, wanted is not None
+        count = request.hypotheses
+        has_prefixes = request.prefixes is not None
+        has_phrases = wanted is not None
+        key = count, has_prefixes, has_phrases
 
         def search(texts: tf.Tensor, prefixes: tf.Tensor, wanted: tf.Tensor, *randomness: tf.Tensor) -> Translations:
-            if not (forced or constrained or self.options.sample):  # equal texts have equal outputs
+            if not (has_prefixes or has_phrases or self.options.sample):  # equal texts have equal outputs
                 distinct, places = tf.unique(texts)
                 return tf.nest.map_structure(
                     lambda field: tf.gather(field, places), self.graph.translate(distinct, count)
                 )
-            phrases = glossary.as_phrases(wanted, self.graph.target_tokenizer) if constrained else None
-            return self.graph.translate(texts, count, prefixes if forced else None, randomness, phrases)
+            phrases = glossary.as_phrases(wanted, self.graph.target_tokenizer) if has_phrases else None
+            return self.graph.translate(texts, count, prefixes if has_prefixes else None, randomness, phrases)
 
         if key not in self.searches:
             randomness = tf.TensorSpec([], tf.int64), tf.TensorSpec([None], tf.int64)
             self.searches[key] = Traced(search, TEXTS, TEXTS, TEXTS, *randomness)
         # The trace ignores an argument that was not given, so any strings will do for it.
-        prefixes = request.prefixes if forced else texts
-        return self.searches[key](texts, prefixes, wanted if constrained else texts, request.seed, request.streams)
+        prefixes = request.prefixes if has_prefixes else texts
+        return self.searches[key](texts, prefixes, wanted if has_phrases else texts, request.seed, request.streams)
 
     def trace_rare_stages(self) -> None:
         """For a server's warm-up. No example is sure to reach them, as they mend the model's mistakes."""

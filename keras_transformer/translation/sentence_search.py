@@ -82,5 +82,5 @@ class SentenceSearch:
 
     def _highest_limit(self, batch: SentenceBatch) -> int:
         """That a batch of these shapes can have."""
-        given = sum(int(np.prod(ids.shape[1:])) for ids in (batch.prefix, batch.phrases) if ids is not None)
-        return int(output_limits(self.options, batch.source.shape[1], self.room, given, xp=np))
+        forced_tokens = sum(int(np.prod(ids.shape[1:])) for ids in (batch.prefix, batch.phrases) if ids is not None)
+        return int(output_limits(self.options, batch.source.shape[1], self.room, forced_tokens, xp=np))

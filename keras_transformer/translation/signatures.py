@@ -5,7 +5,7 @@ from functools import partial
 
 import tensorflow as tf
 
-from keras_transformer.decoding.fused_step import prepare
+from keras_transformer.decoding.fused_step import prepare_weights
 from keras_transformer.export.probes import PROBES, servable_copy
 from keras_transformer.export.saved_model import Servable
 from keras_transformer.support.languages import Languages
@@ -25,7 +25,9 @@ WARMUP_REQUESTS = {
 
 def servable(live: TextGraph, languages: Languages) -> Servable:
     models = [servable_copy(model) for model in live.models]
-    prepared = tf.nest.map_structure(partial(tf.Variable, trainable=False), [prepare(model) for model in models])
+    prepared = tf.nest.map_structure(
+        partial(tf.Variable, trainable=False), [prepare_weights(model) for model in models]
+    )
 
     def make_engine(graph: TextGraph) -> TensorFlowEngine:
         return TensorFlowEngine(graph.search, graph.longest_source, prepared)

@@ -21,7 +21,7 @@ from keras_transformer.support.errors import InputError, as_strings
 from keras_transformer.support.files import PathLike, local_path
 from keras_transformer.translation.alignment import attention_of
 from keras_transformer.translation.call_options import for_documents, with_glossary_read, with_tag
-from keras_transformer.translation.candidates import Search
+from keras_transformer.translation.candidates import TranslationJob
 from keras_transformer.translation.engines.choice import check_engine, default_engine, refuse_options
 from keras_transformer.translation.handling.glossary import Terms
 from keras_transformer.translation.inputs import checked_pairs
@@ -135,8 +135,8 @@ class Translator:
         Args:
             prefixes: For each text, what its translation must begin with.
         """
-        search = self._search(self._options_for_text(options), "texts", texts, prefixes)
-        return search.best_texts(tell_of_cuts="max_length" not in options)
+        job = self._new_job(self._options_for_text(options), texts, "texts", prefixes=prefixes)
+        return job.best_texts(tell_of_cuts="max_length" not in options)
 
     def candidates(
         self,
@@ -153,11 +153,12 @@ class Translator:
             first_line: How many texts came before these, so that a file sampled in parts equals one sampled whole.
             log_probs: False leaves those of the pieces out. That spares CTranslate2 a pass, and its scores are rougher.
         """
-        return self._search(self.options_with(**options), "texts", texts, prefixes, first_line, log_probs).candidates()
+        details = {"prefixes": prefixes, "first_line": first_line, "log_probs": log_probs}
+        return self._new_job(self.options_with(**options), texts, "texts", **details).candidates()
 
     def translate_all(self, sources: Iterable[str], **options: Any) -> list[str]:
         """`translate` for a long list. It shows its progress, and warns if the length limit cut any translation."""
-        return self._search(self._options_for_text(options), "sources", sources).best_texts(show_progress=True)
+        return self._new_job(self._options_for_text(options), sources, "sources").best_texts(show_progress=True)
 
     def translate_file(
         self,
@@ -181,7 +182,7 @@ class Translator:
         chosen = self.options_with(**for_documents(options, self.options))
 
         def translate(texts: list[str]) -> list[Translated]:
-            found = self._search(chosen, "document's texts", texts).candidates()
+            found = self._new_job(chosen, texts, "document's texts").candidates()
             return [Translated(best.text, best.flags) for best, *_ in found]
 
         source, destination = local_path(source), local_path(destination)
@@ -324,6 +325,6 @@ class Translator:
         chosen = self._options_for_export(for_documents(options, self.options) if documents else options, bakes_in=True)
         return self._parts.pipeline(chosen, self.engine, self.languages[1])
 
-    def _search(self, options: DecodingOptions, *arguments: Any) -> Search:
+    def _new_job(self, options: DecodingOptions, texts: Iterable[str], name: str, **details: Any) -> TranslationJob:
         terms = self._terms(options.glossary, options.keep, self.target_tokenizer)
-        return Search(self._pipeline(options), options, terms, *arguments)
+        return TranslationJob(self._pipeline(options), options, terms, name, texts, **details)

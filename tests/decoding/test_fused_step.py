@@ -9,7 +9,7 @@ from helpers import SMALL, randomize, small_model
 
 import keras_transformer as kt
 from keras_transformer.decoding import fused_step
-from keras_transformer.decoding.fused_step import growing_decoder, prepare
+from keras_transformer.decoding.fused_step import fused_or_layered_decoder, prepare_weights
 from keras_transformer.decoding.step import take
 from keras_transformer.support.options import option
 
@@ -37,9 +37,9 @@ def model_with(**options):
 @pytest.mark.parametrize("options", VARIANTS, ids=str)
 def test_fused_steps_give_the_models_logits(options):
     model = model_with(**options)
-    prepared = prepare(model)
+    prepared = prepare_weights(model)
     assert prepared.joined_kernels
-    decoder = growing_decoder(model, model.forward_pass.encode(SOURCE), prepared)
+    decoder = fused_or_layered_decoder(model, model.forward_pass.encode(SOURCE), prepared)
     state, found = take(decoder.first_state, tf.constant([0, 0, 1, 1])), []  # two beams for each
     for position in range(5):
         logits, state = decoder.step(TARGET[:, position], tf.constant(position), state)
@@ -51,7 +51,7 @@ def test_fused_steps_give_the_models_logits(options):
     "options", [{"num_key_value_heads": 1}, {"value_dim": 3}, {"dtype": "mixed_bfloat16"}], ids=str
 )
 def test_other_models_are_decoded_by_their_layers(options):
-    assert not prepare(model_with(**options)).joined_kernels
+    assert not prepare_weights(model_with(**options)).joined_kernels
 
 
 def test_every_field_and_value_that_is_listed_has_been_compared():
@@ -66,7 +66,7 @@ def test_every_config_field_is_listed_or_takes_the_plain_path():
     later = dataclasses.make_dataclass("Later", fields, bases=(kt.TransformerConfig,), frozen=True, kw_only=True)
     model = model_with()
     model.config = usual = later(**vars(model.config))
-    assert prepare(model).joined_kernels
+    assert prepare_weights(model).joined_kernels
     for field in dataclasses.fields(usual):
         model.config = copy.copy(usual)
         object.__setattr__(model.config, field.name, "a value to come")

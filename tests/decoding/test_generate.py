@@ -104,6 +104,7 @@ def test_mistakes_are_named():
         (SOURCE[0], {}, "must be a batch"),
         (SOURCE, {"jit_compile": "yes"}, "jit_compile must be"),
         (SOURCE, {"end_id": 20}, "end_id must be an id"),
+        (SOURCE, {"prefix": [[2, 7]] * 3}, "holds the start id"),
         (SOURCE + 20, {}, "outside 0 to 19"),
     ]:
         with pytest.raises(kt.InputError, match=message):

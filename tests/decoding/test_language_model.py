@@ -44,6 +44,7 @@ def continued_by_calls(model, prompt, length):
     return new + [config.end_id if config.pad_id is None else config.pad_id] * (length - len(new))
 
 
+@pytest.mark.core
 @pytest.mark.parametrize(
     ("layer", "options"),
     [
@@ -69,6 +70,13 @@ def test_with_no_padding_id_every_id_is_a_token():
     np.testing.assert_array_equal(array(model.generate(prompts, beam_size=1, max_length=4, jit_compile=True)), expected)
     with pytest.raises(kt.InputError, match="pad_id"):
         model.generate(PROMPTS)
+
+
+def test_a_start_that_is_the_padding_is_masked_as_in_a_call():
+    model = language_model(start_id=0, end_id=0)
+    ids, scores = model.generate([[0]], beam_size=1, max_length=1, return_scores=True)
+    expected = array(ops.log_softmax(model(np.zeros((1, 1)))))[0, 0, int(ids[0, 0])]
+    assert float(scores[0]) == pytest.approx(expected, abs=1e-4)
 
 
 def test_it_learns_is_saved_and_searches_with_a_beam(tmp_path):

@@ -108,6 +108,10 @@ def test_the_rotary_base_sets_the_slowest_turn():
     np.testing.assert_allclose(turned.ravel(), [0, np.cos(3 / 4), 0, np.sin(3 / 4)], atol=1e-6)
 
 
+def test_a_position_bias_works_in_pure_bfloat16():
+    assert np.isfinite(array(kt.EncoderLayer(16, 2, 8, positions="relative", dtype="bfloat16")(X))).all()
+
+
 def patches():
     return keras.Sequential([keras.Input((None,)), keras.layers.Reshape((-1, 1)), keras.layers.Dense(16)])
 
@@ -138,6 +142,8 @@ def test_a_clone_function_of_the_callers_is_obeyed():
     model.compile("sgd", kt.MaskedCrossentropy())
     sharing = keras.models.clone_model(model, clone_function=lambda layer: layer)
     assert sharing.weights[0] is model.weights[0]
+    inputs = keras.Input((3,), dtype="int32"), keras.Input((2,), dtype="int32")
+    assert keras.models.clone_model(model, input_tensors=inputs).output.shape == (None, 2, 20)
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,9 @@ def test_a_metric_function_may_give_one_number_or_one_a_row_also_after_a_reload(
     model.run_eagerly = True
     model.fit((SOURCE, TARGET), LABELS, verbose=0)
     model.save(tmp_path / "model.keras")
-    model = keras.saving.load_model(tmp_path / "model.keras", {"widthOfRow": widthOfRow})
+    model = keras.saving.load_model(
+        tmp_path / "model.keras", {"widthOfRow": widthOfRow, "tutorial_accuracy": tutorial_accuracy}
+    )
     labels = LABELS.copy()
     labels[0] = np.argmax(model((SOURCE, TARGET))[0], axis=-1)  # right in the longest row
     labels[3] = 0  # a batch with no tokens

@@ -13,7 +13,7 @@ import tensorflow as tf
 from tf2onnx import optimizer, tf_loader, tfonnx
 
 from keras_transformer.decoding.cache_check import decodes_as_stock
-from keras_transformer.decoding.fused_step import fused_decoder, growing_decoder, prepare
+from keras_transformer.decoding.fused_step import fused_decoder, fused_or_layered_decoder, prepare_weights
 from keras_transformer.decoding.model_steps import CachedDecoder, layered_decoder
 from keras_transformer.decoding.step import Shared
 from keras_transformer.export.onnx import in_place, int8
@@ -54,13 +54,13 @@ def graphs_of(model: Transformer, quantization: str, long_sources: bool, cache_i
 
         return tf.function(with_values, autograph=False).get_concrete_function(*specs)
 
-    prepared = prepare(model)
+    prepared = prepare_weights(model)
 
     def decoder_of(source: Any) -> CachedDecoder:
         if not decodes_as_stock(model):
             return layered_decoder(model, model.encode(source))
         encoded = model.forward_pass.encode(source, length_bound=None if long_sources else LONG, training=False)
-        return growing_decoder(model, encoded, prepared)
+        return fused_or_layered_decoder(model, encoded, prepared)
 
     def memory_of(source: Any) -> Any:
         return decoder_of(source).first_state[1].value

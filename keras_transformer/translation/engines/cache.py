@@ -31,7 +31,7 @@ def open_converted(
         if not _is_whole(entry):
             root.mkdir(mode=0o700, parents=True, exist_ok=True)  # the weights may be private
             with locked_folder(root):
-                if not _is_whole(entry):  # or another process made it while this one waited
+                if not _is_whole(entry):  # another process may have made it while this one waited
                     for leftover in (*root.glob(entry.name), *root.glob(".partial-*")):
                         shutil.rmtree(leftover)
                     logger.info(f"Converting the model for the engine, once, into {entry}.")

@@ -71,7 +71,9 @@ class CTranslate2Pipeline(Pipeline):
     def __init__(self, graph: TextGraph, quantization: str, language: str | None) -> None:
         super().__init__(graph, language)
         target, self.quantization = graph.target_tokenizer, quantization
-        self.before_source, self.prompt, self.after_source = framing_of(graph).values()
+        framing = framing_of(graph)
+        self.before_source, self.after_source = framing["source_prefix"], framing["source_suffix"]
+        self.prompt = framing["target_prefix"]
         self.ids = {piece: index for index, piece in enumerate(target.pieces(range(target.vocab_size)))}
         self.end, *self.unwritable = target.pieces([END, *target.unwritable_ids])
         self.read_sources = Traced(lambda texts: graph.read(texts, graph.tokenizer), TEXTS)

@@ -4,6 +4,7 @@ Training is right with any start and end. `generate` is not, so it refuses what 
 """
 
 import inspect
+import logging
 from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -18,26 +19,32 @@ if TYPE_CHECKING:
 else:
     _Model = object  # Keras rewrites the bases of a functional model's class, so a mixin must not have one
 
+logger = logging.getLogger(__name__)
+
 ROWS = 64  # that are looked at
 
 
 class WatchesIds(_Model):
     @property
-    def seen_ids(self) -> dict[str, int | None]:
+    def id_conflicts(self) -> dict[str, int | None]:
         """For each special id that the last `fit` spoke against, the id that its batches had instead, or None."""
-        return self.__dict__.setdefault("_seen_ids", {})  # past Keras, which would track it
+        return self.__dict__.setdefault("_id_conflicts", {})  # past Keras, which would track it
 
     def fit(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
+        self.id_conflicts.clear()
         if inspect.isgenerator(x):
             return super().fit(self._watched(x), y, *args, **kwargs)
         # Reading a data set's first batch changes how it is shuffled next, so wait, unless the model is saved before.
         callbacks = keras.tree.flatten(kwargs.get("callbacks"))
-        if any(isinstance(callback, keras.callbacks.ModelCheckpoint) for callback in callbacks):
+        if y is not None or any(isinstance(callback, keras.callbacks.ModelCheckpoint) for callback in callbacks):
             self._look_at(x, y)
         try:
-            return super().fit(x, y, *args, **kwargs)
-        finally:
+            history = super().fit(x, y, *args, **kwargs)
+        except KeyboardInterrupt:
             self._look_at(x, y)
+            raise
+        self._look_at(x, y)
+        return history
 
     def _watched(self, batches: Iterator[Any]) -> Iterator[Any]:
         for number, batch in enumerate(batches):
@@ -48,11 +55,11 @@ class WatchesIds(_Model):
     def _look_at(self, x: Any, y: Any) -> None:
         if y is not None:
             self._note(x, y)
-        elif hasattr(x, "batches"):  # from `make_dataset`, so with our tokenizer's ids
-            self._replace_seen({name: id_ for name, id_ in SPECIAL_IDS.items() if getattr(self.config, name) != id_})
         elif isinstance(x, keras.utils.PyDataset):
             self._note(*x[0][:2])
-        elif hasattr(x, "as_numpy_iterator") or type(x).__name__ == "DataLoader":
+        elif hasattr(x, "as_numpy_iterator") and hasattr(x, "batches"):  # `make_dataset`'s, with our tokenizer's ids
+            self._set_conflicts({name: id_ for name, id_ in SPECIAL_IDS.items() if getattr(self.config, name) != id_})
+        elif hasattr(x, "as_numpy_iterator") or hasattr(x, "collate_fn"):  # of tf.data, or PyTorch's DataLoader
             batch = next(iter(x), None)
             if isinstance(batch, tuple | list) and len(batch) > 1:
                 self._note(*batch[:2])
@@ -66,10 +73,12 @@ class WatchesIds(_Model):
             fed = inputs[-1]
         if all(len(getattr(ids, "shape", ())) == 2 and not hasattr(ids, "row_lengths") for ids in (fed, labels)):
             fed, labels = (np.asarray(keras.ops.convert_to_numpy(ids[:ROWS]), np.int64) for ids in (fed, labels))
-            self._replace_seen(contradicted_ids(self.config, fed, labels, has_encoder=has_encoder))
+            self._set_conflicts(contradicted_ids(self.config, fed, labels, has_encoder=has_encoder))
 
-    def _replace_seen(self, seen: dict[str, Any]) -> None:
-        self.__dict__["_seen_ids"] = seen
+    def _set_conflicts(self, conflicts: dict[str, Any]) -> None:
+        if conflicts and conflicts != self.id_conflicts:
+            logger.warning(f"The batches contradict the config's {' and '.join(conflicts)}, so generate will refuse.")
+        self.__dict__["_id_conflicts"] = conflicts
 
 
 def contradicted_ids(config: Any, fed: np.ndarray, labels: np.ndarray, *, has_encoder: bool) -> dict[str, int | None]:
@@ -85,7 +94,8 @@ def contradicted_ids(config: Any, fed: np.ndarray, labels: np.ndarray, *, has_en
     if has_encoder and config.start_id not in fed[:, 0]:
         found["start_id"] = _shared_by_most(fed[:, 0].tolist())
 
-    rows = [_without_trailing(row, config.pad_id) for row in labels.tolist()]
+    rows = [[token for token in row if token >= 0] for row in labels.tolist()]  # a loss may ignore negative labels
+    rows = [_without_trailing(row, config.pad_id) for row in rows]
     rows = [row for row in rows if row]
     padding = _other_padding(rows)
     if padding is not None:
@@ -96,10 +106,9 @@ def contradicted_ids(config: Any, fed: np.ndarray, labels: np.ndarray, *, has_en
     ):
         found["pad_id"] = None  # it stands inside a row, where only an end between two documents may
 
-    # An end id is last in most rows, and stands nowhere else.
     inner = {token for row in rows for token in row[:-1]}
-    last = _shared_by_most([row[-1] for row in rows if row]) if len(rows) > 1 else None
-    if last is not None and last not in inner and last != config.end_id and config.pad_id != config.end_id:
+    last = _usual_end(rows)
+    if last is not None and last != config.end_id and config.pad_id != config.end_id:
         found["end_id"] = last
     elif has_encoder and config.end_id in inner and last != config.end_id:
         found["end_id"] = None
@@ -107,12 +116,19 @@ def contradicted_ids(config: Any, fed: np.ndarray, labels: np.ndarray, *, has_en
 
 
 def _other_padding(rows: list[list[int]]) -> int | None:
-    """An id that ends several rows in a run, and that no other id ever follows."""
+    """An id that ends several rows in a run, and that follows an end id."""
     runs = Counter(row[-1] for row in rows if row[-2:] == [row[-1]] * 2)
     for token, count in runs.most_common(1):
-        if count > 1 and not any(token in _without_trailing(row, token) for row in rows):
+        unpadded = [_without_trailing(row, token) for row in rows]
+        if count > 1 and not any(token in row for row in unpadded) and _usual_end(unpadded) is not None:
             return token
     return None
+
+
+def _usual_end(rows: list[list[int]]) -> int | None:
+    """An id that is last in most rows, and stands nowhere else."""
+    last = _shared_by_most([row[-1] for row in rows if row]) if len(rows) > 1 else None
+    return None if any(last in row[:-1] for row in rows) else last
 
 
 def _shared_by_most(tokens: list[int]) -> int | None:
