@@ -1,4 +1,7 @@
-"""BLEU and chrF, by sacreBLEU, exact match, and ROUGE if it is asked for."""
+"""BLEU and chrF, by sacreBLEU, exact match, and ROUGE if it is asked for.
+
+This file uses one private name of sacreBLEU, `_ci`.
+"""
 
 import logging
 import unicodedata

@@ -244,7 +244,8 @@ class Pipeline:
         def with_better_rows() -> Hypotheses:
             rows = indexes(is_retried)
             first, own = found.each_field(lambda field: tf.gather(field, rows)), inputs.of_rows(rows)
-            second = search_again(first, own, request.of_rows(rows))
+            whole_beam = request.of_rows(rows)._replace(hypotheses=max(request.hypotheses, self.options.beam_size))
+            second = search_again(first, own, whole_beam)
             second = second.without(self._missing(second.texts, own.required) != "")
             second = self._checked(second, own.text)
             second = second.sorted_by(retry.count_faults(second.flags))
@@ -261,9 +262,7 @@ class Pipeline:
         return found.joined(halves)
 
     def _search_rephrased(self, first: Hypotheses, inputs: ModelInput, request: Request) -> Hypotheses:
-        """The whole beam, as its best is often a copy again."""
-        whole_beam = request._replace(hypotheses=max(request.hypotheses, self.options.beam_size))
-        found, _ = self._mended_search(retry.rephrased(inputs.text), inputs.protected, whole_beam)
+        found, _ = self._mended_search(retry.rephrased(inputs.text), inputs.protected, request)
         found = found._replace(texts=retry.completed(found.texts, inputs.text))
         lowest_score = first.decoded.scores[:, 0] - retry.allowed_score_drop(inputs.text)
         return found.without(found.decoded.scores < lowest_score[:, None])

@@ -95,3 +95,9 @@ def test_rouge_on_ascii_is_the_librarys_own():
 def test_rouge_counts_the_words_of_any_script(output, reference):
     found = evaluate_outputs([output], [reference], rouge=True, resamples=1, warn=False).rouge
     assert found == pytest.approx({"rouge1": 75, "rouge2": 200 / 3, "rougeL": 75})
+
+
+def test_sacrebleu_still_keeps_the_interval_in_the_private_name_ci():
+    score = sacrebleu.CHRF().corpus_score(["a dog runs", "a cat"], [["a dog sits", "the cat"]], n_bootstrap=20)
+    assert hasattr(score, "_ci"), "sacreBLEU's Score has lost _ci, which evaluation/scores.py reads"
+    assert f"± {score._ci:.1f}" in score.format(width=1)

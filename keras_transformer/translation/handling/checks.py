@@ -49,24 +49,21 @@ def flags_for(
     `omitted` is only a suspicion here, from the lengths. The model's attention must confirm it.
     """
     sentence_count, n = tf.unstack(tf.shape(outputs), 2)
-    source_repeats = _repeated_trigrams(tokenizer.tokenize(sources).to_tensor(PAD))
 
     # From here on there is one row for each output.
-    sources, source_repeats = tf.repeat(sources, n), tf.repeat(source_repeats, n)
-    outputs = tf.reshape(outputs, [-1])
+    sources, outputs = tf.repeat(sources, n), tf.reshape(outputs, [-1])
     scores, finished = tf.reshape(decoded.scores, [-1]), tf.reshape(decoded.finished, [-1])
     piece_counts = tf.cast(tf.reshape(decoded.lengths, [-1]), tf.float32)
     ids = tf.reshape(decoded.ids, [tf.size(outputs), tf.shape(decoded.ids)[2]])
 
     source_words, output_words = cut(sources, r"\pL+"), cut(outputs, r"\pL+")
-    loops = _repeated_trigrams(ids) > 2 * source_repeats + tf.maximum(4.0, piece_counts / 4)
     doubles_words = _doubled_words(output_words) >= _doubled_words(source_words) + 3
     raised = {
         "unknown": contains(outputs, UNKNOWN_SIGN) & ~contains(sources, UNKNOWN_SIGN),
         "numbers": _numbers_differ(sources, outputs),
         "omitted": finished & lengths.too_short(sources, outputs),
         "untranslated": _have_same_letters(sources, outputs) | _keep_most_words(source_words, output_words),
-        "repeated": loops | doubles_words,
+        "repeated": _loop(tokenizer, sources, ids, piece_counts) | doubles_words,
         "cut": ~finished,
         "unsure": sureness(scores, piece_counts) < unsure_below,
         "truncated": tf.zeros_like(finished),  # the pipeline raises it, also without the checks
@@ -100,6 +97,17 @@ def _keep_most_words(source_words: Parts, output_words: Parts) -> tf.Tensor:
     source_bytes = source_words.sum(tf.strings.length(source_words.values))
     output_bytes = output_words.sum(tf.strings.length(output_words.values))
     return (lowercase >= 5) & (4 * kept >= 3 * lowercase) & (output_bytes < 2 * source_bytes)
+
+
+def _loop(tokenizer: Tokenizer, sources: tf.Tensor, ids: tf.Tensor, piece_counts: tf.Tensor) -> tf.Tensor:
+    """Whether each output repeats itself far more than its source does."""
+    excess = _repeated_trigrams(ids) - tf.maximum(4.0, piece_counts / 4)
+
+    def exceeds_source(rows: tf.Tensor) -> tf.Tensor:
+        source_ids = tokenizer.tokenize(tf.gather(sources, rows)).to_tensor(PAD)
+        return tf.gather(excess, rows) > 2 * _repeated_trigrams(source_ids)
+
+    return update_rows(excess > 0, exceeds_source, excess > 0)
 
 
 def _repeated_trigrams(ids: tf.Tensor) -> tf.Tensor:

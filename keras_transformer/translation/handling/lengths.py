@@ -3,8 +3,8 @@
 import tensorflow as tf
 
 # How many Latin letters say as much as one character of each script. Other scripts count as Latin does.
-LETTERS_PER_CHARACTER = {r"\p{Han}": 3.6, r"\p{Hangul}": 2.4, r"\p{Hiragana}\p{Katakana}ー": 1.8}
-SHORT_IN_LATIN = 0.9  # of the source's words and of its characters. Seldom is a language shorter than another in both
+LETTERS_PER_CHARACTER = {r"\p{Han}": 3.6, r"\p{Hangul}": 2.4, r"\p{Hiragana}\p{Katakana}ー": 1.9}
+SHORT_IN_LATIN = 0.9  # of the source's words and of its bytes. Seldom is a language shorter than another in both
 SHORT = 0.72  # of the source's letters. Words cannot be compared between scripts
 LATIN_BYTES = 1.4  # Latin text has fewer bytes than this for each character, accents included
 
@@ -12,9 +12,9 @@ LATIN_BYTES = 1.4  # Latin text has fewer bytes than this for each character, ac
 def too_short(sources: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
     """For each source and its output."""
     fewer_words = _words(outputs) < SHORT_IN_LATIN * _words(sources)
-    fewer_characters = _characters(outputs) < SHORT_IN_LATIN * _characters(sources)
+    fewer_bytes = _bytes(outputs) < SHORT_IN_LATIN * _bytes(sources)
     both_latin = _is_latin(sources) & _is_latin(outputs)
-    return tf.where(both_latin, fewer_words & fewer_characters, in_letters(outputs) < SHORT * in_letters(sources))
+    return tf.where(both_latin, fewer_words & fewer_bytes, in_letters(outputs) < SHORT * in_letters(sources))
 
 
 def in_letters(texts: tf.Tensor) -> tf.Tensor:
@@ -26,6 +26,10 @@ def in_letters(texts: tf.Tensor) -> tf.Tensor:
     return letters
 
 
+def _bytes(texts: tf.Tensor) -> tf.Tensor:
+    return tf.cast(tf.strings.length(texts), tf.float32)
+
+
 def _characters(texts: tf.Tensor) -> tf.Tensor:
     return tf.cast(tf.strings.length(texts, unit="UTF8_CHAR"), tf.float32)
 
@@ -35,4 +39,4 @@ def _words(texts: tf.Tensor) -> tf.Tensor:
 
 
 def _is_latin(texts: tf.Tensor) -> tf.Tensor:
-    return tf.cast(tf.strings.length(texts), tf.float32) < LATIN_BYTES * _characters(texts)
+    return _bytes(texts) < LATIN_BYTES * _characters(texts)

@@ -21,7 +21,10 @@ def count_faults(flags: tf.Tensor) -> tf.Tensor:
 
 
 def needs_halving(sources: tf.Tensor, flags: tf.Tensor) -> tf.Tensor:
-    """For each source and the flags of its best output. Only one that has a place to cut at gains by it."""
+    """For each source and the flags of its best output.
+
+    It must have a place to cut at. And if the model is unsure of the whole, it is so of the halves too.
+    """
 
     def can_be_halved(rows: tf.Tensor) -> tf.Tensor:
         own = tf.gather(sources, rows)
@@ -29,7 +32,7 @@ def needs_halving(sources: tf.Tensor, flags: tf.Tensor) -> tf.Tensor:
         part_counts = Parts(halves.texts, halves.rows).sum(tf.ones_like(halves.rows))
         return (part_counts > 1) & _is_prose(own)
 
-    is_flagged = checks.has_any(flags, "omitted", "repeated", "cut")
+    is_flagged = checks.has_any(flags, "omitted", "repeated") & ~checks.has_any(flags, "unsure")
     return update_rows(is_flagged, can_be_halved, is_flagged)
 
 

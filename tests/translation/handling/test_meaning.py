@@ -228,9 +228,10 @@ def test_the_next_candidate_that_passes_is_taken_unless_it_is_far_less_likely(tr
 
 
 def test_there_is_no_second_search_where_it_does_not_help(translate):
-    script = {"take 12 of them": ["nimm zwölf von ihnen"], LONG.replace(",", ""): ["ja"]}
-    assert [best.flags for best in translate(list(script), script)] == [("numbers",), ("omitted",)]
-    assert len(translate.read) == 2
+    script = {"take 12 of them": ["nimm zwölf von ihnen"], LONG.replace(",", ""): ["ja"], LONG: [("ja", -30.0)]}
+    found = translate(list(script), script)
+    assert [best.flags for best in found] == [("numbers",), ("omitted",), ("omitted", "unsure")]
+    assert len(translate.read) == 3
 
 
 def test_a_sentence_that_was_copied_is_tried_again_without_the_looks_of_a_title(translate):
