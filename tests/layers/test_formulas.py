@@ -139,7 +139,15 @@ def test_norms_equal_their_formulas_with_epsilon_1e_minus_6():
     )
 
 
-def test_layer_norm_trains_as_the_keras_layer_does():
+class PlainRMSNorm(RMSNorm):
+    def call(self, x):
+        return x / keras.ops.sqrt(keras.ops.mean(x**2, axis=-1, keepdims=True) + 1e-6) * self.scale
+
+
+@pytest.mark.parametrize(
+    ("kind", "reference"), [(LayerNorm, keras.layers.LayerNormalization), (RMSNorm, PlainRMSNorm)], ids=["layer", "rms"]
+)
+def test_a_norm_trains_as_with_the_automatic_gradient(kind, reference):
     def trained(norm):
         first = keras.layers.Dense(8, kernel_initializer=keras.initializers.GlorotUniform(seed=1))
         model = randomize(keras.Sequential([keras.Input((20, 8)), first, norm]))
@@ -147,7 +155,7 @@ def test_layer_norm_trains_as_the_keras_layer_does():
         model.train_on_batch(X, X[::-1].copy())
         return model.get_weights()
 
-    for ours, theirs in zip(trained(LayerNorm()), trained(keras.layers.LayerNormalization(epsilon=1e-6)), strict=True):
+    for ours, theirs in zip(trained(kind()), trained(reference(epsilon=1e-6)), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
