@@ -1,8 +1,9 @@
 """A table of recordings and their transcripts."""
 
+import logging
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -62,12 +63,23 @@ def _names_recordings(column: Sequence[str]) -> bool:
 
 
 def _first_rows(table: str, choice: Choice, layout: CorpusOptions) -> list[tuple[str, str]]:
-    """Those before any fault. Reading the whole table names the fault later."""
+    """Those before any fault. Reading the whole table later names the fault, and gives any warnings."""
     rows: list[tuple[str, str]] = []
-    with suppress(InputError, OSError):
+    with suppress(InputError, OSError), _without_warnings():
         _, read = open_table(table, choice, layout.encoding)
         rows.extend(islice(read(), OPENING_ROWS))
     return rows
+
+
+@contextmanager
+def _without_warnings() -> Iterator[None]:
+    readers = logging.getLogger("keras_transformer.data.corpus")
+    level = readers.level
+    readers.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        readers.setLevel(level)
 
 
 def _choice(layout: CorpusOptions, columns: tuple[str, str]) -> Choice:

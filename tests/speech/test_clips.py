@@ -37,9 +37,10 @@ def test_a_table_that_names_recordings_is_read_as_clips(tmp_path, content, optio
         (ROWS, "does not settle 'audio' and 'text'"),
     ],
 )
-def test_no_text_model_is_trained_on_names_of_recordings(tmp_path, content, message):
+def test_no_text_model_is_trained_on_names_of_recordings(tmp_path, caplog, content, message):
     with pytest.raises(kt.InputError, match=message):
         kt.train(table=layout_of(tmp_path, content).table, out=tmp_path / "run")
+    assert "Skipping" not in caplog.text
 
 
 def test_the_text_columns_of_a_table_of_clips_are_text(tmp_path):
