@@ -1,4 +1,4 @@
-"""The few things that a search needs and `keras.ops` lacks, or does slowly. No other file of a search names a back end.
+"""The few things that a search needs and `keras.ops` lacks, or does slowly.
 
 This file uses one private name of TensorFlow, `get_enclosing_xla_context`.
 """
@@ -76,9 +76,24 @@ def gather_each(x: Tensor, columns: Tensor) -> Tensor:
     return x[rows, columns]
 
 
+def add_to_rows(x: Tensor, row: Tensor, after: Tensor) -> Tensor:
+    """`x + row`. TensorFlow adds in place if no other op waits to read `x`, so this runs `after` the one that does."""
+    if BACKEND != "tensorflow":
+        return x + row
+    with tf.control_dependencies([after]):
+        return tf.nn.bias_add(x, row)
+
+
+def branch(condition: Tensor, if_true: Callable[[], Nest], if_false: Callable[[], Nest]) -> Nest:
+    """`ops.cond`, whose results may differ in shape unless it is compiled. JAX's would trace both, even eagerly."""
+    if is_tracing():
+        return ops.cond(condition, if_true, if_false)
+    return if_true() if condition else if_false()
+
+
 def only_if(needed: Tensor, compute: Callable[[], Nest], unchanged: Nest) -> Nest:
     """`compute()`, which must equal `unchanged` where it is not `needed`. A GPU would wait for the host to branch."""
-    return compute() if is_compiling() else ops.cond(needed, compute, lambda: unchanged)
+    return compute() if is_compiling() else branch(needed, compute, lambda: unchanged)
 
 
 def loop(condition: Callable[[Nest], Tensor], body: Callable[[Nest], Nest], first: Nest) -> Nest:

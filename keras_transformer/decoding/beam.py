@@ -44,7 +44,7 @@ class Candidates(NamedTuple):
 class Pool(NamedTuple):
     """The best complete hypotheses so far."""
 
-    ranks: Tensor  # [sentences, n_best]: score / length penalty
+    penalized_scores: Tensor  # [sentences, n_best]: score / length penalty
     lengths: Tensor  # [sentences, n_best]
     ids: Tensor  # [sentences, n_best, longest]
     log_probs: Tensor  # [sentences, n_best, longest]
@@ -88,7 +88,7 @@ def beam_search(
         raise ValueError(f"Beam search needs {length_penalty=} >= 0, and 1 <= {n_best=} <= {beam_size=}.")
     limits, longest = limits_and_longest(limits, longest)
 
-    def rank(scores: Tensor, length: Tensor) -> Tensor:
+    def penalized(scores: Tensor, length: Tensor) -> Tensor:
         discount = length_discount(ops.cast(length, "float32"), length_penalty)
         return scores * ops.maximum(discount, TINY)  # never 0, as -inf * 0 is NaN
 
@@ -97,13 +97,13 @@ def beam_search(
         length = position + 1
 
         # Of 2K candidates at most K end here, one for each beam. So K can always go on.
-        scores, state = run_step(step, ops.reshape(live.last_tokens, (-1,)), position, state)
-        logits, tokens = top_k(scores.logits, 2 * beam_size)  # [sentences * beams, 2K]
+        output, state = run_step(step, ops.reshape(live.last_tokens, (-1,)), position, state)
+        logits, tokens = top_k(output.logits, 2 * beam_size)  # [sentences * beams, 2K]
         if phrases is None:
-            candidates = _best_extensions(live, tokens, logits - scores.log_total, 2 * beam_size)
+            candidates = _best_extensions(live, tokens, logits - output.log_total, 2 * beam_size)
         else:
-            logits, tokens = phrases.with_next_tokens(scores.logits, tokens, end)
-            candidates = _best_extensions(live, tokens, logits - scores.log_total, count=None)
+            logits, tokens = phrases.with_next_tokens(output.logits, tokens, end)
+            candidates = _best_extensions(live, tokens, logits - output.log_total, count=None)
             phrases = phrases.after(candidates.parents, candidates.tokens)
 
         # The candidates that end, or reach the limit, compete for the pool.
@@ -114,12 +114,14 @@ def beam_search(
             complete = complete & phrases.all_written
 
         def with_complete() -> Pool:
-            ranks = ops.where(complete, rank(candidates.scores, length), IMPOSSIBLE)
+            penalized_scores = ops.where(complete, penalized(candidates.scores, length), IMPOSSIBLE)
             extended = _extended(live, candidates, position)
-            newcomers = Pool(ranks, ops.zeros_like(candidates.tokens) + length, extended.ids, extended.log_probs)
-            return _best_of(progress.result, newcomers, n_best)
+            newcomers = Pool(
+                penalized_scores, ops.zeros_like(candidates.tokens) + length, extended.ids, extended.log_probs
+            )
+            return _best_of(pool, newcomers, n_best)
 
-        pool = only_if(ops.any(complete), with_complete, pool)
+        new_pool = only_if(ops.any(complete), with_complete, pool)
 
         # The best of the others go on.
         unended = candidates._replace(scores=ops.where(ended, IMPOSSIBLE, candidates.scores))
@@ -130,14 +132,14 @@ def beam_search(
             phrases = phrases.of_hypotheses(chosen)
         survivors = map_tensors(lambda x: gather_each(x, chosen), unended)
 
-        # A score only falls, so a beam's rank is at most today's score under the largest penalty.
-        can_win = rank(survivors.scores[:, 0], limits) > pool.ranks[:, -1]
+        # A score only falls, so a beam can reach at most today's score under the largest penalty.
+        can_win = penalized(survivors.scores[:, 0], limits) > new_pool.penalized_scores[:, -1]
         done = at_limit | ~can_win
         survivors = survivors._replace(scores=ops.where(ops.expand_dims(done, 1), IMPOSSIBLE, survivors.scores))
 
         sentences, beams = ops.shape(live.scores)
         parent_rows = survivors.parents + ops.expand_dims(indexes(sentences) * beams, 1)
-        next_progress = BeamProgress(limits, _extended(live, survivors, position), pool, phrases)
+        next_progress = BeamProgress(limits, _extended(live, survivors, position), new_pool, phrases)
         return Advanced(next_progress, state, done, parent_rows)
 
     # All beams start alike, so one is enough for the first step, unless shapes are fixed.
@@ -150,7 +152,7 @@ def beam_search(
         None if phrases is None else Phrases.none_written(phrases, first_beams),
     )
     pool = run_search(advance, first, state, beams=beam_size)
-    return as_decoded(pool.ids, pool.log_probs, ops.where(pool.ranks > IMPOSSIBLE, pool.lengths, 0), end)
+    return as_decoded(pool.ids, pool.log_probs, ops.where(pool.penalized_scores > IMPOSSIBLE, pool.lengths, 0), end)
 
 
 def _best_extensions(live: Beams, tokens: Tensor, log_probs: Tensor, count: int | None) -> Candidates:
@@ -175,7 +177,7 @@ def _extended(live: Beams, candidates: Candidates, position: Tensor) -> Beams:
 
 def _best_of(pool: Pool, newcomers: Pool, n_best: int) -> Pool:
     both = map_tensors(lambda old, new: ops.concatenate([old, new], axis=1), pool, newcomers)
-    _, best = ops.top_k(both.ranks, n_best)
+    _, best = ops.top_k(both.penalized_scores, n_best)
     return map_tensors(lambda x: gather_each(x, best), both)
 
 
@@ -189,5 +191,5 @@ def _first_beams(start: Tensor | int, batch: Tensor, beams: int, longest: Tensor
 
 def _empty_pool(batch: Tensor, n_best: int, longest: Tensor) -> Pool:
     slots, history = (batch, n_best), (batch, n_best, longest)
-    ranks = ops.zeros(slots, "float32") + IMPOSSIBLE
-    return Pool(ranks, ops.zeros(slots, "int32"), ops.zeros(history, "int32"), ops.zeros(history, "float32"))
+    penalized_scores = ops.zeros(slots, "float32") + IMPOSSIBLE
+    return Pool(penalized_scores, ops.zeros(slots, "int32"), ops.zeros(history, "int32"), ops.zeros(history, "float32"))

@@ -65,7 +65,9 @@ def run_eagerly(function: Callable[..., Any], *inputs: Any) -> Any:
 
 
 def padded_size(size: int, least: int = 1) -> int:
-    """The next power of 2."""
+    """The next power of 2. PyTorch compiles nothing, so it needs no padding."""
+    if BACKEND == "torch":
+        return size
     return max(least, 1 << max(size - 1, 0).bit_length())
 
 

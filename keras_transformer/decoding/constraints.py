@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from keras import ops
 
-from keras_transformer.decoding.backend import gather_each, is_compiling
-from keras_transformer.decoding.step import IMPOSSIBLE, Scores, Step, indexes, run_step, write_at
+from keras_transformer.decoding.backend import add_to_rows, gather_each, is_compiling
+from keras_transformer.decoding.step import IMPOSSIBLE, Step, StepOutput, indexes, run_step, write_at
 from keras_transformer.layers.tensors import Tensor
 from keras_transformer.support.special_ids import END, PAD
 
@@ -15,13 +15,13 @@ from keras_transformer.support.special_ids import END, PAD
 def forbid(step: Step, ids: Sequence[int], *, min_length: int = 0, end: int = END) -> Step:
     """Never write these tokens, nor the end token before `min_length` others."""
 
-    def wrapped(tokens: Tensor, position: Tensor, state: Any) -> tuple[Scores, Any]:
-        scores, state = run_step(step, tokens, position, state)
-        vocab = ops.shape(scores.logits)[1]
+    def wrapped(tokens: Tensor, position: Tensor, state: Any) -> tuple[StepOutput, Any]:
+        output, state = run_step(step, tokens, position, state)
+        vocab = ops.shape(output.logits)[1]
         bias = _minus_infinity_at(ids, vocab)
         if min_length:
             bias = ops.where(position < min_length, _minus_infinity_at([*ids, end], vocab), bias)
-        return scores._replace(logits=scores.logits + bias), state
+        return output._replace(logits=add_to_rows(output.logits, bias, after=output.log_total)), state
 
     return wrapped if ids or min_length else step
 
@@ -29,13 +29,13 @@ def forbid(step: Step, ids: Sequence[int], *, min_length: int = 0, end: int = EN
 def force_prefix(step: Step, state: Any, prefixes: Tensor, *, pad: int = PAD) -> tuple[Step, Any]:
     """Begin each sentence with its row of `prefixes`, `[batch, length]` padded with `pad`."""
 
-    def wrapped(tokens: Tensor, position: Tensor, state: Any) -> tuple[Scores, Any]:
+    def wrapped(tokens: Tensor, position: Tensor, state: Any) -> tuple[StepOutput, Any]:
         prefixes, inner = state
-        scores, inner = run_step(step, tokens, position, inner)
+        output, inner = run_step(step, tokens, position, inner)
         column = ops.minimum(position, ops.shape(prefixes)[1] - 1)
         forced = gather_each(prefixes, ops.zeros_like(prefixes[:, :1]) + column)  # [rows, 1]
-        allowed = (forced == pad) | ops.equal(forced, indexes(ops.shape(scores.logits)[1]))
-        return scores._replace(logits=ops.where(allowed, scores.logits, IMPOSSIBLE)), (prefixes, inner)
+        allowed = (forced == pad) | ops.equal(forced, indexes(ops.shape(output.logits)[1]))
+        return output._replace(logits=ops.where(allowed, output.logits, IMPOSSIBLE)), (prefixes, inner)
 
     prefixes = ops.cast(ops.convert_to_tensor(prefixes), "int32")
     return wrapped, (ops.pad(prefixes, [[0, 0], [0, 1]], constant_values=pad), state)
@@ -58,20 +58,21 @@ def block_ngrams(
     if longest is None and is_compiling():
         raise ValueError("In a compiled search, block_ngrams must know the size of the outputs. Pass longest=.")
 
-    def wrapped(tokens: Tensor, position: Tensor, state: Any) -> tuple[Scores, Any]:
+    def wrapped(tokens: Tensor, position: Tensor, state: Any) -> tuple[StepOutput, Any]:
         (written, overlaps), inner = state
-        scores, inner = run_step(step, tokens, position, inner)
+        output, inner = run_step(step, tokens, position, inner)
         if longest is None:
             written = ops.pad(written, [[0, 0], [0, 1]], constant_values=-1)
             overlaps = ops.pad(overlaps, [[0, 0], [0, 1]])
         written = write_at(written, position - 1, tokens)  # at position 0, the start token goes nowhere
-        overlaps = ops.where(ops.equal(written, ops.expand_dims(tokens, 1)), overlaps + 1, 0)
-        overlaps = ops.pad(overlaps, [[0, 0], [1, 0]])[:, :-1]
+        # Where position j holds the new token too, the overlap before j + 1 is one longer than that before j.
+        extended = ops.where(ops.equal(written, ops.expand_dims(tokens, 1)), overlaps + 1, 0)
+        overlaps = ops.pad(extended, [[0, 0], [1, 0]])[:, :-1]  # from j to j + 1
 
         # A token would repeat an n-gram if it has already followed the last n - 1.
-        logits = _without(scores.logits, written, (written >= 0) & (overlaps >= n - 1))
+        logits = _without(output.logits, written, (written >= 0) & (overlaps >= n - 1))
         stuck = ops.max(logits, axis=1, keepdims=True) == IMPOSSIBLE
-        return scores._replace(logits=ops.where(stuck, scores.logits, logits)), (_Repeats(written, overlaps), inner)
+        return output._replace(logits=ops.where(stuck, output.logits, logits)), (_Repeats(written, overlaps), inner)
 
     zeros = ops.zeros((batch_size, 0 if longest is None else longest), "int32")
     return wrapped, (_Repeats(zeros - 1, zeros), state)
@@ -80,14 +81,14 @@ def block_ngrams(
 def ensemble(steps: Sequence[Step], states: Sequence[Any]) -> tuple[Step, Any]:
     """Predict with the mean of several step functions' probabilities."""
 
-    def wrapped(tokens: Tensor, position: Tensor, states: Any) -> tuple[Scores, Any]:
+    def wrapped(tokens: Tensor, position: Tensor, states: Any) -> tuple[StepOutput, Any]:
         log_probs, new_states = [], []
         for step, state in zip(steps, states, strict=True):
-            scores, state = run_step(step, tokens, position, state)
-            log_probs.append(scores.logits - scores.log_total)
+            output, state = run_step(step, tokens, position, state)
+            log_probs.append(output.logits - output.log_total)
             new_states.append(state)
-        log_total = ops.zeros_like(scores.log_total) + math.log(len(steps))
-        return Scores(ops.logsumexp(ops.stack(log_probs), axis=0), log_total), new_states
+        log_total = ops.zeros_like(output.log_total) + math.log(len(steps))
+        return StepOutput(ops.logsumexp(ops.stack(log_probs), axis=0), log_total), new_states
 
     return wrapped, list(states)
 

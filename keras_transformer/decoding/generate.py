@@ -43,7 +43,7 @@ class Plan(NamedTuple):
 
     options: DecodingOptions
     ids: SpecialIds
-    length_bound: int | None = None  # see `MultiHeadAttention`
+    source_length_bound: int | None = None  # lets the encoder's graph leave out the attention for long inputs
 
 
 class Outputs(NamedTuple):
@@ -90,19 +90,23 @@ def find_outputs(model: keras.Model, plan: Plan, source: Any, prefix: Tensor | N
         prompts, prompt_lengths = _prompts_and_lengths(source, start_id, pad)
         source, source_lengths, source_width = None, prompt_lengths, ops.shape(prompts)[1]
     else:
-        source_lengths, source_width = _source_lengths(model, source, needed=options.max_length is None)
-        prompt_lengths = ops.ones_like(source_lengths)
-        prompts = ops.expand_dims(prompt_lengths * start_id, 1)
+        rows = ops.shape(keras.tree.flatten(source)[0])[0]
+        prompts, prompt_lengths = ops.full((rows, 1), start_id, "int32"), ops.ones((rows,), "int32")
+        if options.max_length is None:
+            source_lengths, source_width = _source_lengths(model, source)
+        else:  # the limit does not depend on them, and measuring them would run a front end once more
+            source_lengths, source_width = ops.zeros((rows,), "int32"), 0
 
     max_positions = model.max_positions or NO_LIMIT
     prefix_lengths = 0 if prefix is None else ops.sum(ops.cast(prefix != pad, "int32"), axis=1)
-    limits = output_limits(options, source_lengths, max_positions + 1 - prompt_lengths, prefix_lengths)
+    room = max_positions + 1 - prompt_lengths  # the last token written is never fed, so it needs no position
+    limits = output_limits(options, source_lengths, room, prefix_lengths)
     fixed_length = None
     if is_compiling():  # the outputs and the cache get room for the highest limit that inputs of this shape can have
         prefix_width = 0 if prefix is None else ops.shape(prefix)[1]
         fixed_length = _highest_limit(options, source_width, max_positions, prefix_width)
 
-    step, state = _as_step(model, source, prompts, prompt_lengths, fixed_length, plan.length_bound)
+    step, state = _as_step(model, source, prompts, prompt_lengths, fixed_length, plan.source_length_bound)
     decoded = search(
         step,
         state,
@@ -130,24 +134,27 @@ def _never_written(model: keras.Model, ids: SpecialIds) -> list[int]:
 
 
 def _as_step(
-    model: keras.Model, source: Any, prompts: Tensor, lengths: Tensor, size: Tensor | None, length_bound: int | None
+    model: keras.Model,
+    source: Any,
+    prompts: Tensor,
+    lengths: Tensor,
+    fixed_length: Tensor | None,
+    length_bound: int | None,
 ) -> tuple[Step, Any]:
-    if not can_use_cache(model, fixed=size is not None):
-        return uncached_step(model, source, prompts, lengths, size)
+    if not can_use_cache(model, fixed=fixed_length is not None):
+        return uncached_step(model, source, prompts, lengths, fixed_length)
     if model.encoder is None:
-        return language_model_step(model, prompts, lengths, size)
-    if BACKEND == "tensorflow" and size is None and decodes_as_stock(model):
+        return language_model_step(model, prompts, lengths, fixed_length)
+    if BACKEND == "tensorflow" and fixed_length is None and decodes_as_stock(model):
         encoded = model.forward_pass.encode(source, length_bound=length_bound, training=False)
         decoder = fused_or_layered_decoder(model, encoded, prepare_weights(model))
     else:
-        decoder = layered_decoder(model, model.encode(source), size)
+        decoder = layered_decoder(model, model.encode(source), fixed_length)
     return decoder.step, decoder.first_state
 
 
-def _source_lengths(model: keras.Model, source: Any, *, needed: bool) -> tuple[Tensor, Tensor]:
-    """How many real vectors the encoder reads of each row, and how many with padding. That runs any front end."""
-    if not needed:
-        return ops.zeros((ops.shape(keras.tree.flatten(source)[0])[0],), "int32"), 0
+def _source_lengths(model: keras.Model, source: Any) -> tuple[Tensor, Tensor]:
+    """How many real vectors the encoder reads of each row, and how many with the padding."""
     vectors = model.source_embedding(source, training=False)
     rows, width, _ = ops.shape(vectors)
     real = mask_of(vectors)
@@ -184,11 +191,14 @@ def _run_compiled(model: keras.Model, plan: Plan, source: Any, prefix: np.ndarra
     if rows == 0:
         return _run_uncompiled(model, plan, source, prefix, seed)
     pad = NO_ID if model.pad_id is None else model.pad_id
-    if model.encoder is None or (model.front_end is None and model.pad_id is not None):
+    source_is_masked = model.front_end is None and model.pad_id is not None
+    if source_is_masked or model.encoder is None:  # prompts are read only up to their lengths
         source = pad_ids(source, pad, model.max_positions)
     if prefix is not None:
         prefix = pad_ids(prefix, pad)
-    ids, scores, limits = _cached_program(model, _compiled, plan)(*pad_rows((source, prefix)), seed)
+    source, prefix = pad_rows((source, prefix))
+    program = _cached_program(model, _new_xla_program, plan)
+    ids, scores, limits = program(source, prefix, seed)
     return Outputs(ids[:rows, :, : limits.max()], scores[:rows], limits[:rows])
 
 
@@ -197,15 +207,16 @@ def _run_uncompiled(
 ) -> Outputs:
     if BACKEND != "tensorflow":
         return run_eagerly(partial(find_outputs, model, plan), source, prefix, seed)
-    plan = plan._replace(length_bound=bound_on_length(source))
-    return _cached_program(model, _graph, plan, prefix is not None)(source, prefix, seed)
+    plan = plan._replace(source_length_bound=bound_on_length(source))
+    program = _cached_program(model, _new_graph, plan, prefix is not None)
+    return program(source, prefix, seed)
 
 
-def _compiled(model: keras.Model, plan: Plan) -> Compiled:
+def _new_xla_program(model: keras.Model, plan: Plan) -> Compiled:
     return Compiled(partial(find_outputs, model, plan), [model])
 
 
-def _graph(model: keras.Model, plan: Plan, has_prefix: bool) -> Callable[..., Outputs]:
+def _new_graph(model: keras.Model, plan: Plan, has_prefix: bool) -> Callable[..., Outputs]:
     """One TensorFlow graph for inputs of every size."""
     specs = keras.tree.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), model.input)
     source, prefix = (specs, None) if model.encoder is None else specs

@@ -74,7 +74,7 @@ def sample(
     end: int = END,
     longest: int | None = None,
 ) -> Decoded:
-    """`samples` random hypotheses for each sentence, in the order drawn. Scores are the model's own.
+    """`samples` random hypotheses for each sentence, in the order drawn. StepOutput are the model's own.
 
     Args:
         temperature: Divides the logits.
@@ -120,10 +120,10 @@ def _follow(
     end: int,
 ) -> Paths:
     def advance(position: Tensor, progress: PathProgress, state: Any) -> Advanced:
-        scores, state = run_step(step, progress.last_tokens, position, state)
-        chosen = choose(scores.logits, progress.random_keys, position)
+        output, state = run_step(step, progress.last_tokens, position, state)
+        chosen = choose(output.logits, progress.random_keys, position)
         tokens = ops.squeeze(chosen, 1)
-        log_probs = ops.squeeze(gather_each(scores.logits, chosen) - scores.log_total, 1)
+        log_probs = ops.squeeze(gather_each(output.logits, chosen) - output.log_total, 1)
 
         length = position + 1
         goes_on = (tokens != end) & (log_probs > IMPOSSIBLE)

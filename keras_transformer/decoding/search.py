@@ -75,14 +75,14 @@ def search(
 
     common: dict[str, Any] = {"start": start, "end": end, "longest": longest}
     beam_size = max(options.beam_size, count)
-    if phrases is not None:
-        beam_size += PHRASE_BEAMS
-    elif options.sample:
+    if phrases is None and options.sample:
         seed, streams = Randomness(options.seed) if randomness is None else randomness
         shaping: dict[str, Any] = {"temperature": options.temperature, "top_k": options.top_k, "top_p": options.top_p}
         return sample(step, state, limits, seed=seed, streams=streams, samples=count, **shaping, **common)
-    elif beam_size == 1:
+    if phrases is None and beam_size == 1:
         return greedy(step, state, limits, **common)
+    if phrases is not None:  # only a beam can place them, so they override sampling
+        beam_size += PHRASE_BEAMS
     return beam_search(
         step,
         state,

@@ -1,4 +1,4 @@
-"""The loop that every search runs in. It is the one place where a compiled search differs from another.
+"""The loop that every search runs in.
 
 A compiled search keeps all its rows to the end, as its shapes are fixed. Any other drops each sentence that is done.
 """
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from keras import ops
 
-from keras_transformer.decoding.backend import BACKEND, gather, is_compiling, loop, map_tensors
+from keras_transformer.decoding.backend import BACKEND, branch, gather, is_compiling, loop, map_tensors
 from keras_transformer.decoding.step import indexes, take
 from keras_transformer.layers.tensors import Tensor
 
@@ -88,7 +88,7 @@ def _dropping_done_rows(advance: Advance, batch: Tensor, progress: Any, state: A
         any_done = ops.any(done)
         if parents is None:
             whole = state
-            state = ops.cond(any_done, lambda: take(whole, rows=staying, sentences=staying), lambda: whole)
+            state = branch(any_done, lambda: take(whole, rows=staying, sentences=staying), lambda: whole)
         else:
             rows = ops.reshape(gather(parents, staying), (-1,))
             state = take(state, rows=rows, sentences=staying, sentences_changed=any_done)

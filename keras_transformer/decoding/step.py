@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 import keras
 from keras import ops
 
-from keras_transformer.decoding.backend import gather, is_compiling, map_tensors
+from keras_transformer.decoding.backend import branch, gather, is_compiling, map_tensors
 from keras_transformer.layers.tensors import Tensor
 
 Step: TypeAlias = Callable[[Tensor, Tensor, Any], tuple[Any, Any]]
@@ -24,7 +24,7 @@ class Shared(NamedTuple):
     value: Any
 
 
-class Scores(NamedTuple):
+class StepOutput(NamedTuple):
     """What a step may return in place of logits: a token's log-probability is `logits - log_total`.
 
     A constraint removes logits and leaves `log_total` alone, so scores stay the model's own.
@@ -61,12 +61,12 @@ def as_decoded(ids: Tensor, log_probs: Tensor, lengths: Tensor, end: int) -> Dec
     return Decoded(ops.where(written, ids, 0), log_probs, scores, lengths, finished)
 
 
-def run_step(step: Step, tokens: Tensor, position: Tensor, state: Any) -> tuple[Scores, Any]:
+def run_step(step: Step, tokens: Tensor, position: Tensor, state: Any) -> tuple[StepOutput, Any]:
     output, state = step(tokens, position, state)
-    if isinstance(output, Scores):
+    if isinstance(output, StepOutput):
         return output, state
     logits = ops.cast(output, "float32")
-    return Scores(logits, _log_total(logits)), state
+    return StepOutput(logits, _log_total(logits)), state
 
 
 def _log_total(logits: Tensor) -> Tensor:
@@ -78,15 +78,15 @@ def _log_total(logits: Tensor) -> Tensor:
     if is_compiling():  # the compiler merges the passes
         return stable()
     direct = ops.log(ops.sum(ops.exp(logits), axis=1, keepdims=True))
-    return ops.cond(ops.max(ops.abs(direct)) < 60, lambda: direct, stable)
+    return branch(ops.max(ops.abs(direct)) < 60, lambda: direct, stable)
 
 
 def take(state: Any, rows: Tensor, sentences: Tensor | None = None, sentences_changed: Tensor | None = None) -> Any:
     """The state of some `rows`. A scalar belongs to all rows.
 
     Args:
-        sentences: Those that the rows belong to, if they are not the same ones as before.
-        sentences_changed: False where the run knows that they are the same after all.
+        sentences: The rows to take of each `Shared` part. None leaves those parts as they are.
+        sentences_changed: If given and false, `sentences` names them all in order, and the copy is skipped.
     """
 
     def of_rows(nest: Any, wanted: Tensor) -> Any:
@@ -97,7 +97,7 @@ def take(state: Any, rows: Tensor, sentences: Tensor | None = None, sentences_ch
             return shared
         if sentences_changed is None:
             return of_rows(shared, sentences)
-        return ops.cond(sentences_changed, lambda: of_rows(shared, sentences), lambda: shared)
+        return branch(sentences_changed, lambda: of_rows(shared, sentences), lambda: shared)
 
     def visit(node: Any) -> Any:
         if isinstance(node, Shared):

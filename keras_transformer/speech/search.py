@@ -12,7 +12,7 @@ from keras_transformer.decoding.backend import gather
 from keras_transformer.decoding.model_steps import CachedDecoder, after_prompt
 from keras_transformer.decoding.options import DecodingOptions
 from keras_transformer.decoding.search import search
-from keras_transformer.decoding.step import IMPOSSIBLE, Scores, Step, indexes, run_step
+from keras_transformer.decoding.step import IMPOSSIBLE, Step, StepOutput, indexes, run_step
 from keras_transformer.layers.tensors import Tensor
 from keras_transformer.speech.pauses import TICKS_A_SECOND
 from keras_transformer.storage.speech_setup import SpeechSetup
@@ -101,10 +101,10 @@ def with_timestamps(
     time_zero = no_timestamps + 1  # the times are the last tokens of the vocabulary
     never_first = ops.convert_to_tensor([[token] for token in (no_timestamps, *forbidden_first)], "int32")
 
-    def wrapped(tokens: Tensor, position: Tensor, state: Any) -> tuple[Scores, Any]:
+    def wrapped(tokens: Tensor, position: Tensor, state: Any) -> tuple[StepOutput, Any]:
         (timed, in_text, latest), inner = state
-        scores, inner = run_step(step, tokens, position, inner)
-        text, times = scores.logits[:, :time_zero], scores.logits[:, time_zero:]
+        output, inner = run_step(step, tokens, position, inner)
+        text, times = output.logits[:, :time_zero], output.logits[:, time_zero:]
         ids, ticks = indexes(time_zero), indexes(times.shape[1])
         last = ops.expand_dims(tokens, 1)
         is_first, last_is_time = position == 0, last >= time_zero
@@ -123,7 +123,7 @@ def with_timestamps(
         # A time is due once all times together are likelier than any piece.
         time_is_due = ops.logsumexp(times, axis=1, keepdims=True) > ops.max(text, axis=1, keepdims=True)
         logits = ops.concatenate([ops.where(time_is_due, IMPOSSIBLE, text), times], axis=1)
-        return scores._replace(logits=logits), (_Timing(timed, ~last_is_time & ~is_first, latest), inner)
+        return output._replace(logits=logits), (_Timing(timed, ~last_is_time & ~is_first, latest), inner)
 
     timed = ops.expand_dims(timed, 1)
     return wrapped, (_Timing(timed, ops.zeros_like(timed), ops.zeros_like(timed, "int32")), state)

@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 WATCHED_WINDOW = 128  # so that a bar moves
 WINDOW_BYTES = 2**18
-STREAMS_OF_A_SENTENCE = 2**40  # a later sentence of a line samples from a stream that no line has
+SENTENCE_STREAM_STRIDE = 2**40  # a later sentence of a line samples from a stream that no line has
 
 
 class TranslationJob:
@@ -113,7 +113,7 @@ class TranslationJob:
         places = list(zip(rows, earlier, strict=True))
         if self.prefixes is not None:
             prefixes = tf.constant([b"" if count else self.prefixes[row] for row, count in places], tf.string)
-        streams = [self.first_line + row + STREAMS_OF_A_SENTENCE * count for row, count in places]
+        streams = [self.first_line + row + SENTENCE_STREAM_STRIDE * count for row, count in places]
         return Request(
             hypotheses=options.mbr or options.list_length,
             prefixes=prefixes,

@@ -48,14 +48,16 @@ class TextGraph:
         make_engine: Callable[["TextGraph"], Engine] | None = None,
     ) -> None:
         self.models, self.tokenizer, self.target_tokenizer, self.options = models, tokenizer, target_tokenizer, options
-        self.search = SentenceSearch(models, target_tokenizer, options)
-        self.max_positions = self.search.max_positions
+        self.sentence_search = SentenceSearch(models, target_tokenizer, options)
+        self.max_positions = self.sentence_search.max_positions
         self.tag_ids = tokenizer.ids(tagged(options.tag, ""))
         around_source = len(tokenizer.source_prefix) + len(self.tag_ids) + 1 + len(tokenizer.source_suffix)
         self.max_pieces = min(options.max_source_pieces, self.max_positions - around_source)
         self.longest_source = self.max_pieces + around_source
         self.passes = WholePasses(models, self.max_positions, self.longest_source)
-        self.engine = TensorFlowEngine(self.search, self.longest_source) if make_engine is None else make_engine(self)
+        self.engine = (
+            TensorFlowEngine(self.sentence_search, self.longest_source) if make_engine is None else make_engine(self)
+        )
         self.traced_score = Traced(self.score, _TEXTS, _TEXTS)
 
     def translate(
@@ -118,7 +120,9 @@ class TextGraph:
 
     def limits(self, source_lengths: Any, forced_tokens: Any = 0) -> tf.Tensor:
         """The most pieces in each output, with its end token. See `output_limits`."""
-        return output_limits(self.options, source_lengths, self.search.room, forced_tokens, xp=tf.experimental.numpy)
+        return output_limits(
+            self.options, source_lengths, self.sentence_search.room, forced_tokens, xp=tf.experimental.numpy
+        )
 
     @cached_property
     def most_rows(self) -> int:

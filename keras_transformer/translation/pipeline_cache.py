@@ -1,6 +1,6 @@
 """A translator's pipelines. Tracing one is slow, so each is kept for the next call with the same options."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -59,12 +59,13 @@ def check_kinds(model: object, *tokenizers: object) -> None:
 class PipelineCache:
     def __init__(self) -> None:
         self._held: list[object] = []
+        self._get_pipeline: Callable[..., Pipeline]
 
     def get(self, parts: GraphParts, options: DecodingOptions, engine: str, language: str | None) -> Pipeline:
         """Another model, new adapters or quantizing replace the variables, and then every pipeline is made anew."""
         held: list[object] = [parts.tokenizer, parts.target_tokenizer]
         held += [weight for model in parts.models for weight in model.weights]
         if list(map(id, held)) != list(map(id, self._held)):
-            self._pipeline = lru_cache(maxsize=16)(parts.pipeline)
+            self._get_pipeline = lru_cache(maxsize=16)(parts.pipeline)
             self._held = held
-        return self._pipeline(options.with_changes(**INPUT_OPTIONS), engine, language)
+        return self._get_pipeline(options.with_changes(**INPUT_OPTIONS), engine, language)

@@ -30,7 +30,7 @@ def servable(live: TextGraph, languages: Languages) -> Servable:
     )
 
     def make_engine(graph: TextGraph) -> TensorFlowEngine:
-        return TensorFlowEngine(graph.search, graph.longest_source, prepared)
+        return TensorFlowEngine(graph.sentence_search, graph.longest_source, prepared)
 
     graph = TextGraph(models, live.tokenizer, live.target_tokenizer, live.options, make_engine)
     # The server's loader cannot find the variables of a Keras model held by a module, so hold them directly.

@@ -135,7 +135,7 @@ class Translator:
         Args:
             prefixes: For each text, what its translation must begin with.
         """
-        job = self._new_job(self._options_for_text(options), texts, "texts", prefixes=prefixes)
+        job = self._new_job(self._options_for_text(options), texts, name="texts", prefixes=prefixes)
         return job.best_texts(tell_of_cuts="max_length" not in options)
 
     def candidates(
@@ -154,11 +154,11 @@ class Translator:
             log_probs: False leaves those of the pieces out. That spares CTranslate2 a pass, and its scores are rougher.
         """
         details = {"prefixes": prefixes, "first_line": first_line, "log_probs": log_probs}
-        return self._new_job(self.options_with(**options), texts, "texts", **details).candidates()
+        return self._new_job(self.options_with(**options), texts, name="texts", **details).candidates()
 
     def translate_all(self, sources: Iterable[str], **options: Any) -> list[str]:
         """`translate` for a long list. It shows its progress, and warns if the length limit cut any translation."""
-        return self._new_job(self._options_for_text(options), sources, "sources").best_texts(show_progress=True)
+        return self._new_job(self._options_for_text(options), sources, name="sources").best_texts(show_progress=True)
 
     def translate_file(
         self,
@@ -182,7 +182,7 @@ class Translator:
         chosen = self.options_with(**for_documents(options, self.options))
 
         def translate(texts: list[str]) -> list[Translated]:
-            found = self._new_job(chosen, texts, "document's texts").candidates()
+            found = self._new_job(chosen, texts, name="document's texts").candidates()
             return [Translated(best.text, best.flags) for best, *_ in found]
 
         source, destination = local_path(source), local_path(destination)
@@ -326,5 +326,6 @@ class Translator:
         return self._parts.pipeline(chosen, self.engine, self.languages[1])
 
     def _new_job(self, options: DecodingOptions, texts: Iterable[str], name: str, **details: Any) -> TranslationJob:
+        """`name` is what an error calls the texts."""
         terms = self._terms(options.glossary, options.keep, self.target_tokenizer)
-        return TranslationJob(self._pipeline(options), options, terms, name, texts, **details)
+        return TranslationJob(self._pipeline(options), options, terms, name=name, texts=texts, **details)

@@ -145,6 +145,15 @@ def test_a_settled_sentence_leaves_the_batch():
     assert rows == [2, 2, 2]  # then only the second sentence's beams
 
 
+def test_an_eager_search_goes_on_after_one_sentence_has_ended():
+    def step(tokens, position, shared):
+        return ops.tile(np.float32([[0, 0, 0, -20, 20]]), (len(tokens), 1)), shared
+
+    for search in (decoding.greedy, partial(decoding.beam_search, beam_size=2)):
+        lengths = search(step, decoding.Shared(ops.arange(2)), [1, 2]).lengths
+        assert ops.convert_to_numpy(lengths).tolist() == [[1], [2]]
+
+
 def test_shapes_are_fixed_only_under_xla():  # by TensorFlow's get_enclosing_xla_context
     assert not is_compiling()
     assert compiled(lambda: ops.array(is_compiling())) == (BACKEND != "torch")

@@ -55,9 +55,11 @@ def pipeline_on(
     runtime, quantization = runtime_and_quantization(engine)
     new_graph = partial(TextGraph, models, tokenizer, target_tokenizer, options)
     if runtime == "xla":
-        return Pipeline(new_graph(lambda graph: XlaEngine(graph.search)), language)
+        return Pipeline(new_graph(lambda graph: XlaEngine(graph.sentence_search)), language)
     if runtime == "onnx":
-        return OnnxPipeline(new_graph(lambda graph: OnnxEngine(graph.search, quantization, graph.max_pieces)), language)
+        return OnnxPipeline(
+            new_graph(lambda graph: OnnxEngine(graph.sentence_search, quantization, graph.max_pieces)), language
+        )
     if runtime == "ctranslate2":
         return ctranslate2.CTranslate2Pipeline(new_graph(), quantization, language)
     return Pipeline(new_graph(), language)
