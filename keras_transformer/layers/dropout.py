@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_transformer.layers.tensors import Shape, Tensor
+from keras_transformer.layers.tensors import Tensor
 
 
 class Dropout(keras.layers.Dropout):
@@ -35,7 +35,7 @@ class Dropout(keras.layers.Dropout):
         kept = ops.minimum(ops.relu(random_bytes - (threshold - 1)), 1)
         return x * (kept * (1 / (1 - self.rate)))
 
-    def _random_bytes(self, shape: Shape) -> Tensor:
+    def _random_bytes(self, shape: tuple[Tensor, ...]) -> Tensor:
         *leading, width = shape
         words_shape = (math.prod(leading), width // 4)
         words = keras.random.randint(words_shape, -(2**31), 2**31 - 1, "int32", seed=self.seed_generator)

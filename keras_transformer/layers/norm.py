@@ -16,47 +16,28 @@ def _mean(x: Tensor) -> Tensor:
     return ops.mean(x, axis=-1, keepdims=True)
 
 
-def _standardize(x: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
-    centered = x - _mean(x)
-    inverse_std = ops.rsqrt(_mean(ops.square(centered)) + epsilon)
-    return centered * inverse_std, inverse_std
-
-
-def _standardize_with_short_gradient(x: Tensor, epsilon: float) -> Tensor:
-    """The closed-form gradient passes over the activations half as often as the automatic one."""
-
-    @ops.custom_gradient
-    def standardize(x: Tensor) -> tuple[Tensor, Callable[..., Tensor]]:
-        y, inverse_std = _standardize(x, epsilon)
-
-        def gradient(*args: Tensor, upstream: Tensor | None = None) -> Tensor:
-            dy = args[0] if upstream is None else upstream  # PyTorch passes it by name
-            return (dy - _mean(dy) - y * _mean(dy * y)) * inverse_std
-
-        return y, gradient
-
-    return standardize(x)
-
-
-def _rescale(x: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
+def _normalize(x: Tensor, epsilon: float, center: bool) -> tuple[Tensor, Tensor]:
+    """x over its root mean square, and the inverse of that. With `center`, the mean is taken off first."""
+    if center:
+        x = x - _mean(x)
     inverse_rms = ops.rsqrt(_mean(ops.square(x)) + epsilon)
     return x * inverse_rms, inverse_rms
 
 
-def _rescale_with_short_gradient(x: Tensor, epsilon: float) -> Tensor:
-    """The closed-form gradient needs only the output, so the input need not be kept for it."""
+def _normalized(x: Tensor, epsilon: float, center: bool, training: bool | None) -> Tensor:
+    """In training, with a closed-form gradient. It takes half the passes of the automatic one, and keeps no input."""
 
-    @ops.custom_gradient
-    def rescale(x: Tensor) -> tuple[Tensor, Callable[..., Tensor]]:
-        y, inverse_rms = _rescale(x, epsilon)
+    def with_gradient(x: Tensor) -> tuple[Tensor, Callable[..., Tensor]]:
+        y, inverse_rms = _normalize(x, epsilon, center)
 
         def gradient(*args: Tensor, upstream: Tensor | None = None) -> Tensor:
             dy = args[0] if upstream is None else upstream  # PyTorch passes it by name
-            return (dy - y * _mean(dy * y)) * inverse_rms
+            centered = dy - _mean(dy) if center else dy
+            return (centered - y * _mean(dy * y)) * inverse_rms
 
         return y, gradient
 
-    return rescale(x)
+    return ops.custom_gradient(with_gradient)(x) if training else _normalize(x, epsilon, center)[0]
 
 
 class Norm(keras.Layer):
@@ -81,7 +62,7 @@ class LayerNorm(Norm):
 
     def call(self, x: Tensor, training: bool | None = None) -> Tensor:
         x = ops.cast(x, self.variable_dtype)
-        y = _standardize_with_short_gradient(x, self.epsilon) if training else _standardize(x, self.epsilon)[0]
+        y = _normalized(x, self.epsilon, center=True, training=training)
         return ops.cast(ops.add(y * self.scale, self.offset), self.compute_dtype)
 
 
@@ -94,7 +75,7 @@ class RMSNorm(Norm):
 
     def call(self, x: Tensor, training: bool | None = None) -> Tensor:
         x = ops.cast(x, self.variable_dtype)
-        y = _rescale_with_short_gradient(x, self.epsilon) if training else _rescale(x, self.epsilon)[0]
+        y = _normalized(x, self.epsilon, center=False, training=training)
         return ops.cast(y * self.scale, self.compute_dtype)
 
 

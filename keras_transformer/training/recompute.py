@@ -13,7 +13,7 @@ from keras_transformer.layers.names import named_layers
 @contextmanager
 def calling_layers_through(call: Callable[..., Any], model: keras.Model) -> Iterator[None]:
     """Within this, every `Encoder` and `Decoder` of the model runs `call(layer, *inputs, **options)` for each layer."""
-    stacks = [layer for layer in named_layers(model).values() if isinstance(layer, Stack)]
+    stacks: list[keras.Layer] = [layer for layer in named_layers(model).values() if isinstance(layer, Stack)]
     if not stacks:
         raise ValueError("recompute=True acts on an Encoder or a Decoder, and the model has neither. Leave it out.")
     for stack in stacks:
