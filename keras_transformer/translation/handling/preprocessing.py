@@ -80,7 +80,7 @@ class ModelInput(NamedTuple):
         return blank._replace(text=texts, text_with_terms=texts)
 
     def of_rows(self, rows: tf.Tensor) -> Self:
-        return self._make(tf.gather(field, rows) for field in self)
+        return tf.nest.map_structure(lambda field: tf.gather(field, rows), self)
 
 
 SPECS = ModelInput._make(tf.TensorSpec([None], kind) for kind in [tf.string] * 10 + [tf.bool] * 4)

@@ -1,3 +1,4 @@
+import json
 import random
 import re
 import sys
@@ -135,3 +136,23 @@ def test_tensorflow_text_still_keeps_its_model_in_model_resource(tokenizer):
     import tensorflow_text
 
     assert tensorflow_text.SentencepieceTokenizer(tokenizer.model)._model_resource._resource_handle is not None
+
+
+def test_a_stored_vocabularys_added_tokens_are_single_pieces_in_a_graph_and_beside_line_breaks():
+    own = kt.Tokenizer.train([("a b", "a\nb")], vocab_size=300)
+    pieces = [*own.pieces(range(own.vocab_size)), "<gap>", "<gap>s"]
+    stored = {"pieces": pieces, "original_ids": list(range(len(pieces))), "added": pieces[-2:], "controls": ["<gap>"]}
+    tokenizer = kt.Tokenizer(own.model, vocabulary=Vocabulary.from_json(json.dumps(stored).encode()))
+    texts, expected = ["a\n<gap> b<gap>s", ""], [["▁a", "\n", "<gap>", "▁b", "<gap>s"], []]
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
+    def read(texts):
+        return tokenizer.tokenize(texts), *tokenizer.tokenize_with_offsets(texts)
+
+    ids, same_ids, starts, ends = (each.to_list() for each in read(texts))
+    assert (list(map(tokenizer.pieces, ids)), same_ids) == (expected, ids)
+    assert [texts[0][start:end].strip(" ") for start, end in zip(starts[0], ends[0], strict=True)] == [
+        piece.lstrip("▁") for piece in expected[0]
+    ]
+    assert tokenizer.count_pieces(texts[0]) == len(expected[0])
+    assert tokenizer.detokenize(ids)[0] == texts[0]
