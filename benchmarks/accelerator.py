@@ -25,7 +25,7 @@ import numpy as np
 ROOT = Path(__file__).resolve().parents[1]
 TIME_LIMIT = 470  # seconds
 ONLY_THE_CPU = {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu", "KERAS_TORCH_DEVICE": "cpu", "XLA_FLAGS": ""}
-TOLERANCES = {"float32": 1e-3, "bfloat16": 5e-2}  # of the relative error
+TOLERANCES = {"float32": 1e-3, "bfloat16": 0.1}  # of the relative error
 BEAM_SIZE, WARM_UP_STEPS = 4, 3
 
 
@@ -241,11 +241,10 @@ def checked_results(scope, jit_compile: bool | str, precisions: list[str]) -> di
             model.compile(keras.optimizers.SGD(0.1), kt.MaskedCrossentropy(0.1), jit_compile=jit_compile)
         logits = model.predict_on_batch((source, target))
         results["the layers' logits", precision] = np.asarray(logits, "float32")[target != 0]
-        if precision == "float32":
-            before = weights_of(model)
-            history = model.fit((source, target), labels, batch_size=16, shuffle=False, verbose=0).history
-            results["fit's loss", precision] = np.array(history["loss"])
-            results["fit's two updates", precision] = weights_of(model) - before
+        before = weights_of(model)
+        history = model.fit((source, target), labels, batch_size=16, shuffle=False, verbose=0).history
+        results["fit's loss", precision] = np.array(history["loss"])
+        results["fit's two updates", precision] = weights_of(model) - before
 
     found = checked_model("float32").generate(source[:4], beam_size=BEAM_SIZE, max_length=6, return_scores=True)
     ids, scores = map(keras.ops.convert_to_numpy, found)

@@ -39,5 +39,5 @@ def test_the_accelerator_benchmark_needs_only_keras_and_passes_its_checks(tmp_pa
     command = [sys.executable, ROOT / "benchmarks/accelerator.py"]
     printed = subprocess.run(command, env=variables, stdout=subprocess.PIPE, text=True, check=True).stdout
     assert "On 4 x CPU with JAX" in printed
-    assert printed.count(" ok\n") == 6
+    assert printed.count(" ok\n") == 8
     assert "of the measured matrix peak" in printed
