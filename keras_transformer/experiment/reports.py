@@ -4,6 +4,7 @@ import csv
 import io
 import logging
 import time
+from collections import deque
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from pathlib import Path
@@ -21,6 +22,7 @@ COLUMNS = (
     *("val_loss", "val_accuracy", "val_perplexity", "val_bleu", "val_chrf", "val_exact_match"),
 )
 LINE_SECONDS = 30
+RECENT_BATCHES = 100  # that give the speed. A run's first ones are slow, as each new shape is compiled
 
 
 class Progress:
@@ -29,15 +31,16 @@ class Progress:
     def __init__(self, batches: int, total: int, tokens_per_batch: float) -> None:
         self.total, self.tokens_per_batch = total, tokens_per_batch
         self.bar = progress_bar(initial=batches, total=total, bar_format="{percentage:3.0f}%|{bar}| {desc}")
-        self.start: tuple[int, float] | None = None
+        self.recent_ends: deque[float] = deque(maxlen=RECENT_BATCHES + 1)
         self.next_line = 0.0
 
     def update(self, batches: int, where: str) -> None:
         now = time.monotonic()
-        if self.start is None:  # the first batch pays for tracing
-            self.start, self.next_line = (batches, now), now + 2
+        self.recent_ends.append(now)
+        if len(self.recent_ends) == 1:
+            self.next_line = now + 2
             return
-        speed = (batches - self.start[0]) / max(now - self.start[1], 1e-9)
+        speed = (len(self.recent_ends) - 1) / max(now - self.recent_ends[0], 1e-9)  # batches a second
         left = tqdm.format_interval((self.total - batches) / speed)
         text = f"{where}, {speed * self.tokens_per_batch:,.0f} tokens/s, {left} left"
         self.bar.set_description_str(text, refresh=False)
