@@ -70,16 +70,18 @@ class ExactTraining(keras_private.BuildsFromShapes, _Model):
                 auto_scale_loss=auto_scale_loss,
             )
         self._updates: Updates = updates
+        self._jit_compile_as_given = jit_compile
 
     def get_compile_config(self) -> dict[str, Any]:
         config = super().get_compile_config()
+        if not config:
+            return config
+        config["jit_compile"] = self._jit_compile_as_given  # "auto" is decided anew on another back end
         # Only those in use, as `clone_model` may hand this to a plain model.
-        if config and self._updates.accumulation_steps > 1:
+        if self._updates.accumulation_steps > 1:
             config["accumulation_steps"] = self._updates.accumulation_steps
-        if config and self._updates.recompute:
+        if self._updates.recompute:
             config["recompute"] = True
-        if config and self._updates.compiles_each_replica:
-            config["jit_compile"] = True
         return config
 
     def compile_from_config(self, config: dict[str, Any]) -> None:

@@ -179,3 +179,9 @@ def test_strategies_take_the_devices_that_they_name_or_say_why_not(monkeypatch):
     monkeypatch.setenv("TF_CONFIG", '{"cluster": {"worker": ["a:1", "b:1"]}}')
     with pytest.raises(kt.InputError, match="KERAS_BACKEND=tensorflow"):
         kt.make_strategy("auto")
+
+
+def test_a_saved_model_leaves_compiling_to_the_back_end_that_opens_it():
+    model = new_model()
+    model.compile("adam", kt.MaskedCrossentropy())
+    assert (model.jit_compile, model.get_compile_config()["jit_compile"]) == (True, "auto")
