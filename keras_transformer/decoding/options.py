@@ -71,7 +71,7 @@ class DecodingOptions:
     )
     tidy_characters: bool = option(False, "Hide soft hyphens, invisible spaces and curly apostrophes from the model.")
     check: bool = option(True, "Check each output, and flag what looks wrong.")
-    retry: bool = option(False, "Where a check objects, look for a translation that passes.")
+    retry: bool = option(False, "Search again where an output is flagged as omitted, repeated or untranslated.")
     unsure_below: float = option(
         -1.0, "The mean log-probability under which an output is unsure. `train` sets it.", maximum=0
     )
