@@ -29,7 +29,7 @@ class Phrases(NamedTuple):
         ids = ops.cast(ops.convert_to_tensor(ids), "int32")
         ids = ops.expand_dims(ops.pad(ids, [[0, 0], [0, 1], [0, 1]]), 1)
         earlier_copies = _count(_equal_phrases(ids) & _earlier(ops.shape(ids)[2]))
-        return cls(ids, earlier_copies, ops.tile(ops.zeros_like(earlier_copies), (1, hypotheses, 1)))
+        return cls(ids, earlier_copies, ops.zeros_like(earlier_copies) + ops.zeros((hypotheses, 1), "int32"))
 
     @property
     def next_tokens(self) -> Tensor:

@@ -44,7 +44,7 @@ class SentenceSearch:
         longest = self._highest_limit(batch) if is_compiling() else None
         size = None if longest is None else len(self.prompt) - 1 + longest
         rows = ops.shape(batch.source)[0]
-        prompts = ops.tile(ops.convert_to_tensor([self.prompt], "int32"), (rows, 1))
+        prompts = ops.zeros((rows, 1), "int32") + ops.convert_to_tensor([self.prompt], "int32")
 
         decoders = make_decoders(batch.source, size)
         steps, states = [], []
