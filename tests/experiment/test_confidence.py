@@ -15,6 +15,6 @@ def test_a_trained_model_is_unsure_of_other_text_and_seldom_of_its_own(translato
     assert -1 < kt.Translator.load(tmp_path / "run").options.unsure_below == trained.options.unsure_below
 
     known = [source for source, _ in pairs[:100]]
-    sets = known, [source[::-1] for source in known]
+    sets = known, [target for _, target in pairs[:100]]  # German, which it has never read
     own, foreign = (sum("unsure" in best.flags for best, *_ in trained.candidates(each)) for each in sets)
     assert own <= 10 and foreign >= 50, (own, foreign)
