@@ -125,7 +125,8 @@ class DecodingOptions:
                 raise InputError(f"An export cannot bake in {name}. Leave it out.")
             if name not in (*unservable, "tag") and (name, value) != ("text_handling", False) and not bakes_in:
                 raise InputError(f"This format cannot bake in {name}. Its callers pass decoding options.")
-        if saved := [name for name in unservable if getattr(self, name) and name not in changes]:
+        saved = [name for name in unservable if getattr(self, name) and name not in changes]
+        if saved:
             logger.warning(f"The export goes without the translator's {' and '.join(saved)}, which it cannot bake in.")
         options = self.with_changes(**{**changes, **unservable})
         if options.handles_text and not bakes_in:
