@@ -13,6 +13,7 @@ test: .venv/.test
 
 test-backends: .venv/.dev
 	KERAS_BACKEND=jax $(BIN)/pytest --numprocesses 2 $(ON_EVERY_BACKEND)
+	KERAS_BACKEND=jax $(BIN)/pytest --numprocesses 2 tests/jax
 	KERAS_BACKEND=torch $(BIN)/pytest --numprocesses 2 $(ON_EVERY_BACKEND)
 
 test-oracle: .venv/.dev
