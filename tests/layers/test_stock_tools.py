@@ -39,8 +39,8 @@ def test_what_runs_inside_a_tf_function_has_no_assignment_expression():
     assert [name for name, node in nodes if isinstance(node, ast.NamedExpr)] == []
 
 
-@pytest.mark.skipif(ON_TENSORFLOW, reason="it has accumulation_steps")
-def test_other_back_ends_name_the_accumulation_that_works_there():
+@pytest.mark.skipif(keras.backend.backend() != "torch", reason="the others have accumulation_steps")
+def test_pytorch_names_the_accumulation_that_works_there():
     model, ids = small_model(), padded([3, 2])
     with pytest.raises(ValueError, match="gradient_accumulation_steps=2"):
         model.compile("sgd", kt.MaskedCrossentropy(), accumulation_steps=2)
