@@ -58,7 +58,7 @@ def test_the_page_of_ones_own_pipeline_ends_in_a_served_translator(tmp_path):
     )
     sources, targets = zip(*kt.number_words(3000)[:40], strict=True)
     found = Server(tmp_path / "savedmodels/mine/1").predict(text=[*map(str.encode, sources), b""])["translation"]
-    assert sum(text.decode() == " ".join(target) for text, target in zip(found, targets, strict=False)) >= 30
+    assert sum(text == " ".join(target) for text, target in zip(found, targets, strict=False)) >= 30
 
 
 @pytest.mark.manual
