@@ -1,8 +1,7 @@
-"""Training and decoding beside the peers, and growth with length. It prints Markdown and draws the chart."""
+"""Training and decoding beside the peers, and growth with length. It prints Markdown."""
 
 import argparse
 import dataclasses
-import json
 import os
 import shutil
 import subprocess
@@ -13,8 +12,7 @@ from pathlib import Path
 import numpy as np
 import prepare
 import translators
-from matplotlib.figure import Figure
-from race import HERE, KEEP_MEMORY, WORK, Contestant, print_table, python_of, race
+from race import KEEP_MEMORY, WORK, Contestant, print_table, python_of, race
 
 import keras_transformer as kt
 from keras_transformer.translation.engines import ENGINES
@@ -61,7 +59,6 @@ def training(preset, arguments):
     ]
     header = ["", "Target tokens/s", "Spread", "Relative time", "Peak MB", "Share of peak"]
     print_table(f"Training, {preset}. The matrix-product peak is {peak / 1e9:.0f} GFLOP/s.", header, rows)
-    return {f"Training, {preset}": results}
 
 
 def served(name, translator, folder, **options):
@@ -82,14 +79,14 @@ def serving_tiny(arguments):
     translator, task = tiny_task(arguments)
     task.update(prepare.for_opennmt(translator))
     with_handling = served(f"{OURS}, text handling", translator, "tiny-handling")
-    return decoding("tiny, served", [*serving("tiny", translator, arguments), with_handling, *OPENNMT], task, arguments)
+    decoding("tiny, served", [*serving("tiny", translator, arguments), with_handling, *OPENNMT], task, arguments)
 
 
 def serving_t5(arguments):
     translator, task = t5_task(arguments)
     task.update(published=translators.T5)
     peer = Contestant("transformers", "ours", "decode_transformers.py", variables=KEEP_MEMORY)
-    return decoding("t5-small, served", [*serving("t5", translator, arguments), peer], task, arguments)
+    decoding("t5-small, served", [*serving("t5", translator, arguments), peer], task, arguments)
 
 
 def engines(model, translator, task, arguments):
@@ -97,14 +94,12 @@ def engines(model, translator, task, arguments):
     contestants = [on_engine(OURS if name == "tensorflow" else f"{OURS}, {name}", name) for name in ENGINES]
     contestants.insert(2, dataclasses.replace(on_engine(f"{OURS}, xla on JAX", "xla"), variables=ON_JAX))
     decoding(f"{model}, engines", [*contestants, *CTRANSLATE2], task, arguments)
-    return {}
 
 
 def shortcuts(arguments):
     """The default engine on the tiny model, with each of its shortcuts switched off in turn."""
     without = [on_engine(f"Without {name}", "tensorflow", without=name) for name in ("lanes", "the fused step")]
     decoding("tiny, shortcuts", [on_engine(OURS, "tensorflow"), *without], tiny_task(arguments)[1], arguments)
-    return {}
 
 
 def compiled(arguments):
@@ -113,7 +108,7 @@ def compiled(arguments):
     task = {"config": config, "length": 16, "steps": 16, "sentences": {"1": 32, "32": 32}}
     ours = Contestant(OURS, "ours", "generate_ours.py", variables=ON_JAX)
     peer = Contestant("KerasHub", "kerashub", "generate_kerashub.py", variables=ON_JAX)
-    return decoding("tiny, generate on JAX", [ours, peer], task, arguments)
+    decoding("tiny, generate on JAX", [ours, peer], task, arguments)
 
 
 def on_engine(name, engine, **task):
@@ -140,7 +135,6 @@ def fine_tuning(arguments):
         [name, f"{each['work'] / each['seconds']:,.0f}", *compared(each, results)] for name, each in results.items()
     ]
     print_table("Fine-tuning t5-small", ["", "Target tokens/s", "Spread", "Relative time", "Peak MB"], rows)
-    return {}
 
 
 def start_up(arguments):
@@ -164,7 +158,6 @@ def start_up(arguments):
     medians = np.median([list(map(seconds, commands.values())) for _ in range(arguments.rounds)], axis=0)
     rows = [[name, f"{each:.1f}", f"{each / medians[0]:.2f}"] for name, each in zip(commands, medians, strict=True)]
     print_table("Start-up time, t5-small", ["", "Seconds", "Over the import"], rows)
-    return {}
 
 
 def t5_texts(arguments):
@@ -174,7 +167,6 @@ def t5_texts(arguments):
 
 
 def decoding(model, contestants, task, arguments, sizes=("1", "32")):
-    charts = {}
     for size, results in race(contestants, task, sizes, arguments.rounds).items():
         count, title = task["sentences"][size] / int(size), f"Decoding, {model}, batch of {size}"
         rows = [
@@ -182,8 +174,6 @@ def decoding(model, contestants, task, arguments, sizes=("1", "32")):
             for name, each in results.items()
         ]
         print_table(title, ["", "ms a batch", "Spread", "Relative time", "Peak MB", "Words written"], rows)
-        charts[title] = results
-    return charts
 
 
 def growth(arguments):
@@ -197,26 +187,10 @@ def growth(arguments):
     print_table(
         "Growth, tiny", ["Length", "Seconds a 2,048-token step", "Peak MB", "Seconds a sentence", "Peak MB"], rows
     )
-    return {}
 
 
 def compared(each, results):
     return f"{each['spread']:.0%}", f"{each['seconds'] / results[OURS]['seconds']:.2f}", f"{each['peak_mb']:,.0f}"
-
-
-def draw(charts):
-    figure = Figure(figsize=(11, 2.4 * -(-len(charts) // 2)), layout="constrained")
-    for index, title in enumerate(
-        sorted(charts, key=lambda title: (title[0] == "D", title.endswith("1"), "tiny" not in title))
-    ):
-        results, panel = charts[title], figure.add_subplot(-(-len(charts) // 2), 2, index + 1)
-        speeds = [results[OURS]["seconds"] / each["seconds"] for each in results.values()]
-        bars = panel.barh(list(results), speeds, color=["C1" if OURS in name else "0.7" for name in results])
-        panel.bar_label(bars, fmt="%.2f", padding=2)
-        panel.set(title=title, xticks=[], xmargin=0.15)
-        panel.invert_yaxis()
-    figure.suptitle("Speed as a multiple of ours: longer is faster")
-    figure.savefig(HERE.parent / "docs/speed.png", dpi=90)
 
 
 def main():
@@ -243,13 +217,8 @@ def main():
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     arguments = parser.parse_args()
     WORK.mkdir(exist_ok=True)
-    record = WORK / "results.json"
-    charts = json.loads(record.read_text()) if record.exists() else {}  # so that one part can be run again
     for part in arguments.parts:
-        charts.update(parts[part](arguments))
-        record.write_text(json.dumps(charts))
-    if charts:
-        draw(charts)
+        parts[part](arguments)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
 """Most of a test's time goes into building the graph of a toy model, which then runs for a moment.
 
-This file uses one private name of TensorFlow, `TFE_ContextSetRunEagerOpAsFunction`.
+This file uses two private names of TensorFlow, `TFE_ContextSetRunEagerOpAsFunction` and `_create_c_op`.
 """
 
 import contextlib
+import functools
 import gc
 
 import pytest
@@ -11,6 +12,7 @@ import tensorflow as tf
 from cpp_loader import Server
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.eager import context
+from tensorflow.python.framework import ops
 
 from keras_transformer.cli.process import EAGER_BYTES
 from keras_transformer.export import replay_warmup, saved_model
@@ -23,6 +25,7 @@ in_new_process = saved_model._new_process
 def trace_cheaply():
     """The graphs stay the same."""
     tracing.trace_cheaply()
+    ops._create_c_op = functools.partial(ops._create_c_op, extract_traceback=False)
     gc.set_threshold(50_000)
 
 

@@ -30,7 +30,7 @@ trace_cheaply()
 # `make test-oldest` runs these files.
 CORE = """
     test_formulas test_model test_exact test_resume test_translator test_released test_folder test_keras_private
-    test_recompute test_fused_step test_search test_generate test_batching test_tokenizer test_saved_model test_tracing
+    test_recompute test_fused_step test_search test_generate test_batching test_tokenizer test_saved_model
 """.split()
 # These take no shortcuts, and so run as they would for a user.
 AS_SHIPPED = "test_model test_exact test_xla test_fused_step test_released".split()

@@ -2,8 +2,6 @@
 
 Tracing and optimizing t5-small's stages takes as long as translating several sentences op by op. So a process that
 may have only one short text to translate, as a command may, lets each stage run eagerly at first.
-
-This file uses one private name of TensorFlow, `_create_c_op`.
 """
 
 from collections.abc import Callable
@@ -12,7 +10,6 @@ from typing import Any
 
 import keras
 import tensorflow as tf
-from tensorflow.python.framework import ops
 
 CALL_BYTES = 500  # the least that a call counts for, as most of its cost does not depend on its texts
 
@@ -41,7 +38,6 @@ def _converted(spec: tf.TensorSpec, value: Any) -> tf.Tensor:
 
 
 def trace_cheaply() -> None:
-    """For a process of our own. An error then shows the whole stack, but not the line that made the failing op."""
-    ops._create_c_op = partial(ops._create_c_op, extract_traceback=False)  # a fifth of the time of tracing
+    """For a process of our own. An error then shows the whole stack."""
     tf.debugging.disable_traceback_filtering()
     keras.config.disable_traceback_filtering()
