@@ -25,10 +25,6 @@ class Compiled:
         self._weights = [weight for model in models for weight in model.weights]
         self._programs: dict[str, Callable[..., Any]] = {}
 
-    @property
-    def compilations(self) -> int:
-        return len(self._programs)
-
     def __call__(self, *inputs: Any) -> Any:
         shapes = repr([None if x is None else (x.shape, x.dtype) for x in keras.tree.flatten(inputs)])
         if shapes not in self._programs:
